@@ -1,0 +1,1 @@
+"""The in-house engine: a Python compiler over a C++ kernel."""

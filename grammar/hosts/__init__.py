@@ -1,0 +1,1 @@
+"""Adapters from a matcher to the filter interface of each host library."""

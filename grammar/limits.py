@@ -1,0 +1,25 @@
+"""What one constraint may cost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Bounds on a constraint from a stranger. Past one, `LimitExceeded` names it."""
+
+    max_size: int = 8_000_000
+    """Characters of schema, pattern or grammar text."""
+    max_nesting: int = 256
+    """Levels of nesting in a schema, pattern or grammar."""
+    max_states: int = 1_000_000
+    """Automaton states and expressions that one grammar or one sequence may need."""
+    max_parser_items: int = 50_000
+    """Parser items at one position of the output."""
+    max_compile_work: int = 5_000_000
+    """Steps of one compile. A step is roughly 0.2 microseconds."""
+    max_mask_work: int = 5_000_000
+    """Steps of one mask or one accepted token."""
+    max_cache_bytes: int = 128 << 20
+    """Memory for what one grammar learns while it runs. When full, it is dropped and learnt again."""

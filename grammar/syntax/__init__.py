@@ -1,0 +1,1 @@
+"""Regex, GBNF, Lark and KBNF: text to one tree, and the tree back to text."""
