@@ -1,26 +1,101 @@
-"""Grammar middleware for LLM servers: JSON Schema, regex and EBNF as token masks."""
+"""Grammar middleware for LLM servers: JSON Schema, regex and EBNF as token masks.
 
-from .compiler import CompiledGrammar, compile
-from .constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
-from .engine import Matcher
-from .errors import EngineUnavailable, GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
-from .limits import Limits
-from .vocabulary import Vocabulary
+Each name is imported on first use, so importing the package loads no engine, host or framework.
+"""
 
-__all__ = [
-    "Choice",
-    "CompiledGrammar",
-    "Constraint",
-    "Ebnf",
-    "EngineUnavailable",
-    "GrammarError",
-    "InvalidGrammar",
-    "JsonSchema",
-    "LimitExceeded",
-    "Limits",
-    "Matcher",
-    "Regex",
-    "UnsupportedFeature",
-    "Vocabulary",
-    "compile",
-]
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_EXPORTS = {
+    ".compiler": ("CompiledGrammar", "compile"),
+    ".compose": (
+        "AnyOf",
+        "Capture",
+        "FreeText",
+        "Maybe",
+        "Reasoning",
+        "Repeat",
+        "Sequence",
+        "Special",
+        "ToolCalls",
+        "ToolFormat",
+        "forced_tokens",
+        "parse",
+    ),
+    ".constraints": ("Choice", "Constraint", "Ebnf", "JsonSchema", "Regex"),
+    ".engine": ("Matcher",),
+    ".errors": ("EngineUnavailable", "GrammarError", "InvalidGrammar", "LimitExceeded", "UnsupportedFeature"),
+    ".hosts.exllamav2": ("ChoiceFilter", "EbnfFilter", "ExLlamaV2Grammar", "JSONFilter", "RegexFilter", "TextFilter"),
+    ".hosts.exllamav3": ("ExLlamaV3Grammar",),
+    ".hosts.llamacpp": ("LlamaCppProcessor",),
+    ".hosts.logits": ("apply_masks",),
+    ".hosts.transformers": ("GrammarLogitsProcessor",),
+    ".limits": ("Limits",),
+    ".masks": ("fill_masks",),
+    ".vocabulary": (
+        "CacheInfo",
+        "Vocabulary",
+        "cache_info",
+        "clear_grammar_func_cache",
+        "configure_cache",
+        "vocabulary_for",
+    ),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+if TYPE_CHECKING:
+    from .compiler import CompiledGrammar as CompiledGrammar
+    from .compiler import compile as compile
+    from .compose import AnyOf as AnyOf
+    from .compose import Capture as Capture
+    from .compose import FreeText as FreeText
+    from .compose import Maybe as Maybe
+    from .compose import Reasoning as Reasoning
+    from .compose import Repeat as Repeat
+    from .compose import Sequence as Sequence
+    from .compose import Special as Special
+    from .compose import ToolCalls as ToolCalls
+    from .compose import ToolFormat as ToolFormat
+    from .compose import forced_tokens as forced_tokens
+    from .compose import parse as parse
+    from .constraints import Choice as Choice
+    from .constraints import Constraint as Constraint
+    from .constraints import Ebnf as Ebnf
+    from .constraints import JsonSchema as JsonSchema
+    from .constraints import Regex as Regex
+    from .engine import Matcher as Matcher
+    from .errors import EngineUnavailable as EngineUnavailable
+    from .errors import GrammarError as GrammarError
+    from .errors import InvalidGrammar as InvalidGrammar
+    from .errors import LimitExceeded as LimitExceeded
+    from .errors import UnsupportedFeature as UnsupportedFeature
+    from .hosts.exllamav2 import ChoiceFilter as ChoiceFilter
+    from .hosts.exllamav2 import EbnfFilter as EbnfFilter
+    from .hosts.exllamav2 import ExLlamaV2Grammar as ExLlamaV2Grammar
+    from .hosts.exllamav2 import JSONFilter as JSONFilter
+    from .hosts.exllamav2 import RegexFilter as RegexFilter
+    from .hosts.exllamav2 import TextFilter as TextFilter
+    from .hosts.exllamav3 import ExLlamaV3Grammar as ExLlamaV3Grammar
+    from .hosts.llamacpp import LlamaCppProcessor as LlamaCppProcessor
+    from .hosts.logits import apply_masks as apply_masks
+    from .hosts.transformers import GrammarLogitsProcessor as GrammarLogitsProcessor
+    from .limits import Limits as Limits
+    from .masks import fill_masks as fill_masks
+    from .vocabulary import CacheInfo as CacheInfo
+    from .vocabulary import Vocabulary as Vocabulary
+    from .vocabulary import cache_info as cache_info
+    from .vocabulary import clear_grammar_func_cache as clear_grammar_func_cache
+    from .vocabulary import configure_cache as configure_cache
+    from .vocabulary import vocabulary_for as vocabulary_for
+else:
+    # A star import leaves the host adapters out: each needs its host installed.
+    __all__ = sorted(name for name, module in _HOMES.items() if not module.startswith(".hosts"))
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
+        return value
+
+    def __dir__():
+        return sorted([*_HOMES, *(name for name in globals() if name.startswith("__"))])
