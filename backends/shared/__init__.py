@@ -1,0 +1,1 @@
+"""What the engines over other people's libraries have in common."""

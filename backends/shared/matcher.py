@@ -1,0 +1,169 @@
+"""The matcher contract, written once: end tokens, special ids, padding, argument checks and history."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from ctypes import addressof, c_char
+from dataclasses import dataclass
+from operator import index
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabby_grammar.errors import GrammarError, UnsupportedFeature
+from tabby_grammar.vocabulary import Vocabulary
+
+Mask = NDArray[np.int32]
+_INT32 = np.dtype(np.int32)
+
+
+def address_of(mask: Mask) -> int:
+    """`mask.ctypes.data`, at a fifth of the cost."""
+    return addressof(c_char.from_buffer(mask))  # type: ignore[arg-type, unused-ignore]
+
+
+def write_ids(ids: Iterable[int], mask: Mask) -> None:
+    """Make `mask` allow exactly `ids`."""
+    allowed = np.zeros(32 * len(mask), np.bool_)
+    allowed[np.fromiter(ids, np.intp)] = True
+    mask[:] = np.packbits(allowed, bitorder="little").view("<i4")
+
+
+class TokenTable:
+    """A vocabulary as the libraries get it: every token that is not text is empty."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        special = vocabulary.special_ids
+        self.texts = [b"" if i in special else token for i, token in enumerate(vocabulary.tokens)]
+        self.end_ids = vocabulary.eos_ids
+        self.words = vocabulary.mask_words
+        self.end_mask = np.zeros(self.words, np.int32)
+        write_ids(self.end_ids, self.end_mask)
+        self.empty_mask = bytes(4 * self.words)
+
+
+class Cursor(ABC):
+    """One library's position in a grammar. It is never fed an end token, and raises when the library fails."""
+
+    marks_end = False
+    """Whether `fill` sets the end tokens' bits when the text is complete. Otherwise it leaves them clear."""
+
+    @abstractmethod
+    def fill(self, mask: Mask, /) -> None:
+        """Overwrite `mask`, which is exactly as long as the vocabulary needs."""
+
+    @abstractmethod
+    def advance(self, token_id: int, /) -> bool:
+        """Take a token, or return False and stay."""
+
+    @abstractmethod
+    def is_complete(self) -> bool: ...
+
+    @abstractmethod
+    def fork(self) -> Cursor: ...
+
+    def undo(self, count: int, /) -> bool:
+        """Step back, or return False to have the remaining tokens replayed on a new cursor."""
+        return False
+
+    def forced_bytes(self) -> bytes:
+        return b""
+
+
+@dataclass(frozen=True, eq=False)
+class LibraryGrammar:
+    """A constraint as a library compiled it."""
+
+    engine: str
+    table: TokenTable
+    start: Callable[[], Cursor]
+    size: int
+    special_ids: frozenset[int] = frozenset()
+    """The special tokens that the grammar names."""
+
+    def matcher(self, max_tokens: int | None = None, /) -> LibraryMatcher:
+        if max_tokens is not None:
+            raise UnsupportedFeature(f"{self.engine} cannot finish within max_tokens; the native engine can")
+        return LibraryMatcher(self, self.start(), [], finished=False)
+
+    def nbytes(self) -> int:
+        return self.size
+
+
+class LibraryMatcher:
+    """The `Matcher` protocol over a cursor."""
+
+    __slots__ = ("_cursor", "_finished", "_grammar", "_history", "_table")
+
+    def __init__(self, grammar: LibraryGrammar, cursor: Cursor, history: list[int], *, finished: bool) -> None:
+        self._grammar = grammar
+        self._table = grammar.table
+        self._cursor = cursor
+        self._history = history
+        self._finished = finished
+
+    def fill_mask(self, out: Mask, /) -> None:
+        table, cursor = self._table, self._cursor
+        # The libraries write through a raw pointer, so these checks are all that guards foreign memory.
+        if not (isinstance(out, np.ndarray) and out.dtype == _INT32 and out.ndim == 1 and out.flags.carray):
+            raise TypeError("the mask must be a writable, contiguous, one-dimensional int32 array")
+        if len(out) != table.words:
+            if len(out) < table.words:
+                raise ValueError(f"the mask has {len(out)} words, but the vocabulary needs {table.words}")
+            out[table.words :] = 0
+            out = out[: table.words]
+        if self._finished:
+            out[:] = table.end_mask
+            return
+        cursor.fill(out)
+        if not cursor.marks_end and cursor.is_complete():
+            out |= table.end_mask
+        # A memcmp that stops at the first allowed token; `out.any()` would cost more than all the rest.
+        elif table.empty_mask.startswith(out):  # type: ignore[arg-type, unused-ignore]
+            raise GrammarError(f"{self._grammar.engine} reached a dead end after {len(self._history)} tokens")
+
+    def accept(self, token_id: int, /) -> bool:
+        token_id, table = index(token_id), self._table
+        if not 0 <= token_id < len(table.texts):
+            raise ValueError(f"token {token_id} is outside the vocabulary of {len(table.texts)}")
+        if table.texts[token_id] or token_id in self._grammar.special_ids:
+            if self._finished or not self._cursor.advance(token_id):
+                return False
+        elif token_id in table.end_ids and self.can_end():
+            self._finished = True
+        else:
+            return False
+        self._history.append(token_id)
+        return True
+
+    def can_end(self) -> bool:
+        return self._finished or self._cursor.is_complete()
+
+    def is_finished(self) -> bool:
+        return self._finished
+
+    def rollback(self, count: int, /) -> None:
+        history, end_ids = self._history, self._table.end_ids
+        if not 0 <= count <= len(history):
+            raise ValueError(f"cannot take back {count} of {len(history)} tokens")
+        kept = len(history) - count
+        steps = sum(token_id not in end_ids for token_id in history[kept:])
+        del history[kept:]
+        self._finished = bool(history) and history[-1] in end_ids
+        if steps and not self._cursor.undo(steps):
+            self._cursor = self._grammar.start()
+            if not all(map(self._cursor.advance, history)):
+                raise GrammarError(f"{self._grammar.engine} refused a token that it had accepted")
+
+    def clone(self) -> LibraryMatcher:
+        return LibraryMatcher(self._grammar, self._cursor.fork(), self._history.copy(), finished=self._finished)
+
+    def reset(self) -> None:
+        self._cursor, self._history, self._finished = self._grammar.start(), [], False
+
+    def forced_bytes(self) -> bytes:
+        return b"" if self.can_end() else self._cursor.forced_bytes()
+
+    def was_shaped(self) -> bool:
+        return False
