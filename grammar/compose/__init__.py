@@ -1,0 +1,24 @@
+"""Beyond one grammar: templates, reasoning and tool calls, and the parsing of their output."""
+
+from .formats import TOOL_FORMATS, ToolFormat
+from .results import Reasoned, ToolCall, ToolReply
+from .tools import ToolCalls
+from .values import AnyOf, Capture, Composition, FreeText, Maybe, Reasoning, Repeat, Sequence, Special
+
+__all__ = [
+    "TOOL_FORMATS",
+    "AnyOf",
+    "Capture",
+    "Composition",
+    "FreeText",
+    "Maybe",
+    "Reasoned",
+    "Reasoning",
+    "Repeat",
+    "Sequence",
+    "Special",
+    "ToolCall",
+    "ToolCalls",
+    "ToolFormat",
+    "ToolReply",
+]

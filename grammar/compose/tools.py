@@ -1,0 +1,178 @@
+"""Tool calls from the `tools` and `tool_choice` of an OpenAI request."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from collections.abc import Sequence as SequenceOf
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..constraints import JsonSchema
+from ..errors import GrammarError, InvalidGrammar, UnsupportedFeature
+from .formats import TOOL_FORMATS, ToolFormat
+from .values import Composition
+
+Mode = Literal["auto", "required", "none"]
+
+# Wider than OpenAI's rule, since MCP servers use dots, colons and slashes. None of it needs an escape in JSON.
+_TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
+_NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    arguments: JsonSchema
+    place: str
+    """Where the schema stands in the request."""
+
+
+@dataclass(frozen=True, init=False)
+class ToolCalls(Composition):
+    """Calls of the tools in an OpenAI `tools` list, or a reply in words where `tool_choice` allows one.
+
+    `whitespace`, `key_order` and `extra_keys` are those of `JsonSchema`, for the arguments.
+    """
+
+    tools: tuple[Tool, ...]
+    """The tools that may be called."""
+    mode: Mode
+    parallel: bool
+    format: ToolFormat
+
+    def __init__(
+        self,
+        tools: SequenceOf[Mapping[str, Any]],
+        *,
+        tool_choice: str | Mapping[str, Any] = "auto",
+        parallel: bool = True,
+        format: str | ToolFormat = "hermes",
+        whitespace: Literal["flexible", "compact", "spaced"] = "flexible",
+        key_order: Literal["schema", "any"] = "schema",
+        extra_keys: bool = True,
+    ) -> None:
+        offered = _read_tools(tools, {"whitespace": whitespace, "key_order": key_order, "extra_keys": extra_keys})
+        mode, names = _read_choice(tool_choice, offered)
+        if not names:
+            if mode == "required":
+                raise InvalidGrammar("a call is required, but there is no tool to call", "/tool_choice")
+            mode = "none"
+        named = isinstance(tool_choice, Mapping) and tool_choice["type"] == "function"
+        chosen = tuple(offered[name] for name in names)
+        self._build(
+            [tool.arguments for tool in chosen],
+            tools=chosen,
+            mode=mode,
+            parallel=parallel and not named,
+            format=_read_format(format),
+        )
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put the place of a schema in the request before the place of an error in it."""
+    try:
+        yield
+    except GrammarError as error:
+        if not place:
+            raise
+        inner = (error.place or "").removeprefix("#")
+        joined = place + inner if inner[:1] in ("", "/") else f"{place}, {inner}"
+        raise type(error)(error.message, joined) from None
+
+
+def _read_format(format: object) -> ToolFormat:
+    if isinstance(format, ToolFormat):
+        return format
+    if not isinstance(format, str) or format not in TOOL_FORMATS:
+        raise InvalidGrammar(f"the tool format is a ToolFormat or one of {', '.join(TOOL_FORMATS)}")
+    return TOOL_FORMATS[format]
+
+
+def _read_tools(tools: object, options: Mapping[str, Any]) -> dict[str, Tool]:
+    offered: dict[str, Tool] = {}
+    for index, entry in enumerate(_list_at(tools, "/tools")):
+        name, function, place = _read_function(entry, f"/tools/{index}")
+        if name in offered:
+            raise InvalidGrammar(f"two tools are named {name!r}", f"{place}/name")
+        place += "/parameters"
+        with located(place):
+            offered[name] = Tool(name, JsonSchema(_object_schema(function.get("parameters")), **options), place)
+    return offered
+
+
+def _read_function(entry: object, place: str) -> tuple[str, Mapping[str, Any], str]:
+    """The name, body and place of a function, nested as in Chat Completions or flat as in Responses."""
+    function = _object_at(entry, place)
+    if function.get("type", "function") != "function":
+        raise UnsupportedFeature("only tools of type 'function' have a wire format", f"{place}/type")
+    if "function" in function:
+        place += "/function"
+        function = _object_at(function["function"], place)
+    name = function.get("name")
+    if not isinstance(name, str) or not _TOOL_NAME.fullmatch(name):
+        raise InvalidGrammar("a tool's name is 1 to 128 letters, digits or any of _-.:/", f"{place}/name")
+    return name, function, place
+
+
+def _object_schema(parameters: object) -> object:
+    """Arguments are an object, whether or not their schema says so."""
+    if parameters is None:
+        return _NO_PARAMETERS
+    if hasattr(parameters, "model_json_schema"):
+        return parameters
+    schema = _object_at(parameters, "")
+    kind = schema.get("type", "object")
+    if "object" not in (kind if isinstance(kind, list) else [kind]):
+        raise InvalidGrammar("a tool's parameters are of type 'object'", "/type")
+    return {**schema, "type": "object"}
+
+
+def _read_choice(choice: object, offered: Mapping[str, Tool]) -> tuple[Mode, list[str]]:
+    """The mode, and the names of the tools that may be called."""
+    match choice:
+        case "none":
+            return "none", []
+        case "auto":
+            return "auto", list(offered)
+        case "required":
+            return "required", list(offered)
+        case {"type": "function" | "custom"}:
+            return "required", [_offered_name(choice, "/tool_choice", offered)]
+        case {"type": "allowed_tools", "allowed_tools": allowed}:
+            return _read_allowed(allowed, "/tool_choice/allowed_tools", offered)
+        case {"type": "allowed_tools"}:
+            return _read_allowed(choice, "/tool_choice", offered)
+    raise InvalidGrammar(
+        "expected 'auto', 'required', 'none', or an object of type 'function' or 'allowed_tools'", "/tool_choice"
+    )
+
+
+def _read_allowed(allowed: object, place: str, offered: Mapping[str, Tool]) -> tuple[Mode, list[str]]:
+    fields = _object_at(allowed, place)
+    if fields.get("mode") not in ("auto", "required"):
+        raise InvalidGrammar("expected 'auto' or 'required'", f"{place}/mode")
+    entries = _list_at(fields.get("tools"), f"{place}/tools")
+    names = (_offered_name(entry, f"{place}/tools/{index}", offered) for index, entry in enumerate(entries))
+    return fields["mode"], list(dict.fromkeys(names))
+
+
+def _offered_name(entry: object, place: str, offered: Mapping[str, Tool]) -> str:
+    name, _, place = _read_function(entry, place)
+    if name not in offered:
+        raise InvalidGrammar(f"no tool is named {name!r}", f"{place}/name")
+    return name
+
+
+def _object_at(value: object, place: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InvalidGrammar(f"expected an object, not {type(value).__name__}", place)
+    return value
+
+
+def _list_at(value: object, place: str) -> SequenceOf[object]:
+    if not isinstance(value, list | tuple):
+        raise InvalidGrammar(f"expected a list, not {type(value).__name__}", place)
+    return value
