@@ -1,0 +1,144 @@
+"""A thread-safe LRU cache that builds each value once."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from time import monotonic
+from typing import Any, Generic, TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
+
+# Values grow while they are used. Weighing them all at each look-up would cost more than the look-up.
+_SECONDS_BETWEEN_WEIGHINGS = 0.1
+
+
+class _Entry:
+    __slots__ = ("building", "key", "size", "value")
+
+    def __init__(self, key: Any) -> None:
+        self.key = key
+        self.value: Any = None
+        self.size = 0
+        self.building = threading.Lock()
+        self.building.acquire()
+
+
+class Lru(Generic[Key, Value]):
+    """Bounded in entries and, given `weigh`, in bytes.
+
+    Building, weighing, `on_drop` and freeing all happen outside the lock, so a slow value holds up no other key.
+    """
+
+    def __init__(
+        self,
+        max_entries: int,
+        max_bytes: int = 0,
+        *,
+        weigh: Callable[[Value], int] | None = None,
+        on_drop: Callable[[Value], object] | None = None,
+    ) -> None:
+        self.max_entries = max_entries
+        self.max_bytes = max_bytes
+        self.hits = self.misses = self.nbytes = 0
+        self._weigh = weigh
+        self._on_drop = on_drop
+        self._lock = threading.Lock()
+        self._entries: dict[Key, _Entry] = {}
+        self._built: OrderedDict[_Entry, None] = OrderedDict()  # least recently used first
+        self._next_weighing = 0.0
+
+    def __len__(self) -> int:
+        return len(self._built)
+
+    @property
+    def busy(self) -> bool:
+        return self._lock.locked()
+
+    def get(self, key: Key, build: Callable[[], Value]) -> tuple[Value, bool]:
+        """The value for `key`, and whether it was there already. A failed build leaves nothing behind."""
+        fresh = _Entry(key)
+        while True:
+            with self._lock:
+                entry = self._entries.setdefault(key, fresh)
+                if entry is fresh:
+                    self.misses += 1
+                elif entry in self._built:
+                    self._built.move_to_end(entry)
+                    self.hits += 1
+                    break
+            if entry is fresh:
+                self._build(entry, build)
+                break
+            with entry.building:  # wait for the thread that is building it, then look again
+                pass
+        if self._weigh is not None and monotonic() > self._next_weighing:
+            self.trim()
+        return entry.value, entry is not fresh
+
+    def discard(self, condition: Callable[[Key], bool]) -> None:
+        """Drop the keys that meet the condition. A build under way returns its value but does not store it."""
+        with self._lock:
+            dropped = [entry for entry in self._entries.values() if condition(entry.key)]
+            for entry in dropped:
+                self._remove(entry)
+        self._announce(dropped)
+
+    def trim(self) -> None:
+        """Weigh every value again, and drop the least recently used until the bounds hold."""
+        self._next_weighing = monotonic() + _SECONDS_BETWEEN_WEIGHINGS
+        with self._lock:
+            entries = list(self._built)
+        sizes = [self._weigh(entry.value) if self._weigh else 0 for entry in entries]
+        with self._lock:
+            for entry, size in zip(entries, sizes, strict=True):
+                if entry in self._built:
+                    self.nbytes += size - entry.size
+                    entry.size = size
+            dropped = self._evict()
+        self._announce(dropped)
+
+    def _build(self, entry: _Entry, build: Callable[[], Value]) -> None:
+        try:
+            value = build()
+            size = self._weigh(value) if self._weigh else 0
+            with self._lock:
+                entry.value = value
+                if entry.key is not None:
+                    entry.size = size
+                    self.nbytes += size
+                    self._built[entry] = None
+                dropped = self._evict()
+        except BaseException:
+            with self._lock:
+                if entry.key is not None:
+                    self._remove(entry)
+            raise
+        finally:
+            entry.building.release()
+        self._announce(dropped)
+
+    def _evict(self) -> list[_Entry]:
+        dropped = []
+        while len(self._built) > self.max_entries or self.nbytes > self.max_bytes:
+            # A value that is too big on its own goes first, rather than after all the others.
+            oversized = (
+                (e for e in self._built if e.size > self.max_bytes) if self.nbytes > self.max_bytes else iter(())
+            )
+            dropped.append(next(oversized, next(iter(self._built))))
+            self._remove(dropped[-1])
+        return dropped
+
+    def _remove(self, entry: _Entry) -> None:
+        del self._entries[entry.key]
+        self._built.pop(entry, None)
+        self.nbytes -= entry.size
+        entry.key = None
+
+    def _announce(self, dropped: list[_Entry]) -> None:
+        if self._on_drop is not None:
+            for entry in dropped:
+                if entry.value is not None:
+                    self._on_drop(entry.value)
