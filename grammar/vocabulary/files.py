@@ -20,6 +20,8 @@ _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 def read_location(location: Path | str) -> Draft:
     """Read a path, or download a hub model's tokenizer."""
     path = location if isinstance(location, Path) else _download(location)
+    if not path.exists():
+        raise FileNotFoundError(f"no such model folder or tokenizer file: {path}")
     if path.is_dir():
         found = [path / name for name in _TOKENIZER_FILES if (path / name).is_file()]
         if not found:
@@ -39,12 +41,10 @@ def read_location(location: Path | str) -> Draft:
 def locate(source: Path | str) -> Path | str:
     """The absolute path that `source` names, or else `source` as a hub name."""
     path = Path(source).expanduser()
-    if path.exists():
-        # A file keeps its name and neighbours: in the hub's cache it is a link to a blob that has neither.
-        return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-    if isinstance(source, str) and _HUB_NAME.fullmatch(source):
+    if isinstance(source, str) and _HUB_NAME.fullmatch(source) and not path.exists():
         return source
-    raise FileNotFoundError(f"no such model folder or tokenizer file: {source}")
+    # A file keeps its name and neighbours: in the hub's cache it is a link to a blob that has neither.
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
 def _library(module: str, package: str, source: Path | str) -> Any:

@@ -80,8 +80,14 @@ class Lru(Generic[Key, Value]):
 
     def discard(self, condition: Callable[[Key], bool]) -> None:
         """Drop the keys that meet the condition. A build under way returns its value but does not store it."""
+        self._discard(lambda entry: condition(entry.key))
+
+    def discard_value(self, value: Value) -> None:
+        self._discard(lambda entry: entry.value is value)
+
+    def _discard(self, condition: Callable[[_Entry], bool]) -> None:
         with self._lock:
-            dropped = [entry for entry in self._entries.values() if condition(entry.key)]
+            dropped = list(filter(condition, self._entries.values()))
             for entry in dropped:
                 self._remove(entry)
         self._announce(dropped)

@@ -48,7 +48,10 @@ def _read_transformers(tokenizer: Any) -> Draft:
     if hasattr(tokenizer, "backend_tokenizer"):
         draft = _read_tokenizers(tokenizer.backend_tokenizer)
     elif hasattr(tokenizer, "sp_model"):
-        draft = Draft([spell_sentencepiece(piece) for piece in tokenizer.convert_ids_to_tokens(range(len(tokenizer)))])
+        # By piece, since the tokenizer may number them otherwise than its model does.
+        pieces, model = tokenizer.convert_ids_to_tokens(range(len(tokenizer))), tokenizer.sp_model
+        controls = {i for i, piece in enumerate(pieces) if model.is_control(model.piece_to_id(piece))}
+        draft = Draft([spell_sentencepiece(piece) for piece in pieces], controls)
         draft.special_ids.update(i for i, added in tokenizer.added_tokens_decoder.items() if added.special)
     elif hasattr(tokenizer, "tokenizer"):  # backed by mistral-common
         return read_object(tokenizer.tokenizer)

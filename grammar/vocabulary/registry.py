@@ -64,8 +64,9 @@ class Registry:
     """Dropping a vocabulary drops all that was built for it. Whoever still holds a grammar can go on using it."""
 
     def __init__(self) -> None:
-        self._vocabularies: Lru[tuple[Hashable, Hashable], Vocabulary] = Lru(8, on_drop=self._drop_shelf)
-        self._shelves: Lru[Vocabulary, _Shelf] = Lru(8, on_drop=self._drop_grammars)
+        # The shelves' bound and order rule the vocabularies too: each has a shelf, and goes when that does.
+        self._vocabularies: Lru[tuple[Hashable, Hashable], Vocabulary] = Lru(sys.maxsize, on_drop=self._drop_shelf)
+        self._shelves: Lru[Vocabulary, _Shelf] = Lru(8, on_drop=self._forget)
         self._grammars: Lru[tuple[Vocabulary, Hashable], Any] = Lru(64, 256 << 20, weigh=lambda g: g.nbytes())
 
     def vocabulary(self, source: object, eos_ids: tuple[int, ...] | None) -> Vocabulary:
@@ -74,11 +75,11 @@ class Registry:
         def read() -> Vocabulary:
             self._drop_collected()
             draft = read_location(identity) if isinstance(identity, str | Path) else read_object(source)
-            vocabulary = draft.finish(eos_ids)
-            self._shelf(vocabulary)
-            return vocabulary
+            return draft.finish(eos_ids)
 
-        return self._vocabularies.get((identity, eos_ids), read)[0]
+        vocabulary, _ = self._vocabularies.get((identity, eos_ids), read)
+        self._shelf(vocabulary)
+        return vocabulary
 
     def grammar(
         self,
@@ -98,12 +99,13 @@ class Registry:
         elif isinstance(source, Vocabulary):
             self._drop_shelf(source)
         else:
-            identity = self._identify(source)
-            self._vocabularies.discard(lambda key: key[0] == identity)
+            # A folder that has been deleted since it was read would now pass for a hub name.
+            identities = [self._identify(source), *([locate(Path(source))] if isinstance(source, str) else [])]
+            self._vocabularies.discard(lambda key: key[0] in identities)
 
     def configure(self, max_vocabularies: int | None, max_grammars: int | None, max_bytes: int | None) -> None:
         if max_vocabularies is not None:
-            self._vocabularies.max_entries = self._shelves.max_entries = max_vocabularies
+            self._shelves.max_entries = max_vocabularies
         if max_grammars is not None:
             self._grammars.max_entries = max_grammars
         if max_bytes is not None:
@@ -127,8 +129,8 @@ class Registry:
 
     def _trim(self) -> None:
         self._drop_collected()
-        for cache in (self._vocabularies, self._shelves, self._grammars):
-            cache.trim()
+        self._shelves.trim()
+        self._grammars.trim()
 
     def _shelf(self, vocabulary: Vocabulary) -> _Shelf:
         return self._shelves.get(vocabulary, lambda: _Shelf(vocabulary))[0]
@@ -152,7 +154,8 @@ class Registry:
     def _drop_shelf(self, vocabulary: Vocabulary) -> None:
         self._shelves.discard(lambda key: key is vocabulary)
 
-    def _drop_grammars(self, shelf: _Shelf) -> None:
+    def _forget(self, shelf: _Shelf) -> None:
+        self._vocabularies.discard_value(shelf.vocabulary)
         self._grammars.discard(lambda key: key[0] is shelf.vocabulary)
 
 
