@@ -33,15 +33,11 @@ def decode_source(data: bytes) -> str:
         # Every dialect starts with an ASCII character, so a zero beside it gives unmarked UTF-16 away.
         encoding = "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8"
     try:
-        return plain_newlines(data.decode(encoding))
+        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(error.encoding, "replace")
         message = f"the file is not valid {error.encoding.upper()}; save it as UTF-8"
         raise InvalidGrammar(message, place_of(before, len(before))) from None
-
-
-def plain_newlines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def place_of(text: str, offset: int) -> str:
@@ -65,27 +61,36 @@ def brief(name: str) -> str:
     return name if len(name) <= _EXCERPT_REACH else name[:_EXCERPT_REACH] + "..."
 
 
-class Source:
-    """One pattern or grammar being read, and what is left of its budget."""
+class Budget:
+    """What is left of `max_compile_work` for one task."""
 
-    __slots__ = ("_steps_left", "limits", "tables", "text")
+    __slots__ = ("_steps_left", "limits")
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self._steps_left = limits.max_compile_work
+
+    def spend(self, steps: int) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise LimitExceeded(f"the pattern or grammar takes over max_compile_work ({self.limits.max_compile_work})")
+
+
+class Source(Budget):
+    """One pattern or grammar being read."""
+
+    __slots__ = ("tables", "text")
 
     def __init__(self, text: str, limits: Limits) -> None:
         if not isinstance(text, str):
             raise InvalidGrammar(f"a pattern or grammar must be a string, not {type(text).__name__}")
         if len(text) > limits.max_size:
             raise LimitExceeded(f"the text has {len(text)} characters, over max_size ({limits.max_size})")
+        super().__init__(limits)
         self.text = text
-        self.limits = limits
         self.tables: set[str] = set()
         """The Unicode tables that were charged for."""
-        self._steps_left = limits.max_compile_work
         self.spend(2 * len(text))
-
-    def spend(self, steps: int) -> None:
-        self._steps_left -= steps
-        if self._steps_left < 0:
-            raise LimitExceeded(f"reading the text takes more than max_compile_work ({self.limits.max_compile_work})")
 
     def error(self, offset: int, message: str, kind: type[GrammarError] = InvalidGrammar) -> GrammarError:
         return error_at(self.text, offset, message, kind)

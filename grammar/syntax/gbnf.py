@@ -1,0 +1,92 @@
+"""GBNF, the grammar dialect of llama.cpp."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import ClassVar
+
+from . import charsets
+from .reader import COUNT, DOUBLE_QUOTED, STRING_ESCAPE, TOKEN, Lexeme, Reader
+from .source import brief
+from .tree import ANY_CHAR, Chars, Grammar, Literal, Node
+
+_NAME = r"[A-Za-z0-9_-]+"
+_RANGE = re.compile(rf"({STRING_ESCAPE}|.)(?:-({STRING_ESCAPE}|.))?", re.DOTALL)
+
+
+class GbnfReader(Reader):
+    """A rule runs up to the next `name ::=`, so it may break lines anywhere."""
+
+    KINDS: ClassVar[Mapping[str, str]] = {
+        "skip": r"[\s\ufeff]+|#[^\r\n]*",
+        "string": DOUBLE_QUOTED,
+        "head": _NAME + r"\s*::=",
+        "name": _NAME,
+        "chars": r"\[[^\]\\]*(?:\\.[^\]\\]*)*\]",
+        "count": COUNT,
+        "token": TOKEN,
+    }
+    MARKS = "()|*+?."
+    OPENERS = ("(",)
+    ENDERS = ("head", "end")
+    HINTS: ClassVar[Mapping[str, str]] = {
+        '"': "this string is never closed",
+        "[": "this character class is never closed",
+        "'": "GBNF strings take double quotes",
+        "/": "GBNF has no /regex/ terminals, and its comments start with #",
+        "{": "a count looks like {2}, {2,} or {2,5}",
+        ";": "GBNF rules do not end in a semicolon",
+        ",": "GBNF puts no comma between the items of a sequence",
+        ":": "a GBNF rule looks like: name ::= ...",
+        "=": "a GBNF rule looks like: name ::= ...",
+        "\\": "an escape belongs inside quotes or a character class",
+        "escape": "GBNF has no shorthand classes: write [0-9] for a digit, and \\\\ for a backslash",
+        "start": "that is where a GBNF grammar begins",
+    }
+    START = "root"
+
+    def read(self) -> Grammar:
+        rules: dict[str, Node] = {}
+        spellings: dict[str, list[str]] = {}
+        while self.peek().kind != "end":
+            head = self.expect("head", "a rule, as in: root ::= ...")
+            name, first = head.text[:-3].rstrip(), self.position
+            self.define(name, head.offset)
+            rules[name] = self.expression()
+            spelling = [lexeme.text for lexeme in self.lexemes[first : self.position]]
+            if spellings.setdefault(name, spelling) != spelling:
+                raise self.source.error(head.offset, f"{brief(name)!r} is defined twice; join the two with |")
+        return self.finish(rules)
+
+    def atom(self, lexeme: Lexeme, items: list[Node]) -> None:
+        kind, text, offset = lexeme
+        if kind == "string":
+            items.append(Literal(self.unescaped(text[1:-1], offset + 1)))
+        elif kind == "name":
+            items.append(self.reference(text, offset))
+        elif kind == "chars":
+            items.append(self._chars(text, offset))
+        elif kind == ".":
+            items.append(ANY_CHAR)
+        elif kind == "token":
+            items.append(self.token(lexeme))
+        else:
+            raise self.unexpected(lexeme)
+
+    def _chars(self, text: str, offset: int) -> Chars:
+        self.source.spend(12 * len(text))
+        negated = text[1] == "^"
+        members = []
+        for found in _RANGE.finditer(text, 1 + negated, len(text) - 1):
+            place = offset + found.start()
+            low = self._code(found[1], place)
+            high = self._code(found[2], place) if found[2] else low
+            if low > high:
+                raise self.source.error(place, f"the range {found[0]} runs backwards")
+            members.append((low, high))
+        ranges = charsets.merged(members)
+        return Chars(charsets.inverted(ranges) if negated else ranges)
+
+    def _code(self, member: str, offset: int) -> int:
+        return ord(member if len(member) == 1 else self.escaped(member, offset))

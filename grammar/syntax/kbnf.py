@@ -1,0 +1,112 @@
+"""KBNF, the grammar dialect of kbnf and Formatron."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+
+from .reader import DOUBLE_QUOTED, Lexeme, Reader
+from .regex_parser import RegexReader
+from .source import TOKEN_STEPS
+from .tree import (
+    ANY_CHAR,
+    EMPTY,
+    Alternatives,
+    Complement,
+    Concat,
+    Grammar,
+    Intersection,
+    Literal,
+    Node,
+    Repeat,
+    Scope,
+    Shortest,
+    alternatives,
+    optional,
+)
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_STRING = DOUBLE_QUOTED + "|" + DOUBLE_QUOTED.replace('"', "'")
+
+
+class KbnfReader(Reader):
+    KINDS: ClassVar[Mapping[str, str]] = {
+        "skip": r"[\s\ufeff]+|\(\*.*?\*\)",
+        "unclosed": r"\(\*.*",
+        "string": _STRING,
+        "head": _NAME + r"\s*(?:::)?=",
+        "name": _NAME,
+        "pattern": rf"#(?:e|ex|substrs)?(?:{_STRING})",
+    }
+    MARKS = "()[]{}|*+?,;"
+    OPENERS = ("(", "[", "{")
+    ENDERS = (";", "head", "end")
+    HINTS: ClassVar[Mapping[str, str]] = {
+        '"': "this string is never closed",
+        "'": "this string is never closed",
+        "unclosed": "this comment is never closed",
+        "#": 'a regex looks like #"...", and a comment like (* ... *)',
+        "-": 'brackets mark an option in KBNF, and names hold no hyphen; a character class is a regex: #"[a-z]"',
+        "^": 'brackets mark an option in KBNF; a character class is a regex: #"[^a]"',
+        "escape": "KBNF reads a regex as a string first, so double the backslash",
+        "start": "that is where a KBNF grammar begins (GBNF begins at 'root', and has no semicolons)",
+    }
+    START = "start"
+
+    def read(self) -> Grammar:
+        bodies: dict[str, list[Node]] = {}
+        while self.peek().kind != "end":
+            head = self.expect("head", "a rule, as in: start ::= ...;")
+            name = head.text.rstrip(":=").rstrip()
+            self.define(name, head.offset)
+            bodies.setdefault(name, []).append(self.expression())
+            self.expect(";", "a semicolon to end the rule before it")
+        return self.finish({name: alternatives(branches) for name, branches in bodies.items()})
+
+    def atom(self, lexeme: Lexeme, items: list[Node]) -> None:
+        kind, text, offset = lexeme
+        if kind == "string":
+            items.append(Literal(self.unescaped(text[1:-1], offset + 1)))
+        elif kind == "name":
+            items.append(self.reference(text, offset))
+        elif kind == "pattern":
+            quote = text.index(text[-1])
+            items.append(self._pattern(text[:quote], text[quote + 1 : -1], offset + quote + 1))
+        elif kind != ",":
+            raise self.unexpected(lexeme)
+
+    def _pattern(self, prefix: str, quoted: str, offset: int) -> Node:
+        text = self.unescaped(quoted, offset)
+        if prefix == "#substrs":
+            self.source.spend(8 * TOKEN_STEPS * len(text))
+            return optional(_pieces(text).substrings) if text else EMPTY
+        reader = RegexReader(self.source, locate=self.locator(quoted, offset))
+        node = reader.read(text, search=prefix == "#ex")
+        if reader.needs_scope:
+            node = Scope(node)
+        if prefix == "#ex":
+            return Intersection((Repeat(ANY_CHAR, 1, None), Complement(node)))
+        return Shortest(node) if prefix == "#e" else node
+
+
+class _Pieces(NamedTuple):
+    """A text, and its pieces of at least one character."""
+
+    whole: Node
+    prefixes: Node
+    suffixes: Node
+    substrings: Node
+
+
+def _pieces(text: str) -> _Pieces:
+    """Halving gives a tree of linear size and logarithmic depth."""
+    whole = Literal(text)
+    if len(text) == 1:
+        return _Pieces(whole, whole, whole, whole)
+    left, right = _pieces(text[: len(text) // 2]), _pieces(text[len(text) // 2 :])
+    return _Pieces(
+        whole,
+        Alternatives((left.prefixes, Concat((left.whole, right.prefixes)))),
+        Alternatives((right.suffixes, Concat((left.suffixes, right.whole)))),
+        Alternatives((left.substrings, right.substrings, Concat((left.suffixes, right.prefixes)))),
+    )

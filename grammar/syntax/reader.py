@@ -1,0 +1,243 @@
+"""What the readers of the three grammar dialects share: lexemes, expressions, escapes and the final checks."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Callable, Mapping
+from functools import cache
+from itertools import islice
+from typing import ClassVar, NamedTuple
+
+from ..errors import GrammarError, UnsupportedFeature
+from .analysis import productive_rules, references
+from .regex_classes import SURROGATE_PAIR, Fault, escaped_code
+from .source import SURROGATE, TOKEN_STEPS, Source, brief
+from .tree import NOTHING, Grammar, Node, Reference, Repeat, Token, alternatives, concat, optional
+
+DOUBLE_QUOTED = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+COUNT = r"\{\s*(?:[0-9]+\s*(?:,\s*(?:[0-9]+\s*)?)?|,\s*[0-9]+\s*)\}"
+TOKEN = r"!?<[^\s<>]{1,200}>"
+STRING_ESCAPE = SURROGATE_PAIR + r"|\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|u\{[0-9a-fA-F]{1,6}\}|.)"
+
+_ESCAPES = re.compile(STRING_ESCAPE, re.DOTALL)
+_CONTROLS = dict(zip("nrtfvabe0", "\n\r\t\f\v\a\b\x1b\0", strict=True))
+_POSTFIX = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_RULE_STEPS = 100
+_SUGGESTION_CANDIDATES = 500
+
+
+class Lexeme(NamedTuple):
+    """`kind` is a key of the dialect's KINDS, "end" after the text, or else the one character that it holds."""
+
+    kind: str
+    text: str
+    offset: int
+
+
+@cache
+def _lexer(reader: type[Reader]) -> re.Pattern[str]:
+    kinds = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in reader.KINDS.items())
+    return re.compile(kinds + "|.", re.DOTALL)
+
+
+class Reader:
+    """Reads one grammar. A dialect gives the kinds of its lexemes, its statements and its atoms."""
+
+    KINDS: ClassVar[Mapping[str, str]]
+    """Patterns by kind. What is of kind "skip" is dropped."""
+    MARKS: ClassVar[str]
+    """The characters that may stand alone. At any other, reading stops."""
+    OPENERS: ClassVar[tuple[str, ...]]
+    ENDERS: ClassVar[tuple[str, ...]]
+    """The kinds that end an expression, outside brackets."""
+    HINTS: ClassVar[Mapping[str, str]]
+    """What a misplaced character probably means."""
+    START: ClassVar[str]
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.lexemes = self._split()
+        self.position = 0
+        self.definitions: dict[str, int] = {}
+        """Where each rule is defined."""
+        self.uses: dict[str, int] = {}
+        """Where each rule is first referred to."""
+
+    def read(self) -> Grammar:
+        raise NotImplementedError
+
+    def atom(self, lexeme: Lexeme, items: list[Node]) -> None:
+        """Add what the lexeme begins to the items of the current alternative."""
+        raise NotImplementedError
+
+    def _split(self) -> list[Lexeme]:
+        lexemes = []
+        for found in _lexer(type(self)).finditer(self.source.text):
+            kind = found.lastgroup
+            if kind != "skip":
+                self.source.spend(TOKEN_STEPS)
+                text = found.group()
+                lexemes.append(Lexeme(kind or text, text, found.start()))
+                if not kind and text not in self.MARKS:
+                    break
+        lexemes.append(Lexeme("end", "", len(self.source.text.rstrip())))
+        return lexemes
+
+    def peek(self) -> Lexeme:
+        return self.lexemes[self.position]
+
+    def take(self, *kinds: str) -> Lexeme | None:
+        """The next lexeme, if it is of one of these kinds."""
+        lexeme = self.lexemes[self.position]
+        if lexeme.kind not in kinds:
+            return None
+        self.position += 1
+        return lexeme
+
+    def expect(self, kind: str, what: str) -> Lexeme:
+        lexeme = self.take(kind)
+        if lexeme is None:
+            raise self.unexpected(self.peek(), f"expected {what}")
+        return lexeme
+
+    def unexpected(self, lexeme: Lexeme, expectation: str = "") -> GrammarError:
+        found = "end of the grammar" if lexeme.kind == "end" else repr(brief(lexeme.text))
+        remarks = filter(None, (f"unexpected {found}", expectation, self.HINTS.get(lexeme.kind)))
+        return self.source.error(lexeme.offset, "; ".join(remarks))
+
+    def expression(self) -> Node:
+        """Alternatives, up to one of ENDERS. Brackets nest on a list, not on Python's stack."""
+        groups: list[tuple[Lexeme, list[Node], list[Node]]] = []
+        branches: list[Node] = []
+        items: list[Node] = []
+        while True:
+            lexeme = self.lexemes[self.position]
+            kind = lexeme.kind
+            if kind in self.ENDERS and (not groups or kind != "newline"):
+                if groups:
+                    raise self.source.error(groups[-1][0].offset, f"this {groups[-1][0].text[-1]} is never closed")
+                return alternatives([*branches, self.sequence(items)])
+            self.position += 1
+            if kind == "|" or (kind == "," and groups and groups[-1][0].kind == "call"):
+                branches.append(self.sequence(items))
+                items = []
+            elif kind in _POSTFIX:
+                self.repeat(items, lexeme, *_POSTFIX[kind])
+            elif kind == "count":
+                least, comma, most = "".join(lexeme.text[1:-1].split()).partition(",")
+                self.repeat(items, lexeme, *self.source.bounds(least, most if comma else None, lexeme.offset))
+            elif kind in self.OPENERS:
+                groups.append((lexeme, branches, items))
+                self.source.check_nesting(len(groups), lexeme.offset)
+                branches, items = [], []
+            elif groups and kind == _CLOSERS[groups[-1][0].text[-1]]:
+                inside = [*branches, self.sequence(items)]
+                opener, branches, items = groups.pop()
+                items.append(self.group(opener, inside))
+            elif kind != "newline":
+                self.atom(lexeme, items)
+
+    def sequence(self, items: list[Node]) -> Node:
+        return concat(items)
+
+    def group(self, opener: Lexeme, branches: list[Node]) -> Node:
+        body = alternatives(branches)
+        return body if opener.kind == "(" else optional(body) if opener.kind == "[" else Repeat(body, 0, None)
+
+    def repeat(self, items: list[Node], lexeme: Lexeme, least: int, most: int | None) -> None:
+        if not items:
+            raise self.source.error(lexeme.offset, f"there is nothing for {lexeme.text[0]} to repeat")
+        items[-1] = Repeat(items[-1], least, most)
+
+    def define(self, name: str, offset: int) -> None:
+        self.source.spend(_RULE_STEPS)
+        self.definitions.setdefault(name, offset)
+
+    def reference(self, name: str, offset: int) -> Reference:
+        self.uses.setdefault(name, offset)
+        return Reference(name)
+
+    def token(self, lexeme: Lexeme) -> Token:
+        name = lexeme.text.removeprefix("!")
+        negated = name != lexeme.text
+        if negated and self.peek().kind not in ("*", "+"):
+            message = "a negated token is supported only before * or +, since tokens are not counted"
+            raise self.source.error(lexeme.offset, message, UnsupportedFeature)
+        if by_id := re.fullmatch(r"<\[([0-9]+)\]>", name):
+            return Token(self.source.number(by_id[1], lexeme.offset), negated, lexeme.offset)
+        if name.startswith("<["):
+            raise self.source.error(lexeme.offset, "a token reference holds one id, as in <[128008]>")
+        return Token(name, negated, lexeme.offset)
+
+    def escaped(self, escape: str, offset: int) -> str:
+        """The text that a match of STRING_ESCAPE stands for."""
+        if len(escape) > 2:
+            try:
+                return chr(escaped_code(escape))
+            except Fault as fault:
+                raise self.source.error(offset, fault.message) from None
+        if escape[1] in "xuU":
+            raise self.source.error(offset, f"the escape {escape} is incomplete")
+        return self.short_escape(escape, offset)
+
+    def short_escape(self, escape: str, offset: int) -> str:
+        letter = escape[1]
+        if letter.isalnum() and letter not in _CONTROLS:
+            raise self.source.error(offset, f"the escape {escape} is unknown; {self.HINTS['escape']}")
+        return _CONTROLS.get(letter, letter)
+
+    def unescaped(self, text: str, offset: int) -> str:
+        """The value of the text between a string's quotes, which starts at `offset`."""
+        if "\\" in text:
+            self.source.spend(10 * text.count("\\"))
+            text = _ESCAPES.sub(lambda escape: self.escaped(escape[0], offset + escape.start()), text)
+        if not text.isascii() and SURROGATE.search(text):
+            raise self.source.error(offset, "a lone surrogate is not a character")
+        return text
+
+    def locator(self, text: str, offset: int) -> Callable[[int], int]:
+        """Maps an index in the value of a string back to the source."""
+        shifts = [(escape.start(), len(escape[0]) - 1) for escape in _ESCAPES.finditer(text)]
+
+        def locate(index: int) -> int:
+            for start, shift in shifts:
+                if start >= index:
+                    break
+                index += shift
+            return offset + index
+
+        return locate
+
+    def undefined(self, name: str) -> str:
+        known = [other for other in islice(self.definitions, _SUGGESTION_CANDIDATES) if other == brief(other)]
+        similar = difflib.get_close_matches(brief(name), known, n=1)
+        return f"{brief(name)!r} is not defined" + (f"; did you mean {similar[0]!r}?" if similar else "")
+
+    def finish(self, rules: dict[str, Node]) -> Grammar:
+        """Check that the rules are complete and produce some text."""
+        if self.START not in rules:
+            first = min(self.definitions.values(), default=0)
+            raise self.source.error(first, f"there is no rule named {self.START!r}; {self.HINTS['start']}")
+        for name, offset in self.uses.items():
+            if name not in rules:
+                raise self.source.error(offset, self.undefined(name))
+        productive = productive_rules(rules)
+        if self.START not in productive:
+            raise self._unproductive(rules, productive)
+        kept = {name: body if name in productive else NOTHING for name, body in rules.items()}
+        return Grammar(kept, self.START, self.source.text)
+
+    def _unproductive(self, rules: dict[str, Node], productive: set[str]) -> GrammarError:
+        """Follows the blame from the start rule to a rule that loops or is empty."""
+        name, seen = self.START, set()
+        reason = "refers to itself in every alternative, directly or not; add one that ends the recursion"
+        while name not in seen:
+            seen.add(name)
+            culprit = next((other for other in references(rules[name]) if other not in productive), None)
+            if culprit is None:
+                reason = "needs a character out of an empty set"
+            name = culprit or name
+        message = f"no text satisfies the grammar: {brief(name)!r} {reason}"
+        return self.source.error(self.definitions.get(name, 0), message)

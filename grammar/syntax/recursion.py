@@ -1,0 +1,141 @@
+"""Recursion at the ends of rules, rewritten as repetition (Arden's rule). The language stays the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Mapping
+from typing import TypeVar
+
+from .analysis import components, references
+from .source import TOKEN_STEPS
+from .tree import EMPTY, NOTHING, Alternatives, Concat, Grammar, Node, Reference, Repeat, alternatives, concat
+
+Name = TypeVar("Name", bound=Hashable)
+
+HEAD, TAIL = 0, -1
+
+_SPLIT_DEPTH = 16
+_LARGEST_GROUP = 40
+
+
+def chain(*parts: Node) -> Node:
+    """A sequence without needless parts."""
+    if any(part is NOTHING for part in parts):
+        return NOTHING
+    return concat([part for part in parts if part is not EMPTY])
+
+
+def either(*parts: Node) -> Node:
+    """Alternatives without needless parts."""
+    kept = [part for part in parts if part is not NOTHING and part is not EMPTY]
+    if not any(part is EMPTY for part in parts):
+        return alternatives(kept)
+    return Repeat(alternatives(kept), 0, 1) if kept else EMPTY
+
+
+def _star(part: Node) -> Node:
+    return EMPTY if part is NOTHING or part is EMPTY else Repeat(part, 0, None)
+
+
+def _joined(side: int, outer: Node, inner: Node) -> Node:
+    """`inner` goes on the side where the recursion is."""
+    return chain(outer, inner) if side == TAIL else chain(inner, outer)
+
+
+def solve(
+    equations: Mapping[Name, Mapping[Name | None, Node]], side: int, spend: Callable[[int], None]
+) -> dict[Name, Node]:
+    """Solve for each name, given the text beside each name that it leads to, and under None the text that ends it."""
+    rows = {name: dict(row) for name, row in equations.items()}
+    eliminated: list[tuple[Name, dict[Name | None, Node]]] = []
+    while rows:
+        spend(sum(map(len, rows.values())))
+        # The last first: an automaton numbered from its start then yields short expressions.
+        name, row = rows.popitem()
+        loop = _star(row.pop(name, NOTHING))
+        row = {target: _joined(side, loop, text) for target, text in row.items()}
+        eliminated.append((name, row))
+        for other in rows.values():
+            if name in other:
+                spend(3 * TOKEN_STEPS * len(row))
+                lead = other.pop(name)
+                for target, text in row.items():
+                    other[target] = either(other.get(target, NOTHING), _joined(side, lead, text))
+    solved: dict[Name, Node] = {}
+    for name, row in reversed(eliminated):
+        ways = [text if target is None else _joined(side, text, solved[target]) for target, text in row.items()]
+        solved[name] = either(*ways)
+    return solved
+
+
+def _split(node: Node, names: Collection[str], side: int, depth: int = _SPLIT_DEPTH) -> dict[str | None, Node]:
+    """The node as a row of `solve`. References that are not at that side stay where they are."""
+    if isinstance(node, Reference) and node.name in names:
+        return {node.name: EMPTY}
+    if depth and isinstance(node, Concat):
+        row = _split(node.parts[side], names, side, depth - 1)
+        if any(row):
+            outer = concat(node.parts[:-1] if side == TAIL else node.parts[1:])
+            return {target: _joined(side, outer, text) for target, text in row.items()}
+    elif depth and (branches := _branches(node)):
+        texts: dict[str | None, list[Node]] = {}
+        for branch in branches:
+            for target, text in _split(branch, names, side, depth - 1).items():
+                texts.setdefault(target, []).append(text)
+        if any(texts):
+            return {target: either(*options) for target, options in texts.items()}
+    return {None: node}
+
+
+def _branches(node: Node) -> tuple[Node, ...]:
+    if isinstance(node, Repeat) and (node.least, node.most) == (0, 1):
+        return (node.part, EMPTY)
+    return node.parts if isinstance(node, Alternatives) else ()
+
+
+def _without_self_calls(name: str, body: Node) -> Node:
+    """`x: x post | pre x | x infix x | atom` is operands `pre* atom post*` between infixes, without the ambiguity."""
+
+    def split(node: Node, side: int) -> tuple[Node, Node]:
+        row = _split(node, (name,), side)
+        return row.get(name, NOTHING), row.get(None, NOTHING)
+
+    before_call, other = split(body, TAIL)
+    infix, prefix = split(before_call, HEAD)
+    postfix, atom = split(other, HEAD)
+    operand = chain(_star(prefix), atom, _star(postfix))
+    return chain(operand, _star(chain(infix, operand)))
+
+
+def _as_automaton(bodies: Mapping[str, Node], spend: Callable[[int], None]) -> dict[str, Node] | None:
+    """Rules that call each other only last, or only first, without their recursion."""
+    if len(bodies) > _LARGEST_GROUP:
+        return None
+    for side in (TAIL, HEAD):
+        rows = {name: _split(body, bodies, side) for name, body in bodies.items()}
+        texts = Concat(tuple(text for row in rows.values() for text in row.values()))
+        if bodies.keys().isdisjoint(references(texts)):
+            return solve(rows, side, spend)
+    return None
+
+
+def with_loops(grammar: Grammar, spend: Callable[[int], None]) -> Grammar:
+    """The rules that the start reaches, with loops for simple recursion.
+
+    Each rule comes after those that it refers to, as far as the remaining recursion allows.
+    """
+    calls: dict[str, list[str]] = {}
+
+    def callees(name: str) -> list[str]:
+        calls[name] = references(grammar.rules[name])
+        return calls[name]
+
+    rules: dict[str, Node] = {}
+    for group in components([grammar.start], callees):
+        bodies = {name: grammar.rules[name] for name in group}
+        solved = _as_automaton(bodies, spend) if len(group) > 1 else None
+        for name in reversed(group):
+            if solved:
+                rules[name] = solved[name]
+            else:
+                rules[name] = _without_self_calls(name, bodies[name]) if name in calls[name] else bodies[name]
+    return Grammar(rules, grammar.start, grammar.text)
