@@ -1,1 +1,4 @@
-"""Adapters from a matcher to the filter interface of each host library."""
+"""Adapters for the libraries that run models. Each only translates; `driver` holds the state of a sequence.
+
+Importing an adapter does not import its host.
+"""

@@ -1,0 +1,195 @@
+"""The ExLlamaV2 filter, for its dynamic, streaming and base generators."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Set
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+from ..errors import UnsupportedFeature
+from . import jobs
+from .aggregator import JobFilter
+from .binding import host_frames
+from .driver import Driver
+from .logits import allowed_ids
+from .plan import Plan
+from .spelling import speller_for
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_claim_lock = Lock()
+
+
+class GrammarFilter(JobFilter):
+    """An `ExLlamaV2Filter`. It masks logits directly, or lists token ids when stacked with a filter that cannot."""
+
+    _host_base = "exllamav2.generator.filters:ExLlamaV2Filter"
+    background_result: Future[Any] | None
+
+    def __init__(self, plan: Plan, model: Any, tokenizer: Any) -> None:
+        super().__init__(model, tokenizer)  # type: ignore[call-arg]
+        self._plan = plan
+        self._driver = Driver(plan)
+        self._job: Any = None
+        self._end_alias: int | None = None
+        self._healing: dict[int, int | None] | None = None
+        # An id beyond the logits would make the host write out of bounds, and a tokenizer can have such ids.
+        config = getattr(model, "config", None) or getattr(tokenizer, "config", None)
+        self._width: int = getattr(config, "vocab_size", len(plan.vocabulary))
+
+    def __copy__(self) -> Self:
+        twin = super().__copy__()
+        twin.background_result = twin._job = None
+        return twin
+
+    def clone(self, c: Self | None = None) -> Self:
+        """An independent filter at the same position."""
+        twin = copy.copy(self)
+        if c is None:
+            return twin
+        vars(c).update(vars(twin))
+        return c
+
+    def begin(self, prefix_str: Any = "") -> None:
+        """Start a generation. Called by hand, `prefix_str` is text that the constraint continues from."""
+        caller = next(host_frames("exllamav2.generator"), None)
+        scope = caller.f_locals if caller else {}
+        host = scope.get("self")
+        if hasattr(host, "sequences"):
+            self._begin_job(host)
+            return
+        self.background_drop()
+        self._job = self._end_alias = self._healing = None
+        if host is None:
+            self._driver = Driver(replace(self._plan, prefix=self._plan.prefix + (prefix_str or "")))
+            return
+        if getattr(host, "banned_strings", None):
+            raise UnsupportedFeature("banned strings rewind the generator without telling its filters")
+        self._driver.restart(self._plan)
+        if "stop_token" in scope:
+            # The base generator feeds its pad token in place of the stop token.
+            self._end_alias = host.tokenizer.pad_token_id
+        # These two generators pass the piece that is being healed, and then filter the healing step too.
+        unhealed = scope.get("last_token", scope.get("unhealed_token"))
+        if unhealed is not None:
+            self._healing = self._healing_choices(int(unhealed), host.tokenizer)
+
+    def feed(self, token: Any) -> None:
+        self.background_drop()
+        token, driver, job = int(token), self._driver, self._job
+        if self._healing is not None:
+            token, self._healing = self._healing.get(token, token), None
+            if token is None:
+                return
+        driver.accept(driver.vocabulary.eos_ids[0] if token == self._end_alias else token)
+        if job is None:
+            return
+        if not driver.is_over:
+            jobs.watch_stop_conditions(driver, job)
+            return
+        if driver.is_finished:
+            jobs.check_min_length(driver, job, job.new_tokens)
+        jobs.end_job(driver, job, token)
+
+    def next(self) -> tuple[list[int], list[int]]:
+        """The allowed tokens in order, and the tokens that end the output."""
+        driver = self._driver
+        ends = [token for token in driver.vocabulary.eos_ids if token < self._width]
+        if self._healing is not None:
+            return sorted(self._healing), ends
+        allowed = allowed_ids(driver.mask())
+        allowed = allowed[: allowed.searchsorted(self._width)]
+        if not len(allowed):
+            driver.fail("the constraint allows only tokens that the model has no logits for")
+        # The sampler returns a lone token as it is, even when it is banned.
+        return (ends[:1] if driver.is_over else allowed.tolist()), ends
+
+    def use_background_worker(self) -> bool:
+        return True
+
+    def can_mask_logits(self) -> bool:
+        # Only `next` can name end tokens. Stacked filters must agree on the path for a whole step, so the answer
+        # rests on nothing that a mask changes; a job needs none of this, since it can be ended directly.
+        return self._healing is None and not (self._driver.is_over and (self._job is None or self._driver.is_finished))
+
+    def prepare_logit_mask(self) -> bool:
+        self._driver.mask()
+        return True
+
+    def mask_logits(self, logits: Any) -> Any:
+        self._driver.apply(logits)
+        return logits
+
+    def background_next(self, pool: ThreadPoolExecutor) -> None:
+        # The host asks for a list whenever the stack disagrees on threads, and may then want the mask after all.
+        self.background_prepare_logit_mask(pool)
+
+    def background_prepare_logit_mask(self, pool: ThreadPoolExecutor) -> None:
+        self.background_drop()
+        self.background_result = pool.submit(self.prepare_logit_mask)
+
+    def background_drop(self) -> None:
+        pending, self.background_result = self.background_result, None
+        if pending is not None:
+            pending.result()
+
+    def get_next(self, mask: bool = False) -> Any:
+        """What the sampler calls. The driver keeps the mask, wherever it was computed."""
+        self.background_drop()
+        if mask:
+            return self.prepare_logit_mask()
+        allowed, ends = self.next()
+        return _SamplerSet(allowed, self._driver, ends), set(ends)
+
+    def _begin_job(self, job: Any) -> None:
+        with _claim_lock:
+            other = self._job
+            taken = other not in (None, job) and not other.is_finished and other in other.generator.active_jobs
+            ours = self._give_copy_to(job) if taken else self
+            ours._job = job
+        ours._end_alias = ours._healing = None
+        # The host stops early by the length of its draft.
+        ours._driver.restart(self._plan.within(job.max_new_tokens - job.generator.num_draft_tokens))
+        if job.prefix_token is not None:
+            jobs.accept_healed_text(ours._driver, job)
+
+    def _healing_choices(self, unhealed: int, tokenizer: Any) -> dict[int, int | None]:
+        """The tokens that may replace the prompt's last, each with the token that spells what it adds."""
+        vocabulary = self._driver.vocabulary
+        choices: dict[int, int | None] = {unhealed: None}
+        if unhealed in vocabulary.special_ids:
+            return choices
+        start, ids = vocabulary.tokens[unhealed], speller_for(vocabulary).ids
+        allowed = set(allowed_ids(self._driver.mask()).tolist())
+        for token in tokenizer.get_prefix_id_to_ids_dict()[unhealed]:
+            piece = vocabulary.tokens[token]
+            if piece.startswith(start) and (added := ids.get(piece[len(start) :])) in allowed:
+                choices[token] = added
+        return choices
+
+
+class _SamplerSet(set[int]):
+    """Allowed tokens as the sampler gets them, mending two things that it does to a plain set."""
+
+    def __init__(self, tokens: Iterable[int], driver: Driver, ends: list[int]) -> None:
+        super().__init__(tokens)
+        self._driver = driver
+        self._ends = ends
+
+    def __contains__(self, token: object) -> bool:
+        # `filter_prefer_eos` forces the end token if it is found here, which would stop \d+ after one digit.
+        return token not in self._ends and super().__contains__(token)
+
+    def __and__(self, other: Set[object]) -> _SamplerSet:
+        # An empty intersection with another filter's set would fail an assertion, and with it the whole batch.
+        common = self.intersection(other)
+        if not common and not self._driver.is_over:
+            self._driver.fail("the constraint and another filter on the job allow no token in common")
+        return _SamplerSet(common or self._ends[:1], self._driver, self._ends)
+
+    def __rand__(self, other: Set[object]) -> _SamplerSet:
+        return self & other

@@ -1,0 +1,92 @@
+"""llama-cpp-python: a logits processor."""
+
+from __future__ import annotations
+
+import copy
+import weakref
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compiler import CompiledGrammar
+from ..constraints import Constraint
+from ..errors import GrammarError
+from .driver import Driver
+from .outcome import GenerationFailed, Outcome
+from .plan import Options, Plan
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+
+class LlamaCppProcessor:
+    """Constrains the calls that it is passed to, one after another: `llm(prompt, logits_processor=processor)`.
+
+    Pass it as it is. The host drops a `LogitsProcessorList` without a word when the call also has `logit_bias`.
+    """
+
+    def __init__(self, constraint: Constraint | CompiledGrammar, llama: Any, **options: Unpack[Options]) -> None:
+        self._plan = Plan.of(constraint, llama, **options)
+        self._driver = Driver(self._plan)
+        self._llama = weakref.ref(llama)
+        self._sampler: weakref.ref[Any] | None = None
+        self._seen: NDArray[np.intc] | None = None
+
+    @property
+    def error(self) -> GrammarError | None:
+        """Why the latest call ended early, if it did."""
+        return self._driver.error
+
+    def outcome(self, text: str, finish_reason: str | None = None) -> Outcome:
+        """How the latest call went, given what it returned. The processor is never shown the last token."""
+        outcome = replace(self._driver.outcome(), complete=self._plan.admits(text.encode()))
+        if self._seen is None:
+            reason = "the host never called the processor: with logit_bias, pass it as it is and not in a list"
+        elif outcome.error is None and not outcome.complete and finish_reason == "stop":
+            reason = "a stop string ended the output before it satisfied the constraint"
+        else:
+            return outcome
+        return replace(outcome, error=GenerationFailed(reason))
+
+    def copy(self) -> Self:
+        """A processor at the same position that shares no state with this one."""
+        return copy.copy(self)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _driver=self._driver.clone())
+        return twin
+
+    def __call__(self, input_ids: NDArray[np.intc], scores: NDArray[np.single]) -> NDArray[np.single]:
+        self._follow(input_ids)
+        # The host's scores are one field of an array of structs, which is slow to work on.
+        masked = np.array(scores, dtype=np.float32)
+        self._driver.apply(masked)
+        return masked
+
+    def __iter__(self) -> Iterator[Self]:
+        """The host iterates over `logits_processor`."""
+        yield self
+
+    def extend(self, others: Iterable[Any]) -> list[Any]:
+        """The host adds `logit_bias` with `processors = processors.extend(...)`, so this one returns the list."""
+        return [*others, self]
+
+    def _follow(self, ids: NDArray[np.intc]) -> None:
+        llama, seen = self._llama(), self._seen
+        # Each call builds its own sampler. The ids alone cannot tell: a new prompt may be the previous output.
+        sampler = getattr(llama, "_sampler", None)
+        same_call = sampler is None if self._sampler is None else sampler is not None and sampler is self._sampler()
+        if seen is None or not same_call or len(ids) <= len(seen) or not np.array_equal(ids[: len(seen)], seen):
+            self._driver.restart(self._plan)
+            self._sampler = None if sampler is None else weakref.ref(sampler)
+        else:
+            if getattr(llama, "draft_model", None) is not None:
+                # One token was sampled since the last call. The rest is a draft that is not verified yet.
+                ids = ids[: len(seen) + 1]
+            for token in ids[len(seen) :].tolist():
+                self._driver.accept(token)
+        self._seen = ids.copy()
