@@ -1,6 +1,9 @@
 """Beyond one grammar: templates, reasoning and tool calls, and the parsing of their output."""
 
+from .forcing import forced_tokens
 from .formats import TOOL_FORMATS, ToolFormat
+from .parsing import parse
+from .plain import to_grammar
 from .results import Reasoned, ToolCall, ToolReply
 from .tools import ToolCalls
 from .values import AnyOf, Capture, Composition, FreeText, Maybe, Reasoning, Repeat, Sequence, Special
@@ -21,4 +24,7 @@ __all__ = [
     "ToolCalls",
     "ToolFormat",
     "ToolReply",
+    "forced_tokens",
+    "parse",
+    "to_grammar",
 ]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from ..errors import InvalidGrammar
+from ..vocabulary import Vocabulary
 from .values import check_text
 
 NAME = "$name"
@@ -55,6 +56,12 @@ class ToolFormat:
         starts = [self.opening or self.call, *([self.call] if self.bare_calls != 0 else [])]
         return tuple(dict.fromkeys(template_pieces(start)[0] for start in starts))
 
+    @staticmethod
+    def for_vocabulary(vocabulary: Vocabulary) -> ToolFormat:
+        """The format whose markers are tokens of this vocabulary, or Hermes where none is."""
+        known = next((name for name, token in _TELLTALES.items() if token in vocabulary.tokens), "hermes")
+        return TOOL_FORMATS[known]
+
 
 def _json_call(arguments_key: str) -> str:
     return f'{{~"name"~:~"$name"~,~"{arguments_key}"~:~$arguments~}}'
@@ -76,3 +83,11 @@ TOOL_FORMATS: Mapping[str, ToolFormat] = MappingProxyType(
         ),
     }
 )
+
+# In order: a model tuned for Hermes keeps the tokens of its base model.
+_TELLTALES = {
+    "hermes": b"<tool_call>",
+    "mistral-v13": b"[ARGS]",
+    "mistral": b"[TOOL_CALLS]",
+    "llama3": b"<|python_tag|>",
+}

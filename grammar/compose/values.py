@@ -98,7 +98,7 @@ class Repeat(Composition):
 
 @dataclass(frozen=True)
 class Special(Composition):
-    """A token of the vocabulary, by its text or its id. Unlike a marker, it is an error where there is none."""
+    """A special token, by its id or its text. Text that is no special token of the vocabulary is written as text."""
 
     token: str | int
 

@@ -1,0 +1,123 @@
+"""Compositions as symbols of one kernel grammar."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import groupby
+
+from tabby_grammar.compose.markers import Markers
+from tabby_grammar.compose.plan import MAX_GAP, WHITESPACE, Chain, Fork, Gap, Labelled, Leaf, Loop, Node, Text, Token
+from tabby_grammar.compose.planner import make_plan
+from tabby_grammar.compose.tools import located
+from tabby_grammar.constraints import Constraint
+from tabby_grammar.limits import Limits
+from tabby_grammar.vocabulary import Vocabulary
+
+from ._kernel import ANY_TEXT, Builder
+
+_STEPS_PER_NODE = 20
+
+
+def lower_composition(
+    builder: Builder,
+    constraint: Constraint,
+    vocabulary: Vocabulary,
+    lower: Callable[[Constraint], int],
+    limits: Limits | None = None,
+) -> int:
+    """The symbol of a composition. `lower` gives the symbol of each constraint in it that is none."""
+    return _Lowering(builder, lower).symbol(make_plan(constraint, Markers(vocabulary), limits or Limits()))
+
+
+class _Lowering:
+    def __init__(self, builder: Builder, lower: Callable[[Constraint], int]) -> None:
+        self._builder = builder
+        self._lower = lower
+        self._space = builder.chars([(code, code) for code in sorted(map(ord, WHITESPACE))])
+        self._symbols: dict[Node, int] = {}
+        self._leaves: dict[Constraint, int] = {}
+
+    def symbol(self, node: Node) -> int:
+        while isinstance(node, Labelled):
+            node = node.part
+        if node not in self._symbols:
+            self._builder.spend(_STEPS_PER_NODE)
+            self._symbols[node] = self._make(node)
+        return self._symbols[node]
+
+    def _make(self, node: Node) -> int:
+        builder = self._builder
+        match node:
+            case Token(id=int(token_id)):
+                return builder.token(token_id)
+            case Text(deadline=None):
+                return builder.text(self._free_text(node))
+            case Text(deadline=int(deadline)):
+                return builder.timed_text(self._free_text(node), deadline)
+            case Leaf(constraint=constraint):
+                if constraint not in self._leaves:
+                    with located(node.place):
+                        self._leaves[constraint] = self._lower(constraint)
+                return self._leaves[constraint]
+            case Loop():
+                return builder.loop(self.symbol(node.part), node.least, node.most)
+            case Fork():
+                return self._fork(node)
+        return self._chain(node)
+
+    def _chain(self, node: Node) -> int:
+        """Neighbouring literals and gaps become one terminal, so that tokens spanning them never meet the parser."""
+        builder = self._builder
+        symbols = []
+        for fixed, run in groupby(self._flatten(node), key=lambda part: isinstance(part, str | Gap)):
+            if fixed:
+                symbols.append(builder.text(builder.concat([self._fixed_text(part) for part in run])))
+            else:
+                symbols += [self.symbol(part) for part in run]
+        if not symbols:
+            return builder.text(builder.literals([""]))
+        return symbols[0] if len(symbols) == 1 else builder.sequence(symbols)
+
+    def _fork(self, node: Fork) -> int:
+        """The literal options become one terminal, however many they are."""
+        literals, symbols = [], []
+        for option in node.options:
+            while isinstance(option, Labelled):
+                option = option.part
+            if isinstance(option, str) and option:
+                literals.append(option)
+            else:
+                symbols.append(self.symbol(option))
+        if literals:
+            symbols.append(self._builder.text(self._builder.literals(literals)))
+        return self._builder.choice(symbols)
+
+    def _flatten(self, root: Node) -> Iterator[Node]:
+        pending = [root]
+        while pending:
+            self._builder.spend(_STEPS_PER_NODE)
+            node = pending.pop()
+            if isinstance(node, Labelled):
+                pending.append(node.part)
+            elif isinstance(node, Chain):
+                pending += reversed(node.parts)
+            elif node != "":
+                yield node
+
+    def _fixed_text(self, part: Node) -> int:
+        if isinstance(part, str):
+            return self._builder.literals([part])
+        return self._builder.repeat(self._space, 0, MAX_GAP)
+
+    def _free_text(self, text: Text) -> int:
+        builder = self._builder
+        wanted, unwanted = [], []
+        if text.ends:
+            wanted.append(builder.concat([ANY_TEXT, builder.literals(text.ends)]))
+        if text.stops:
+            more = [builder.chars([(0, 0x10FFFF)])] if text.ends else []
+            unwanted.append(builder.concat([ANY_TEXT, builder.literals(text.stops), *more, ANY_TEXT]))
+        if text.not_first:
+            spaces = builder.repeat(self._space, 0, None)
+            unwanted.append(builder.concat([spaces, builder.literals(text.not_first), ANY_TEXT]))
+        return builder.intersect([ANY_TEXT, *wanted, *map(builder.complement, unwanted)])

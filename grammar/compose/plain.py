@@ -1,0 +1,93 @@
+"""A composition as a plain grammar, for the engines that take one."""
+
+from __future__ import annotations
+
+from .. import syntax
+from ..constraints import Choice, Constraint, Ebnf, Regex
+from ..errors import UnsupportedFeature
+from ..limits import Limits
+from ..syntax import tree
+from ..vocabulary import Vocabulary
+from .markers import Markers
+from .plain_text import character_ranges, free_text_pattern
+from .plan import MAX_GAP, WHITESPACE, Chain, Fork, Gap, Labelled, Leaf, Loop, Node, Text, Token
+from .planner import make_plan
+
+_GAP = tree.Repeat(tree.Chars(character_ranges(WHITESPACE)), 0, MAX_GAP)
+
+
+def to_grammar(constraint: Constraint, limits: Limits, vocabulary: Vocabulary | None = None) -> tree.Grammar:
+    """The rules of a composition, or UnsupportedFeature where it holds a JSON schema or a thinking budget.
+
+    Markers that are special tokens of `vocabulary` become token nodes. Without one, every marker is text.
+    """
+    writer = _RuleWriter(limits)
+    start = writer.node(make_plan(constraint, Markers(vocabulary), limits))
+    return tree.Grammar({"start": start, **writer.rules}, "start")
+
+
+class _RuleWriter:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._written: dict[Node | Constraint, tree.Node] = {}
+        self.rules: dict[str, tree.Node] = {}
+
+    def node(self, node: Node) -> tree.Node:
+        while isinstance(node, Labelled):
+            node = node.part
+        key = node.constraint if isinstance(node, Leaf) else node
+        if key not in self._written:
+            self._written[key] = self._write(node)
+        return self._written[key]
+
+    def _write(self, node: str | Gap | Token | Text | Leaf | Chain | Fork | Loop) -> tree.Node:
+        match node:
+            case str():
+                return tree.Literal(node)
+            case Gap():
+                return _GAP
+            case Token():
+                assert node.id is not None
+                return tree.Token(node.id)
+            case Text():
+                if node.deadline is not None:
+                    raise UnsupportedFeature("a plain grammar cannot count the tokens of a thinking budget")
+                return self._rule(free_text_pattern(node, self._limits))
+            case Leaf():
+                return self._leaf(node)
+            case Chain():
+                return self._rule(tree.concat([self.node(part) for part in node.parts if part != ""]))
+            case Fork():
+                return self._rule(tree.alternatives([self.node(option) for option in node.options]))
+            case Loop():
+                return tree.Repeat(self.node(node.part), node.least, node.most)
+
+    def _leaf(self, leaf: Leaf) -> tree.Node:
+        match leaf.constraint:
+            case Choice(options=options):
+                return self._rule(tree.alternatives([tree.Literal(option) for option in options]))
+            case Regex(pattern=pattern):
+                return self._rule(syntax.parse_regex(pattern, limits=self._limits))
+            case Ebnf(text=text, dialect=dialect):
+                return self._embed(syntax.parse_grammar(text, dialect, limits=self._limits))
+        kind = type(leaf.constraint).__name__
+        raise UnsupportedFeature(f"a plain grammar cannot hold a {kind} as one of its parts", leaf.place or None)
+
+    def _rule(self, body: tree.Node) -> tree.Node:
+        """A node may have several parents, so it gets a name and is printed once."""
+        name = f"part{len(self.rules)}"
+        self.rules[name] = body
+        return tree.Reference(name)
+
+    def _embed(self, grammar: tree.Grammar) -> tree.Node:
+        """Take over a grammar's rules, under names that no other part has."""
+        prefix = f"part{len(self.rules)}_"
+
+        def rename(node: tree.Node, parts: list[tree.Node]) -> tree.Node:
+            if isinstance(node, tree.Reference):
+                return tree.Reference(prefix + node.name)
+            return tree.with_parts(node, parts)
+
+        renamed: dict[int, tree.Node] = {}
+        self.rules.update({prefix + name: tree.fold(body, rename, renamed) for name, body in grammar.rules.items()})
+        return tree.Reference(prefix + grammar.start)

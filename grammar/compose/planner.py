@@ -1,0 +1,166 @@
+"""From a composition to its plan."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from enum import Enum, auto
+
+from ..constraints import Intersection, Regex
+from ..errors import LimitExceeded
+from ..limits import Limits
+from .formats import ARGUMENTS, GAP, NAME, template_pieces
+from .markers import Markers
+from .plan import WHITESPACE, Chain, Gap, Labelled, Leaf, Loop, Node, Text, Token, chain, fork
+from .tools import ToolCalls
+from .values import AnyOf, Capture, Composition, FreeText, Maybe, Part, Reasoning, Repeat, Sequence, Special
+
+Pieces = list[str | Token]
+
+
+class Role(Enum):
+    """Labels of spans that are not a part of the composition. Every part is the label of its own span."""
+
+    SEPARATOR = auto()
+    ARGUMENTS = auto()
+
+
+def make_plan(constraint: Part, markers: Markers, limits: Limits) -> Node:
+    if isinstance(constraint, Composition) and constraint._depth > limits.max_nesting:
+        raise LimitExceeded(f"the composition nests deeper than max_nesting ({limits.max_nesting})")
+    return _Planner(markers).plan(constraint)
+
+
+class _Planner:
+    def __init__(self, markers: Markers) -> None:
+        self._markers = markers
+        self._planned: dict[tuple[int, tuple[str, ...], bool], Node] = {}
+
+    def plan(self, part: Part, not_first: tuple[str, ...] = (), timed: bool = False) -> Node:
+        """`not_first` is what would open thinking here, and `timed` whether that thinking has a budget."""
+        key = (id(part), not_first, timed)
+        if key not in self._planned:
+            self._planned[key] = Labelled(part, self._expand(part, not_first, timed))
+        return self._planned[key]
+
+    def _expand(self, part: Part, not_first: tuple[str, ...], timed: bool) -> Node:
+        match part:
+            case str():
+                return part
+            case Sequence(parts=parts):
+                return chain(*(self.plan(first, not_first, timed) for first in parts[:1]), *map(self.plan, parts[1:]))
+            case AnyOf():
+                return fork(*(self.plan(option, not_first, timed) for option in part.options))
+            case Maybe():
+                return fork(self.plan(part.part, not_first, timed), "")
+            case Capture():
+                return self.plan(part.part, not_first, timed)
+            case Repeat():
+                return self._repeat(part)
+            case Special():
+                return chain(*self._markers.pieces(part))
+            case FreeText():
+                return self._free_text(part, not_first)
+            case Reasoning():
+                return self._reasoning(part, not_first, timed)
+            case ToolCalls():
+                return self._tool_calls(part, not_first)
+            case Regex() if timed and not_first:
+                # Thinking that also fits the pattern would pass for the answer, and so escape its budget.
+                openings = "|".join(map(re.escape, not_first))
+                return Leaf(Intersection((part, Regex(f"(?![{WHITESPACE}]*(?:{openings}))[\\s\\S]*"))))
+        return Leaf(part)
+
+    def _repeat(self, repeat: Repeat) -> Node:
+        item = self.plan(repeat.part)
+        if repeat.separator == "" or repeat.most == 0:
+            return Loop(item, repeat.least, repeat.most)
+        separator = Labelled(Role.SEPARATOR, self.plan(repeat.separator))
+        more = Loop(chain(separator, item), max(repeat.least - 1, 0), repeat.most and repeat.most - 1)
+        return chain(item, more) if repeat.least else fork(chain(item, more), "")
+
+    def _free_text(self, text: FreeText, not_first: tuple[str, ...]) -> Node:
+        # Where the text may end anyway, a marker that is an end token adds nothing.
+        until = [marker for marker in text.until if not (text.or_end and self._markers.is_end(marker))]
+        exits: list[tuple[Pieces, Node]] = [(self._markers.pieces(marker), "") for marker in until]
+        return _text_then(exits, or_end=text.or_end or not exits, not_first=not_first)
+
+    def _reasoning(self, reasoning: Reasoning, not_first: tuple[str, ...], timed: bool) -> Node:
+        rest = chain(Gap(), self.plan(reasoning.answer))
+        thought = _text_then([(self._markers.pieces(reasoning.end), rest)], deadline=reasoning.budget)
+        if reasoning.opened:
+            return thought
+        start = self._markers.pieces(reasoning.start)
+        not_first = tuple(dict.fromkeys((*not_first, *_spellings([start]))))
+        timed = timed or (reasoning.budget is not None and not any(isinstance(piece, Token) for piece in start))
+        return fork(chain(Gap(), *start, thought), self.plan(reasoning.answer, not_first, timed))
+
+    def _tool_calls(self, calls: ToolCalls, not_first: tuple[str, ...]) -> Node:
+        markers = [self._markers.pieces(marker) for marker in calls.format.markers]
+        ways = self._ways_to_call(calls) if calls.mode != "none" else []
+        whole_ways = [chain(*marker, rest) for marker, rest in ways]
+        if calls.mode == "required":
+            return fork(*whole_ways)
+        if not calls.format.after_text:
+            words = Text(not_first=(*not_first, *_spellings(markers)))
+            return fork(*(chain(Gap(), way) for way in whole_ways), words)
+        if not ways:
+            return Text(stops=_spellings(markers), not_first=not_first)
+        return _text_then(ways, or_end=True, not_first=not_first)
+
+    def _ways_to_call(self, calls: ToolCalls) -> list[tuple[Pieces, Node]]:
+        """Each marker that begins the calls, with what follows it."""
+        form = calls.format
+        call = template_pieces(form.call)
+        name_at, arguments_at = call.index(NAME), call.index(ARGUMENTS)
+        between = self._template(call[name_at + 1 : arguments_at])
+        named = [
+            Labelled(tool, chain(tool.name, between, Labelled(Role.ARGUMENTS, Leaf(tool.arguments, tool.place))))
+            for tool in calls.tools
+        ]
+        ending = chain(fork(*named), self._template(call[arguments_at + 1 :]))
+        whole = chain(self._template(call[:name_at]), ending)
+        another = chain(self._template(template_pieces(form.separator)), whole)
+
+        def way(opening: str, closing: str, most: int | None) -> tuple[Pieces, Node]:
+            marker, *lead = template_pieces(opening) + call[:name_at]
+            more = Loop(another, 0, most and most - 1) if calls.parallel else ""
+            rest = chain(self._template(lead), ending, more, self._template(template_pieces(closing)))
+            return self._markers.pieces(marker), rest
+
+        ways = [way(form.opening, form.closing, None)]
+        if form.bare_calls != 0:
+            ways.append(way("", "", form.bare_calls))
+        return ways
+
+    def _template(self, pieces: Iterable[str]) -> Node:
+        return Chain(tuple(Gap() if piece == GAP else chain(*self._markers.pieces(piece)) for piece in pieces))
+
+
+def _text_then(
+    exits: list[tuple[Pieces, Node]],
+    *,
+    or_end: bool = False,
+    not_first: tuple[str, ...] = (),
+    deadline: int | None = None,
+) -> Node:
+    """Free text, the first marker in it, and what follows that marker.
+
+    A marker that is a special token cannot be spelled out instead, so the decoded output splits the same way.
+    """
+    stops = _spellings(marker for marker, _ in exits)
+    unmarked = Text(stops, (), not_first, deadline)
+    options: list[Node] = []
+    text_ends: dict[Node, list[str]] = {}
+    for marker, rest in exits:
+        if len(marker) == 1 and isinstance(marker[0], str):
+            text_ends.setdefault(rest, []).append(marker[0])
+        else:
+            options.append(chain(unmarked, *marker, rest))
+    options += [chain(Text(stops, tuple(ends), not_first, deadline), rest) for rest, ends in text_ends.items()]
+    return fork(*options, *([unmarked] if or_end else []))
+
+
+def _spellings(markers: Iterable[Pieces]) -> tuple[str, ...]:
+    texts = ("".join(piece if isinstance(piece, str) else piece.text or "" for piece in marker) for marker in markers)
+    return tuple(dict.fromkeys(text for text in texts if text))
