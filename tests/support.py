@@ -11,6 +11,7 @@ import numpy as np
 
 import tabby_grammar as tg
 
+ROOT = Path(__file__).parents[1]
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BYTE_EOS = 256
 BYTE_VOCABULARY = tg.Vocabulary([*(bytes([byte]) for byte in range(256)), b"<eos>"], eos_ids=[BYTE_EOS])
