@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .errors import InvalidGrammar
+from .schema_text import has_surrogate, write_schema
 
 
 class Constraint:
@@ -16,13 +17,13 @@ class Constraint:
 
 @dataclass(frozen=True, init=False)
 class JsonSchema(Constraint):
-    """JSON that satisfies a schema, given as a dict, a bool, JSON text or a pydantic model."""
+    """JSON that satisfies a schema, given as a dict, a bool, JSON text, a pydantic model or a TypeAdapter."""
 
     text: str
     whitespace: Literal["flexible", "compact", "spaced"]
     key_order: Literal["schema", "any"]
     extra_keys: bool
-    model: Any = field(compare=False, repr=False)
+    model: Any = field(repr=False)
 
     def __init__(
         self,
@@ -32,10 +33,15 @@ class JsonSchema(Constraint):
         key_order: Literal["schema", "any"] = "schema",
         extra_keys: bool = True,
     ) -> None:
-        model = schema if hasattr(schema, "model_json_schema") else None
-        if model is not None:
-            schema = model.model_json_schema()
-        text = schema if isinstance(schema, str) else json.dumps(schema)
+        _check_option("whitespace", whitespace, ("flexible", "compact", "spaced"))
+        _check_option("key_order", key_order, ("schema", "any"))
+        if not isinstance(extra_keys, bool):
+            raise InvalidGrammar(f"extra_keys is True or False, not {extra_keys!r}")
+        model = None
+        if hasattr(schema, "model_json_schema") or hasattr(schema, "validate_json"):
+            model = schema if isinstance(schema, type) or hasattr(schema, "validate_json") else type(schema)
+            schema = _schema_of(model)
+        text = write_schema(schema)
         vars(self).update(text=text, whitespace=whitespace, key_order=key_order, extra_keys=extra_keys, model=model)
 
     @property
@@ -50,6 +56,9 @@ class Regex(Constraint):
 
     pattern: str
 
+    def __post_init__(self) -> None:
+        _check_text("a pattern", self.pattern)
+
 
 @dataclass(frozen=True, init=False)
 class Choice(Constraint):
@@ -58,9 +67,13 @@ class Choice(Constraint):
     options: tuple[str, ...]
 
     def __init__(self, options: Iterable[str]) -> None:
+        if isinstance(options, str | bytes | Mapping) or not isinstance(options, Iterable):
+            raise InvalidGrammar(f"a choice takes a list of strings, not {type(options).__name__}")
         vars(self).update(options=tuple(options))
         if not self.options:
             raise InvalidGrammar("a choice needs at least one option")
+        for index, option in enumerate(self.options):
+            _check_text(f"option {index} of the choice", option)
 
 
 @dataclass(frozen=True)
@@ -70,9 +83,43 @@ class Ebnf(Constraint):
     text: str
     dialect: Literal["gbnf", "lark", "kbnf"] | None = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.text, Mapping):
+            raise InvalidGrammar("a grammar is a str; this looks like a JSON Schema, so send it as one")
+        _check_text("a grammar", self.text)
+        _check_option("dialect", self.dialect, ("gbnf", "lark", "kbnf", None))
+
 
 @dataclass(frozen=True)
 class Intersection(Constraint):
     """Text that satisfies all parts. Engines refuse it unless every part is regular."""
 
     parts: tuple[Constraint, ...]
+
+    def __post_init__(self) -> None:
+        parts = tuple(self.parts) if isinstance(self.parts, Iterable) else ()
+        if not parts or not all(isinstance(part, Constraint) for part in parts):
+            raise InvalidGrammar("an intersection takes a list of one or more constraints")
+        vars(self).update(parts=parts)
+
+
+def _check_option(name: str, value: object, allowed: tuple[str | None, ...]) -> None:
+    if value not in allowed:
+        raise InvalidGrammar(f"{name} is one of {', '.join(map(repr, allowed))}, not {value!r}")
+
+
+def _check_text(what: str, text: object) -> None:
+    if not isinstance(text, str):
+        raise InvalidGrammar(f"{what} is a str, not {type(text).__name__}")
+    if has_surrogate(text):
+        raise InvalidGrammar(f"{what} holds a lone surrogate, which is not a character")
+
+
+def _schema_of(model: Any) -> Any:
+    """The schema of what a pydantic model or TypeAdapter accepts."""
+    from pydantic import PydanticUndefinedAnnotation, PydanticUserError
+
+    try:
+        return model.model_json_schema() if hasattr(model, "model_json_schema") else model.json_schema()
+    except (PydanticUserError, PydanticUndefinedAnnotation) as error:
+        raise InvalidGrammar(f"pydantic has no JSON Schema for this model: {error.message}") from error

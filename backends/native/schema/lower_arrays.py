@@ -1,0 +1,122 @@
+"""Array cases to symbols: plain lists, sets, and an automaton where items are counted."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tabby_grammar.errors import UnsupportedFeature
+
+from .._kernel import NEVER, NOTHING
+from .context import Context
+from .digits import Digits
+from .lower_objects import MANY_KEYS, can_grow, lower_object
+from .shapes import ArrayCase, Shape, within
+from .terms import FALSE, Term
+
+_EDGE_COST = 60
+
+_State = tuple[int, ...]
+"""The items so far, then each count. A number stops rising once it no longer matters."""
+
+
+def lower_array(context: Context, case: ArrayCase) -> int:
+    if case.unique is False:
+        raise UnsupportedFeature("uniqueItems cannot be negated: that would demand a repeated item")
+    if case.unique and not within(2, 0, case.most):
+        case = case._replace(unique=None)
+    if case.unique:
+        return _set(context, case)
+    if case.counts:
+        return _counted(context, case)
+    context.builder.spend(30 + 5 * len(case.prefix))
+    prefix = [context.symbol(term) for term in case.prefix[: case.most]]
+    return context.builder.json_array(context.style.handle, prefix, context.symbol(case.rest), case.least, case.most)
+
+
+def _set(context: Context, case: ArrayCase) -> int:
+    builder, normalizer = context.builder, context.normalizer
+    items = {case.item(index) for index in range(len(case.prefix) + 1) if within(index + 1, 0, case.most)}
+    shape = normalizer.shape(case.item(0))
+    if case.counts or any(normalizer.shape(item) != shape for item in items):
+        raise UnsupportedFeature("uniqueItems cannot be combined with contains, or with items that differ by position")
+    if not _can_always_differ(context, shape):
+        raise UnsupportedFeature(
+            "uniqueItems on arrays or objects needs items that can always take one more member; "
+            "allow additionalProperties in them, or drop uniqueItems"
+        )
+    containers = [lower_array(context, array) for array in shape.arrays]
+    containers += [symbol for object_ in shape.objects for symbol in lower_object(context, object_)]
+    strings, scalars = _scalar_languages(context, shape)
+    choice = builder.choice(containers) if containers else NEVER
+    return builder.json_set(context.style.handle, strings, scalars, choice, case.least, case.most)
+
+
+def _scalar_languages(context: Context, shape: Shape) -> tuple[int, int]:
+    builder = context.builder
+    strings = context.normalizer.strings.languages(shape.strings[0])[0] if shape.strings else NOTHING
+    numbers = [Digits(builder).language(number, canonical=True) for number in shape.numbers]
+    return strings, builder.union([builder.literals(shape.words), *numbers])
+
+
+def _can_always_differ(context: Context, shape: Shape) -> bool:
+    """Containers are compared when they close, so one that equals an earlier item must be able to go on."""
+    for array in shape.arrays:
+        rest = context.normalizer.shape(array.rest)
+        if array.constants is not None or array.counts or array.most is not None or not any(rest):
+            return False
+        if array.unique and (
+            rest.arrays
+            or all(context.builder.count(side, MANY_KEYS) < MANY_KEYS for side in _scalar_languages(context, rest))
+        ):
+            return False
+    return all(object_.constants is None and can_grow(context, object_) for object_ in shape.objects)
+
+
+def _moves(context: Context, case: ArrayCase, state: _State, horizon: int) -> Iterator[tuple[Term, _State]]:
+    """What the next item may be, and the state after it."""
+    terms, index = context.normalizer.terms, state[0]
+    if not within(index + 1, 0, case.most):
+        return
+    moves: list[tuple[Term, _State]] = [(case.item(index), (min(index + 1, horizon),))]
+    for (start, term, least, most), seen in zip(case.counts, state[1:], strict=True):
+        if index < start or (most is None and seen >= least):
+            options = [(case.item(index), seen)]
+        else:
+            # Without a maximum, an item that goes uncounted need not fail the term.
+            options = [(case.item(index) if most is None else terms.negation(term), seen)]
+            options += [(term, seen + 1)] if within(seen + 1, 0, most) else []
+        context.builder.spend(_EDGE_COST * len(moves))
+        moves = [(terms.both(item, more), (*after, count)) for item, after in moves for more, count in options]
+    yield from ((item, after) for item, after in moves if item is not FALSE)
+
+
+def _counted(context: Context, case: ArrayCase) -> int:
+    """One symbol per state, for the items that lead there. Recursion is on the left, so parsing is linear."""
+    builder, style = context.builder, context.style
+    horizon = max(1, len(case.prefix), case.least, case.most or 0, *(count.start for count in case.counts))
+    start = (0,) * (1 + len(case.counts))
+    opening = builder.text(builder.concat([builder.literals(["["]), style.inside]))
+    comma = builder.text(style.comma)
+    symbols: dict[_State, int] = {start: opening}
+    ways: dict[_State, list[int]] = defaultdict(list)
+    pending = [start]
+    while pending:
+        state = pending.pop()
+        before = [opening] if state == start else [symbols[state], comma]
+        for item, after in _moves(context, case, state, horizon):
+            if after not in symbols:
+                symbols[after] = builder.forward()
+                pending.append(after)
+            ways[after].append(builder.sequence([*before, context.symbol(item)]))
+    for state, sequences in ways.items():
+        builder.define(symbols[state], builder.choice(sequences))
+    closing = builder.text(builder.concat([style.inside, builder.literals(["]"])]))
+    bare_closing = builder.text(builder.literals(["]"]))
+    return builder.choice(
+        [
+            builder.sequence([symbol, bare_closing if state == start else closing])
+            for state, symbol in symbols.items()
+            if state[0] >= case.least and all(seen >= c.least for c, seen in zip(case.counts, state[1:], strict=True))
+        ]
+    )

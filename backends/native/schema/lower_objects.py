@@ -1,0 +1,156 @@
+"""Object cases to symbols: members in their order, other keys as disjoint regions, and witnesses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from tabby_grammar.errors import UnsupportedFeature
+
+from .._kernel import ANY_TEXT
+from .context import Context
+from .shapes import Keyed, ObjectCase
+from .terms import FALSE, TRUE, Term
+
+MANY_KEYS = 2**20
+"""A language this large cannot be used up."""
+
+_MOST_WITNESSES = 16
+_MOST_LISTED_KEYS = 256
+_REGION_COST = 60
+
+
+def lower_object(context: Context, case: ObjectCase) -> list[int]:
+    if not context.constraint.extra_keys:
+        case = _declared_only(context, case)
+    return [_symbol(context, variant) for variant in _variants(context, case)]
+
+
+def can_grow(context: Context, case: ObjectCase) -> bool:
+    """Whether every object of the case has room for another key."""
+    if not context.constraint.extra_keys:
+        case = _declared_only(context, case)
+    return case.most is None and any(
+        context.builder.count(keys, MANY_KEYS) == MANY_KEYS and any(context.normalizer.shape(term))
+        for keys, term in _regions(context, case)
+    )
+
+
+def _declared_only(context: Context, case: ObjectCase) -> ObjectCase:
+    """Forbid the keys of which no subschema speaks."""
+    builder = context.builder
+    if any("additionalProperties" in source or "unevaluatedProperties" in source for source in case.sources):
+        return case
+    spoken = [keys for keys, _ in case.witnesses]
+    spoken += [keys for source in case.sources for keys in context.normalizer.key_patterns(source)]
+    return case._replace(rules=(*case.rules, Keyed(builder.complement(builder.union(spoken)), FALSE)))
+
+
+def _regions(context: Context, case: ObjectCase) -> list[Keyed]:
+    """The keys that are not forbidden, split by what is asked of their values."""
+    builder, both = context.builder, context.normalizer.terms.both
+    by_term: dict[Term, list[int]] = {FALSE: []}
+    for keys, term in case.rules:
+        by_term.setdefault(term, []).append(keys)
+    regions = [Keyed(ANY_TEXT, TRUE)]
+    for term, languages in by_term.items():
+        if not languages:
+            continue
+        inside = builder.union(languages)
+        if inside == ANY_TEXT:
+            regions = [Keyed(keys, both(asked, term)) for keys, asked in regions if term is not FALSE]
+            continue
+        builder.spend(_REGION_COST * len(regions))
+        sides = [(builder.complement(inside), TRUE), (inside, term)]
+        regions = [
+            Keyed(part, joint)
+            for keys, asked in regions
+            for side, more in sides
+            if (joint := both(asked, more)) is not FALSE
+            and not builder.is_empty(part := builder.intersect([keys, side]))
+        ]
+    return regions
+
+
+def _cells(context: Context, case: ObjectCase) -> list[tuple[Keyed, tuple[int, ...]]]:
+    """The regions, split further by the witnesses (as indexes) that their keys could be."""
+    builder = context.builder
+    cells: list[tuple[Keyed, tuple[int, ...]]] = [(region, ()) for region in _regions(context, case)]
+    for index, witness in enumerate(case.witnesses):
+        builder.spend(_REGION_COST * len(cells))
+        sides = [(builder.complement(witness.keys), ()), (witness.keys, (index,))]
+        cells = [
+            (Keyed(part, term), indexes + more)
+            for (keys, term), indexes in cells
+            for side, more in sides
+            if not builder.is_empty(part := builder.intersect([keys, side]))
+        ]
+    return cells
+
+
+def _variants(context: Context, case: ObjectCase) -> Iterator[ObjectCase]:
+    """Cases that together are this one, in which each witness is a key from a large region."""
+    if not case.witnesses:
+        yield case
+        return
+    builder, objects = context.builder, context.normalizer.objects
+    listed: dict[str, Term] = {}
+    for (keys, term), indexes in _cells(context, case):
+        if indexes and (count := builder.count(keys, MANY_KEYS)) < MANY_KEYS:
+            if count > _MOST_LISTED_KEYS:
+                raise UnsupportedFeature(f"one of {count:,} keys must be present, which is too many to list")
+            listed.update(dict.fromkeys(builder.examples(keys, count), term))
+    variants = (case._replace(members=listed | dict(case.members), witnesses=()),)
+    for witness in case.witnesses:
+        found = [variant for known in variants for variant in objects.witnessing(known, witness) if variant]
+        variants = objects.union(found)  # type: ignore[assignment]
+    for variant in variants:
+        yield from _sharing_witnesses(context, variant)
+
+
+def _sharing_witnesses(context: Context, case: ObjectCase) -> Iterator[ObjectCase]:
+    """The kernel keeps a key free for each witness. Under maxProperties, one key may have to be several of them."""
+    builder, both = context.builder, context.normalizer.terms.both
+    if case.most is None:
+        yield case
+        return
+    groupings: list[tuple[Keyed, ...]] = [()]
+    for witness in case.witnesses:
+        builder.spend(_REGION_COST * sum(map(len, groupings)))
+        shared = [
+            (*groups[:index], Keyed(keys, both(group.term, witness.term)), *groups[index + 1 :])
+            for groups in groupings
+            for index, group in enumerate(groups)
+            if not builder.is_empty(keys := builder.intersect([group.keys, witness.keys]))
+        ]
+        groupings = shared + [
+            (*groups, witness) for groups in groupings if len(groups) < case.most - len(case.required)
+        ]
+    yield from (case._replace(witnesses=groups) for groups in groupings)
+
+
+def _chains(context: Context, case: ObjectCase) -> dict[str, int]:
+    """The declared keys in document order, each with its chain."""
+    if context.constraint.key_order == "any":
+        return {}
+    return {key: 0 for source in case.sources for key in source.get("properties", ())}
+
+
+def _symbol(context: Context, case: ObjectCase) -> int:
+    builder, symbol, terms = context.builder, context.symbol, context.normalizer.terms
+    if len(case.witnesses) > _MOST_WITNESSES:
+        raise UnsupportedFeature(f"more than {_MOST_WITNESSES} negated rules apply to the keys of one object")
+    builder.spend(50 + 6 * len(case.members))
+    chains = _chains(context, case)
+    members = [
+        (key, symbol(case.members[key]), key in case.required, chains.get(key, -1))
+        for key in {**chains, **case.members}
+    ]
+    regions = []
+    for (keys, term), indexes in _cells(context, case):
+        builder.spend(_REGION_COST << len(indexes))
+        for size in range(len(indexes) + 1):
+            for met in combinations(indexes, size):
+                value = terms.all_of([term, *(case.witnesses[index].term for index in met)])
+                regions.append((keys, symbol(value), sum(1 << index for index in met)))
+    return builder.json_object(context.style.handle, members, regions, len(case.witnesses), case.least, case.most)

@@ -1,0 +1,265 @@
+"""Terms to shapes: the keywords that combine subschemas at one level of the instance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._kernel import ANY_TEXT, NOTHING, Builder
+from .arrays import Arrays
+from .cases import Cases, Words
+from .constants import shape_of_values
+from .document import (
+    ARRAY_KEYWORDS,
+    DEPENDENCY_KEYWORDS,
+    DRAFT_3_KEYWORDS,
+    NUMBER_KEYWORDS,
+    OBJECT_KEYWORDS,
+    REFERENCE_KEYWORDS,
+    STRING_KEYWORDS,
+    TYPES,
+    UNEVALUATED_KEYWORDS,
+    Document,
+    Schema,
+)
+from .numbers import Numbers, is_void, read_number
+from .objects import Objects
+from .references import References
+from .shapes import ANY_INTEGER, ANY_OBJECT, EVERYTHING, NO_VALUE, ObjectCase, Shape
+from .strings import StringReader, Strings
+from .terms import FALSE, TRUE, Term, Terms
+from .trampoline import Step, run
+
+_DEEPEST_PEEK = 10
+_SCHEMA_COST = 100
+_FIXED = ((TRUE, EVERYTHING), (FALSE, NO_VALUE))
+
+
+class _NotReady(Exception):
+    """A peek needs a shape that is still being made."""
+
+
+class Normalizer:
+    def __init__(self, builder: Builder, document: Document, references: References, reader: StringReader) -> None:
+        self._builder = builder
+        self._document = document
+        self._references = references
+        self._reader = reader
+        self.terms = Terms(builder, document, references)
+        self.strings = Strings(builder)
+        self.arrays = Arrays(builder, self.terms, self._peek)
+        self.objects = Objects(builder, self.terms, self._peek)
+        self._kinds: tuple[Cases[Any], ...] = (
+            Words(builder),
+            self.strings,
+            Numbers(builder),
+            self.arrays,
+            self.objects,
+        )
+        self._shapes = {(term, mode): shape for term, shape in _FIXED for mode in (False, True)}
+        self._open: dict[tuple[Term, bool], int] = {}
+        self._peeks = 0
+
+    def shape(self, term: Term) -> Shape:
+        return self._shapes.get((term, False)) or run(self._expand(term, False))
+
+    def key_patterns(self, schema: Schema) -> list[int]:
+        """The languages of the keys that a subschema declares without naming them one by one."""
+        languages = [rule.keys for rule in self.objects.patterns(self._document, self._reader, schema)]
+        if "propertyNames" in schema:
+            names = self.shape(self.terms.at(schema, "propertyNames")).strings
+            languages += [self.strings.languages(case)[0] for case in names]
+        return languages
+
+    def _peek(self, term: Term) -> Shape | None:
+        if self._peeks >= _DEEPEST_PEEK:
+            return self._shapes.get((term, False))
+        self._peeks += 1
+        try:
+            return self.shape(term)
+        except _NotReady:
+            return None
+        finally:
+            self._peeks -= 1
+
+    def _expand(self, term: Term, annotated: bool) -> Step[Shape]:
+        """When `annotated`, each set of subschemas that can hold together has a case, for unevaluated* to read."""
+        key = term, annotated
+        if key in self._shapes:
+            return self._shapes[key]
+        if key in self._open:
+            if self._open[key] < self._peeks:
+                raise _NotReady
+            raise self._document.invalid("this schema applies itself to the same value without end", term.schema)
+        self._open[key] = self._peeks
+        try:
+            self._builder.spend(_SCHEMA_COST)
+            if term.schema is not None:
+                shape: Shape = yield from self._read(term.schema, annotated)
+            else:
+                shape = EVERYTHING
+                for part in term.factors():
+                    if not part.negated:
+                        shape = self._intersection(shape, (yield self._expand(part, False)))
+                for part in term.factors():
+                    if part.negated and any(shape):
+                        shape = yield from self._without(shape, part.negated)
+        finally:
+            del self._open[key]
+        if self.objects.narrowed and self.objects.has_subtracted:
+            message = "this format is known only in part, so it cannot be combined with negated objects"
+            raise self._document.unsupported(message, self.objects.narrowed, "propertyNames")
+        self._shapes[key] = shape
+        return shape
+
+    def _without(self, shape: Shape, term: Term) -> Step[Shape]:
+        """Subtract a term. Negation goes inward where it can, since subtracting a difference multiplies cases."""
+        self._builder.spend(_SCHEMA_COST)
+        if term.schema is not None and self._document.keywords_of(term.schema) == {"not"}:
+            kept = yield self._expand(self.terms.at(term.schema, "not"), False)
+            return self._intersection(shape, _unannotated(kept))
+        return self._difference(shape, (yield self._expand(term, False)))
+
+    def _read(self, schema: Schema, annotated: bool) -> Step[Shape]:
+        document, terms = self._document, self.terms
+        keywords = document.keywords_of(schema)
+        for keyword in keywords & DRAFT_3_KEYWORDS:
+            raise document.unsupported(f"{keyword} is from draft 3; drafts 4 and later are supported", schema, keyword)
+        annotated = annotated or not keywords.isdisjoint(UNEVALUATED_KEYWORDS)
+        names = ANY_TEXT, ANY_TEXT
+        if "propertyNames" in keywords:
+            allowed = (yield self._expand(terms.at(schema, "propertyNames"), False)).strings
+            names = self.strings.languages(allowed[0]) if allowed else (NOTHING, NOTHING)
+        shape = self._own(schema, keywords, names)
+        if "enum" in keywords:
+            values = document.get(schema, "enum", list, "a list of values")
+            self._builder.spend(5 * len(values))
+            shape = self._intersection(shape, shape_of_values(document, values, schema, "enum"))
+        if "const" in keywords:
+            shape = self._intersection(shape, shape_of_values(document, [schema["const"]], schema, "const"))
+
+        for keyword in sorted(keywords & REFERENCE_KEYWORDS):
+            target = terms.of(self._references.target(schema, keyword))
+            shape = self._beside(schema, keyword, shape, (yield self._expand(target, annotated)))
+        if "allOf" in keywords:
+            every = EVERYTHING
+            for branch in (yield from self._branches(schema, "allOf", annotated)):
+                every = self._intersection(every, branch)
+            shape = self._beside(schema, "allOf", shape, every)
+        if "anyOf" in keywords:
+            branches = yield from self._branches(schema, "anyOf", annotated)
+            shape = self._beside(
+                schema, "anyOf", shape, self._union(self._subsets(branches) if annotated else branches)
+            )
+        if "oneOf" in keywords:
+            branches = yield from self._branches(schema, "oneOf", annotated)
+            columns = zip(self._kinds, shape, *branches, strict=True)
+            shape = Shape(*(kind.exactly_one(base, cases) for kind, base, *cases in columns))
+        if "not" in keywords:
+            shape = yield from self._without(shape, terms.at(schema, "not"))
+        if "if" in keywords and (annotated or "then" in schema or "else" in schema):
+            shape = yield from self._conditional(shape, schema, annotated)
+        for keyword in DEPENDENCY_KEYWORDS:
+            if keyword in keywords:
+                shape = yield from self._dependent(shape, schema, keyword, annotated)
+
+        if "unevaluatedItems" in keywords:
+            arrays = (self.arrays.with_unevaluated(document, case, schema) for case in shape.arrays)
+            shape = shape._replace(arrays=tuple(filter(None, arrays)))
+        if "unevaluatedProperties" in keywords:
+            objects = (self.objects.with_unevaluated(document, self._reader, case, schema) for case in shape.objects)
+            shape = shape._replace(objects=tuple(filter(None, objects)))
+        return shape
+
+    def _own(self, schema: Schema, keywords: frozenset[str], names: tuple[int, int]) -> Shape:
+        """`type`, and the keywords that each concern one type."""
+        document = self._document
+        types = document.types(schema) if "type" in keywords else TYPES
+        words, strings, numbers, arrays, objects = EVERYTHING
+        words = words[:1] * ("null" in types) + words[1:] * ("boolean" in types)
+        if "string" not in types:
+            strings = ()
+        elif keywords & STRING_KEYWORDS:
+            text = self._reader.read(schema)
+            strings = () if text.possible == NOTHING else (text,)
+        if "number" not in types:
+            numbers = (ANY_INTEGER,) if "integer" in types else ()
+        if numbers and keywords & NUMBER_KEYWORDS:
+            number = read_number(document, schema, whole="number" not in types)
+            numbers = () if is_void(number) else (number,)
+        if "array" not in types:
+            arrays = ()
+        elif keywords & ARRAY_KEYWORDS:
+            arrays = tuple(filter(None, [self.arrays.read(document, schema)]))
+        if "object" not in types:
+            objects = ()
+        elif keywords & OBJECT_KEYWORDS:
+            objects = tuple(filter(None, [self.objects.read(document, self._reader, schema, names)]))
+        return Shape(words, strings, numbers, arrays, objects)
+
+    def _branches(self, schema: Schema, keyword: str, annotated: bool) -> Step[list[Shape]]:
+        branches = []
+        for branch in self._document.subschemas(schema, keyword):
+            branches.append((yield self._expand(self.terms.of(branch), annotated)))
+        return branches
+
+    def _beside(self, schema: Schema, keyword: str, own: Shape, other: Shape) -> Shape:
+        """The intersection, with keys declared in the order of the document."""
+        order = list(schema) if "properties" in schema else None
+        if order and order.index(keyword) < order.index("properties"):
+            return self._intersection(other, own)
+        return self._intersection(own, other)
+
+    def _subsets(self, branches: Sequence[Shape]) -> list[Shape]:
+        subsets: list[Shape] = []
+        for branch in branches:
+            containers = Shape(arrays=branch.arrays, objects=branch.objects)
+            self._builder.spend(_SCHEMA_COST * len(subsets))
+            subsets += [*filter(any, [self._intersection(subset, containers) for subset in subsets]), branch]
+        return subsets
+
+    def _conditional(self, shape: Shape, schema: Schema, annotated: bool) -> Step[Shape]:
+        condition, then, otherwise = (self.terms.at(schema, keyword) for keyword in ("if", "then", "else"))
+        met = self._intersection(shape, (yield self._expand(condition, annotated)))
+        if any(met):
+            met = self._intersection(met, (yield self._expand(then, annotated)))
+        unmet = yield from self._without(shape, condition)
+        if any(unmet):
+            unmet = self._intersection(unmet, (yield self._expand(otherwise, annotated)))
+        return self._union([met, unmet])
+
+    def _dependent(self, shape: Shape, schema: Schema, keyword: str, annotated: bool) -> Step[Shape]:
+        document, objects = self._document, self.objects
+        dependencies = document.get(schema, keyword, dict, "an object")
+        cases = shape.objects
+        for key, dependency in dependencies.items():
+            present = objects.requiring(ANY_OBJECT, [key])
+            if keyword == "dependentRequired" or (keyword == "dependencies" and isinstance(dependency, list)):
+                demands: tuple[ObjectCase, ...] = (objects.requiring(ANY_OBJECT, document.names(dependencies, key)),)
+            else:
+                demands = (yield self._expand(self.terms.at(dependencies, key), annotated)).objects
+            if demands != objects.everything:
+                met = objects.intersection(objects.intersection(cases, (present,)), demands)
+                cases = objects.union(objects.difference(cases, (present,)) + met)
+        return shape._replace(objects=cases)
+
+    def _intersection(self, left: Shape, right: Shape) -> Shape:
+        if left is EVERYTHING or right is EVERYTHING:
+            return right if left is EVERYTHING else left
+        return Shape(*(kind.intersection(a, b) for kind, a, b in zip(self._kinds, left, right, strict=True)))
+
+    def _difference(self, left: Shape, right: Shape) -> Shape:
+        return Shape(*(kind.difference(a, b) for kind, a, b in zip(self._kinds, left, right, strict=True)))
+
+    def _union(self, shapes: Sequence[Shape]) -> Shape:
+        return Shape(
+            *(kind.union([case for shape in shapes for case in shape[i]]) for i, kind in enumerate(self._kinds))
+        )
+
+
+def _unannotated(shape: Shape) -> Shape:
+    """What holds under `not` declares nothing and evaluates nothing."""
+    return shape._replace(
+        arrays=tuple(case._replace(sources=()) for case in shape.arrays),
+        objects=tuple(case._replace(sources=()) for case in shape.objects),
+    )
