@@ -29,6 +29,7 @@ _EXPORTS = {
     ".hosts.exllamav3": ("ExLlamaV3Grammar",),
     ".hosts.llamacpp": ("LlamaCppProcessor",),
     ".hosts.logits": ("apply_masks",),
+    ".hosts.outcome": ("GenerationFailed", "Outcome"),
     ".hosts.transformers": ("GrammarLogitsProcessor",),
     ".limits": ("Limits",),
     ".masks": ("fill_masks",),
@@ -78,6 +79,8 @@ if TYPE_CHECKING:
     from .hosts.exllamav3 import ExLlamaV3Grammar as ExLlamaV3Grammar
     from .hosts.llamacpp import LlamaCppProcessor as LlamaCppProcessor
     from .hosts.logits import apply_masks as apply_masks
+    from .hosts.outcome import GenerationFailed as GenerationFailed
+    from .hosts.outcome import Outcome as Outcome
     from .hosts.transformers import GrammarLogitsProcessor as GrammarLogitsProcessor
     from .limits import Limits as Limits
     from .masks import fill_masks as fill_masks
@@ -88,7 +91,7 @@ if TYPE_CHECKING:
     from .vocabulary import configure_cache as configure_cache
     from .vocabulary import vocabulary_for as vocabulary_for
 else:
-    # A star import leaves the host adapters out: each needs its host installed.
+    # A star import leaves the host adapters out: most programs need one host or none.
     __all__ = sorted(name for name, module in _HOMES.items() if not module.startswith(".hosts"))
 
     def __getattr__(name):

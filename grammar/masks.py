@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def fill_masks(matchers: Sequence[Matcher], out: NDArray[np.int32]) -> None:
     """Write the mask of `matchers[i]` to row `i` of `out`. A batch of native matchers runs without the GIL."""
-    shape = getattr(out, "shape", ())
+    shape: tuple[int, ...] = getattr(out, "shape", ())
     if len(shape) != 2:
         raise TypeError("the masks must be a two-dimensional int32 array")
     if shape[0] != len(matchers):

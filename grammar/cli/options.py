@@ -62,6 +62,12 @@ def constraint_from(args: argparse.Namespace) -> Constraint:
     return Regex(args.regex) if args.regex is not None else Choice(args.choice)
 
 
+def positive(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return number
+
+
 def read_file(name: str) -> bytes:
     return sys.stdin.buffer.read() if name == "-" else Path(name).expanduser().read_bytes()
 
