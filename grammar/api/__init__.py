@@ -1,0 +1,37 @@
+"""Constraints in API payloads: the request fields, and a layer for FastAPI servers.
+
+`GrammarService` needs the `api` extra. The rest needs only pydantic.
+"""
+
+from typing import TYPE_CHECKING
+
+from .errors import RequestError
+from .fields import GrammarFields
+from .prepared import PreparedRequest
+from .reply import ReplyReader
+from .request import GrammarRequest, read_request
+from .routing import Routing
+
+__all__ = [
+    "GrammarFields",
+    "GrammarRequest",
+    "GrammarService",
+    "PreparedRequest",
+    "ReplyReader",
+    "RequestError",
+    "Routing",
+    "read_request",
+]
+
+if TYPE_CHECKING:
+    from .service import GrammarService
+else:
+
+    def __getattr__(name):
+        if name != "GrammarService":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        try:
+            from .service import GrammarService
+        except ModuleNotFoundError as error:
+            raise ModuleNotFoundError(f"{error}: install tabby-grammar[api]", name=error.name) from error
+        return GrammarService

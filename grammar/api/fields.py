@@ -1,0 +1,91 @@
+"""The request fields through which clients of each server ask for a constraint."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class ReasoningOptions(BaseModel):
+    """Think freely, then answer under the constraint. What is left out comes from the server."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    start: str | None = Field(default=None, min_length=1, description="The marker that opens the thinking.")
+    end: str | None = Field(default=None, min_length=1, description="The marker that closes the thinking.")
+    budget: int | None = Field(default=None, ge=0, description="Tokens after which the thinking is closed.")
+
+
+class GrammarOptions(BaseModel):
+    """How the constraint is applied."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    whitespace: Literal["flexible", "compact", "spaced"] | None = None
+    key_order: Literal["schema", "any"] | None = None
+    extra_keys: bool | None = None
+    finish_within_max_tokens: bool = Field(default=False, description="Complete the output before max_tokens.")
+    reasoning: bool | ReasoningOptions | None = Field(
+        default=None, description="When absent, on if the prompt ends inside a thinking block."
+    )
+
+
+class ResponseFormat(BaseModel):
+    """OpenAI's `response_format`, with the variants that TabbyAPI, llama.cpp and SGLang accept."""
+
+    type: Literal["text", "json", "json_object", "json_schema"] = "text"
+    json_schema: Any = None
+    # `schema` and `json` are methods of BaseModel, so such fields need another name in Python.
+    schema_: Any = Field(default=None, alias="schema")
+
+
+class StructuredOutputs(BaseModel):
+    """vLLM's `structured_outputs`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    json_: Any = Field(default=None, alias="json")
+    json_object: bool | None = None
+    regex: str | None = None
+    choice: list[str] | None = None
+    grammar: str | None = None
+    disable_any_whitespace: bool | None = None
+    disable_additional_properties: bool | None = None
+    whitespace_pattern: str | None = Field(default=None, description="Refused: use grammar_options.whitespace.")
+    structural_tag: Any = Field(default=None, description="Refused: use tools.")
+
+
+class GrammarFields(BaseModel):
+    """Mix this into a request model. A request may use any one of the constraints."""
+
+    json_schema: Any = Field(default=None, description="A JSON schema. An empty one means no constraint.")
+    regex_pattern: str | None = Field(default=None, description="A regex for the whole output.")
+    grammar_string: str | None = Field(default=None, description="A grammar in GBNF, Lark or KBNF.")
+
+    response_format: ResponseFormat | None = None
+    tools: list[dict[str, Any]] | None = None
+    tool_choice: Literal["none", "auto", "required"] | dict[str, Any] | None = None
+    parallel_tool_calls: bool | None = None
+
+    structured_outputs: StructuredOutputs | None = None
+    guided_json: Any = None
+    guided_regex: str | None = None
+    guided_choice: list[str] | None = None
+    guided_grammar: str | None = None
+    guided_decoding_backend: str | None = None
+    guided_whitespace_pattern: str | None = Field(default=None, description="Refused: use grammar_options.whitespace.")
+    structural_tag: Any = Field(default=None, description="Refused: use tools.")
+
+    grammar: str | None = None
+    grammar_lazy: bool | None = Field(default=None, description="Refused: use tools or grammar_options.reasoning.")
+    regex: str | None = None
+    ebnf: str | None = None
+
+    outlines_type: Literal["text", "choices", "regex", "json"] | None = None
+    choices: list[str] | None = None
+    json_: Any = Field(default=None, alias="json")
+    stop_at: str | None = Field(default=None, description="A stop string that stays in the output.")
+
+    grammar_engine: str | None = Field(default=None, description="The engine that enforces the constraint.")
+    grammar_options: GrammarOptions | None = None

@@ -1,0 +1,99 @@
+"""A compiled grammar whose matchers report to the metrics and to a shadow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compiler import CompiledGrammar
+from ..engine import Matcher
+from .errors import code_of
+from .metrics import SERVING, Metrics
+from .shadow import Follower
+
+
+def observed(
+    compiled: CompiledGrammar, metrics: Metrics, new_follower: Callable[[], Follower] | None
+) -> CompiledGrammar:
+    """The same grammar for one request, so any host can take it as it is."""
+    return replace(compiled, _grammar=_ObservedGrammar(compiled, metrics, new_follower))
+
+
+@dataclass(frozen=True)
+class _ObservedGrammar:
+    compiled: CompiledGrammar
+    metrics: Metrics
+    new_follower: Callable[[], Follower] | None
+
+    def matcher(self, max_tokens: int | None, /) -> Matcher:
+        return _ObservedMatcher(self, self.compiled.matcher(max_tokens))
+
+    def nbytes(self) -> int:
+        return self.compiled.nbytes()
+
+
+class _ObservedMatcher:
+    """A step is a mask and the token after it. Tokens accepted without a mask are checks, and are not reported."""
+
+    def __init__(self, grammar: _ObservedGrammar, matcher: Matcher, position: int = 0) -> None:
+        self._grammar = grammar
+        self._matcher = matcher
+        self._position = position
+        self._mask_seconds: float | None = None
+        self._follower = grammar.new_follower() if grammar.new_follower else None
+        self._observe = grammar.metrics.token_seconds.labels(grammar.compiled.engine, SERVING).observe
+
+    def fill_mask(self, out: NDArray[np.int32], /) -> None:
+        started = perf_counter()
+        try:
+            self._matcher.fill_mask(out)
+        except Exception as error:
+            self._count(error)
+            raise
+        self._mask_seconds = perf_counter() - started
+
+    def accept(self, token_id: int, /) -> bool:
+        started = perf_counter()
+        try:
+            if not self._matcher.accept(token_id):
+                return False
+        except Exception as error:
+            self._count(error)
+            raise
+        if self._mask_seconds is not None:
+            self._observe(self._mask_seconds + perf_counter() - started)
+            self._mask_seconds = None
+            if self._follower is not None:
+                self._follower.follow(self._position, token_id)
+        self._position += 1
+        return True
+
+    def can_end(self) -> bool:
+        return self._matcher.can_end()
+
+    def is_finished(self) -> bool:
+        return self._matcher.is_finished()
+
+    def rollback(self, count: int, /) -> None:
+        self._matcher.rollback(count)
+        self._position -= count
+
+    def clone(self) -> Matcher:
+        return _ObservedMatcher(self._grammar, self._matcher.clone(), self._position)
+
+    def reset(self) -> None:
+        self._matcher.reset()
+        self._position = 0
+
+    def forced_bytes(self) -> bytes:
+        return self._matcher.forced_bytes()
+
+    def was_shaped(self) -> bool:
+        return self._matcher.was_shaped()
+
+    def _count(self, error: Exception) -> None:
+        self._grammar.metrics.errors.labels(self._grammar.compiled.engine, SERVING, code_of(error)).inc()

@@ -1,0 +1,235 @@
+"""From the fields of a request to one constraint."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from pydantic import ValidationError
+
+from ..compose import AnyOf, FreeText, Reasoning, ToolCalls, ToolFormat
+from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
+from .errors import RequestError, blaming, invalid_field
+from .fields import GrammarFields, GrammarOptions, ReasoningOptions, ResponseFormat, StructuredOutputs
+
+T = TypeVar("T")
+Kind = Literal["schema", "regex", "choice", "grammar"]
+
+_ANY_OBJECT = {"type": "object"}
+_WRAPPER_KEYS = {"name", "schema", "strict", "description"}
+_VLLM_ENGINES = {"auto": None, "guidance": "llguidance", "lm-format-enforcer": "lmfe"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GrammarRequest:
+    """What a request asks for, whichever fields it used."""
+
+    answer: Constraint | None = None
+    """The constraint on a reply in words."""
+    tool_calls: ToolCalls | None = None
+    reasoning: Reasoning | None = None
+    constraint: Constraint | None = None
+    """The three above as one constraint on the whole output. None leaves the model free."""
+    field: str | None = None
+    """The field to blame when the constraint does not compile."""
+    engine: str | None = None
+    stop_at: str | None = None
+    finish_within_max_tokens: bool = False
+
+
+def read_request(
+    body: Mapping[str, Any] | GrammarFields,
+    *,
+    tool_format: str | ToolFormat = "hermes",
+    reasoning_markers: tuple[str, str] = ("<think>", "</think>"),
+    in_reasoning: bool = False,
+) -> GrammarRequest:
+    """Read a request body, or raise RequestError. Keys that are not ours are ignored.
+
+    The options describe the model. `in_reasoning` says that the prompt ends inside a thinking block.
+    """
+    try:
+        fields = body if isinstance(body, GrammarFields) else GrammarFields.model_validate(body)
+    except ValidationError as error:
+        raise invalid_field(error.errors()) from None
+    _refuse_unsupported(fields)
+    options = fields.grammar_options or GrammarOptions()
+    schema_options = _schema_options(options, fields.structured_outputs or StructuredOutputs())
+    field, answer = _one_of({name: _build(name, kind, value, schema_options) for name, kind, value in _asked(fields)})
+
+    constraint = answer
+    tool_calls = _tool_calls(fields, field, format=tool_format, **schema_options)
+    if tool_calls is not None:
+        constraint = tool_calls if answer is None else AnyOf(tool_calls, answer)
+        field = field or "tools"
+
+    with blaming("grammar_options.reasoning"):
+        reasoning = _reasoning(options.reasoning, constraint, reasoning_markers, in_reasoning)
+    if reasoning is not None and (constraint is not None or reasoning.budget is not None):
+        constraint = reasoning
+        field = field or "grammar_options.reasoning"
+
+    return GrammarRequest(
+        answer=answer,
+        tool_calls=tool_calls,
+        reasoning=reasoning,
+        constraint=constraint,
+        field=field,
+        engine=_engine(fields),
+        stop_at=fields.stop_at or None,
+        finish_within_max_tokens=options.finish_within_max_tokens,
+    )
+
+
+def _asked(fields: GrammarFields) -> Iterator[tuple[str, Kind, Any]]:
+    """Each constraint in the request. Front ends send empty strings, and an empty `json_schema`, for none."""
+    vllm = fields.structured_outputs or StructuredOutputs()
+    sources: list[tuple[str, Kind, Any]] = [
+        ("regex_pattern", "regex", fields.regex_pattern),
+        ("grammar_string", "grammar", fields.grammar_string),
+        ("guided_json", "schema", fields.guided_json),
+        ("guided_regex", "regex", fields.guided_regex),
+        ("guided_choice", "choice", fields.guided_choice),
+        ("guided_grammar", "grammar", fields.guided_grammar),
+        ("structured_outputs.json", "schema", vllm.json_),
+        ("structured_outputs.json_object", "schema", _ANY_OBJECT if vllm.json_object else None),
+        ("structured_outputs.regex", "regex", vllm.regex),
+        ("structured_outputs.choice", "choice", vllm.choice),
+        ("structured_outputs.grammar", "grammar", vllm.grammar),
+        ("grammar", "grammar", fields.grammar),
+        ("ebnf", "grammar", fields.ebnf),
+    ]
+    if fields.json_schema not in (None, "", "{}", {}):
+        yield _unwrapped("json_schema", fields.json_schema)
+    if fields.response_format is not None:
+        yield from _response_format(fields.response_format)
+    yield from (source for source in (*sources, _outlines(fields)) if source[2] not in (None, ""))
+
+
+def _response_format(wanted: ResponseFormat) -> Iterator[tuple[str, Kind, Any]]:
+    if wanted.type == "text":
+        return
+    if wanted.json_schema is not None:
+        yield _unwrapped("response_format.json_schema", wanted.json_schema)
+    if wanted.schema_ is not None:
+        yield "response_format.schema", "schema", wanted.schema_
+    if wanted.json_schema is None and wanted.schema_ is None:
+        if wanted.type == "json_schema":
+            raise RequestError("the type 'json_schema' needs a schema", field="response_format.json_schema")
+        yield "response_format", "schema", _ANY_OBJECT
+
+
+def _unwrapped(field: str, value: Any) -> tuple[str, Kind, Any]:
+    """A schema, out of OpenAI's wrapper if it is in one. Taken for a schema, a wrapper would allow any JSON."""
+    if isinstance(value, dict) and (value.keys() <= _WRAPPER_KEYS or "name" in value):
+        if "schema" in value:
+            return f"{field}.schema", "schema", value["schema"]
+        if value.keys() & {"name", "strict"} and value.keys() <= _WRAPPER_KEYS:
+            raise RequestError("the schema is missing", field=f"{field}.schema")
+    return field, "schema", value
+
+
+def _outlines(fields: GrammarFields) -> tuple[str, Kind, Any]:
+    """`outlines_type` picks one of three fields. Without it, `regex` is SGLang's."""
+    sources: dict[str, tuple[Kind, Any]] = {
+        "choices": ("choice", fields.choices),
+        "json": ("schema", fields.json_),
+        "regex": ("regex", fields.regex),
+    }
+    if fields.outlines_type == "text":
+        return "regex", "regex", None
+    if fields.outlines_type is None:
+        for name in ("choices", "json"):
+            if sources[name][1]:
+                raise RequestError(f"this field needs outlines_type {name!r}", field=name)
+        return "regex", *sources["regex"]
+    kind, value = sources[fields.outlines_type]
+    if value in (None, ""):
+        raise RequestError(f"outlines_type {fields.outlines_type!r} needs this field", field=fields.outlines_type)
+    return fields.outlines_type, kind, value
+
+
+def _build(field: str, kind: Kind, value: Any, schema_options: Mapping[str, Any]) -> Constraint:
+    with blaming(field):
+        if kind == "schema":
+            return JsonSchema(value, **schema_options)
+        return Regex(value) if kind == "regex" else Choice(value) if kind == "choice" else Ebnf(value)
+
+
+def _one_of(given: Mapping[str, T | None]) -> tuple[str | None, T | None]:
+    """The field that is set, with its value. Several may be set if they agree, as they do from some front ends."""
+    found = [(field, value) for field, value in given.items() if value is not None]
+    for field, value in found[1:]:
+        if value != found[0][1]:
+            raise _conflict(found[0][0], field)
+    return found[0] if found else (None, None)
+
+
+def _conflict(first: str, second: str) -> RequestError:
+    return RequestError(f"conflicts with {first}; send only one of them", field=second, code="conflicting_fields")
+
+
+def _schema_options(ours: GrammarOptions, vllm: StructuredOutputs) -> dict[str, Any]:
+    compact = "compact" if vllm.disable_any_whitespace else None
+    closed = False if vllm.disable_additional_properties else None
+    _, whitespace = _one_of(
+        {"grammar_options.whitespace": ours.whitespace, "structured_outputs.disable_any_whitespace": compact}
+    )
+    _, extra_keys = _one_of(
+        {"grammar_options.extra_keys": ours.extra_keys, "structured_outputs.disable_additional_properties": closed}
+    )
+    options = {"whitespace": whitespace, "key_order": ours.key_order, "extra_keys": extra_keys}
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _engine(fields: GrammarFields) -> str | None:
+    backend = fields.guided_decoding_backend or "auto"
+    named = {
+        "grammar_engine": fields.grammar_engine or None,
+        "guided_decoding_backend": _VLLM_ENGINES.get(backend, backend),
+    }
+    return _one_of(named)[1]
+
+
+def _tool_calls(fields: GrammarFields, answer_field: str | None, **options: Any) -> ToolCalls | None:
+    """The calls that the model may make. Beside a constraint on the answer they are the other alternative."""
+    choice = fields.tool_choice or "auto"
+    if choice == "none" or (choice == "auto" and not fields.tools):
+        return None
+    options["parallel"] = fields.parallel_tool_calls is not False
+    with blaming("tools", tools=True):
+        calls = ToolCalls(fields.tools or [], tool_choice=choice, **options)
+        if calls.mode == "none":
+            return None
+        if answer_field is None:
+            return calls
+        if calls.mode == "required":
+            raise _conflict(answer_field, "tool_choice")
+        allowed = [{"name": tool.name} for tool in calls.tools]
+        choice = {"type": "allowed_tools", "mode": "required", "tools": allowed}
+        return ToolCalls(fields.tools or [], tool_choice=choice, **options)
+
+
+def _reasoning(
+    wanted: bool | ReasoningOptions | None, answer: Constraint | None, markers: tuple[str, str], opened: bool
+) -> Reasoning | None:
+    if wanted is False or (wanted is None and not opened):
+        return None
+    options = wanted if isinstance(wanted, ReasoningOptions) else ReasoningOptions()
+    start, end = options.start or markers[0], options.end or markers[1]
+    return Reasoning(answer or FreeText(), start=start, end=end, opened=opened, budget=options.budget)
+
+
+def _refuse_unsupported(fields: GrammarFields) -> None:
+    """Fields of other servers that we cannot honour. To ignore one would drop a constraint without a word."""
+    vllm = fields.structured_outputs or StructuredOutputs()
+    for field, is_set, instead in (
+        ("guided_whitespace_pattern", fields.guided_whitespace_pattern is not None, "grammar_options.whitespace"),
+        ("structured_outputs.whitespace_pattern", vllm.whitespace_pattern is not None, "grammar_options.whitespace"),
+        ("structural_tag", fields.structural_tag, "tools"),
+        ("structured_outputs.structural_tag", vllm.structural_tag, "tools"),
+        ("grammar_lazy", fields.grammar_lazy, "tools or grammar_options.reasoning"),
+    ):
+        if is_set:
+            raise RequestError(f"not supported; use {instead}", field=field, code="unsupported_feature")

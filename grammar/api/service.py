@@ -1,0 +1,147 @@
+"""The FastAPI layer."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from inspect import isawaitable
+from typing import Any
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from loguru import logger
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+
+from ..limits import Limits
+from ..vocabulary import clear_grammar_func_cache
+from .dispatch import Dispatcher
+from .errors import RequestError, invalid_field
+from .fields import GrammarFields
+from .metrics import Metrics
+from .prepared import PreparedRequest
+from .request import GrammarRequest, read_request
+from .routing import Routing
+
+_OUR_FIELDS = frozenset(info.alias or name for name, info in GrammarFields.model_fields.items())
+
+
+class ValidateBody(GrammarFields):
+    max_tokens: int | None = None
+
+
+class GrammarService:
+    """Compiles the constraints of a FastAPI server's requests, under the operator's routing and limits.
+
+    `tokenizer` returns what `vocabulary_for` takes for the loaded model, or None while there is none.
+    At most `compile_threads` compiles run at once, and `max_pending` may be under way or waiting.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Callable[[], object],
+        *,
+        routing: Routing | None = None,
+        limits: Limits | None = None,
+        registry: CollectorRegistry | None = None,
+        compile_threads: int = 4,
+        max_pending: int = 256,
+    ) -> None:
+        self._tokenizer = tokenizer
+        self._metrics = Metrics(CollectorRegistry() if registry is None else registry)
+        self._dispatcher = Dispatcher(routing or Routing(), limits, self._metrics)
+        # Not the loop's own pool: slow grammars must not hold up the host's other blocking work.
+        self._threads = ThreadPoolExecutor(compile_threads, thread_name_prefix="grammar-compile")
+        self._room = asyncio.Semaphore(max_pending)
+
+    async def prepare(
+        self,
+        body: GrammarFields | Mapping[str, Any] | GrammarRequest,
+        *,
+        max_tokens: int | None = None,
+        key: str | None = None,
+    ) -> PreparedRequest:
+        """Compile off the event loop, or raise RequestError. Await it before a streaming response begins.
+
+        Requests with the same `key` get the same engine of a split.
+        """
+        request = body if isinstance(body, GrammarRequest) else read_request(body)
+        if request.constraint is None:
+            self._dispatcher.check_engine(request.engine)
+            return PreparedRequest(request)
+        if (tokenizer := self._tokenizer()) is None:
+            raise RequestError("no model is loaded", code="model_not_loaded", status=503)
+        if self._room.locked():
+            raise RequestError("too many constraints are compiling; try again later", code="queue_full", status=429)
+        async with self._room:
+            return await asyncio.wrap_future(
+                self._threads.submit(self._dispatcher.prepare, request, tokenizer, max_tokens, key)
+            )
+
+    async def warm_up(self, tokenizer: object) -> None:
+        """Build the serving engines' tables for a tokenizer now, so that its first request does not wait for them."""
+        await asyncio.wrap_future(self._threads.submit(self._dispatcher.warm_up, tokenizer))
+
+    def flush(self) -> None:
+        """Forget every tokenizer and all that was built for it. Call this when a model is unloaded."""
+        if self._dispatcher.shadow:
+            self._dispatcher.shadow.abandon()
+        clear_grammar_func_cache()
+
+    def install(self, app: FastAPI) -> None:
+        """Answer bad constraints in OpenAI's error shape, and flush at shutdown. Other errors are left alone."""
+        apps_handler: Any = app.exception_handlers[RequestValidationError]
+        apps_lifespan = app.router.lifespan_context
+
+        @app.exception_handler(RequestError)
+        async def refuse(_: Request, error: RequestError) -> Response:
+            self._metrics.refusals.labels(error.code).inc()
+            # The message and the field may quote the request, so only the code is logged.
+            logger.debug("Refused a request: {}", error.code)
+            return JSONResponse(error.body(), error.status)
+
+        @app.exception_handler(RequestValidationError)
+        async def refuse_our_fields(request: Request, error: RequestValidationError) -> Any:
+            if ours := [problem for problem in error.errors() if _is_ours(problem["loc"])]:
+                return await refuse(request, invalid_field(ours, skip=1))
+            response = apps_handler(request, error)
+            return await response if isawaitable(response) else response
+
+        @asynccontextmanager
+        async def lifespan(app: Any) -> AsyncIterator[Any]:
+            try:
+                async with apps_lifespan(app) as state:
+                    yield state
+            finally:
+                self.flush()
+
+        app.router.lifespan_context = lifespan
+
+    def router(self, *, prefix: str = "/v1/grammar") -> APIRouter:
+        """Routes for validate, engines and metrics. They have no auth of their own: mount them behind yours."""
+        router = APIRouter(prefix=prefix, tags=["grammar"])
+
+        @router.post("/validate")
+        async def validate(body: ValidateBody) -> dict[str, object]:
+            """Compile a request's constraint without generating. A bad one gets the same error as in a completion."""
+            prepared = await self.prepare(body, max_tokens=body.max_tokens)
+            return {"valid": True, "field": prepared.request.field, "engine": prepared.engine}
+
+        @router.get("/engines")
+        def engines() -> dict[str, object]:
+            """The engines that `grammar_engine` may name."""
+            shadow = self._dispatcher.shadow
+            return {"object": "list", "data": self._dispatcher.engines(), "shadow": shadow and shadow.engine}
+
+        @router.get("/metrics")
+        def metrics() -> Response:
+            """The metrics, in Prometheus's text format."""
+            return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+        return router
+
+
+def _is_ours(location: tuple[object, ...]) -> bool:
+    return len(location) > 1 and location[0] == "body" and location[1] in _OUR_FIELDS

@@ -1,0 +1,70 @@
+"""Run a small OpenAI-compatible server whose requests can carry constraints."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+
+from .options import DEFAULT_MODEL
+from .serving_options import add_serving_arguments, limits_from, positive, routing_from, tool_format_from
+
+KEY_VARIABLE = "TABBY_GRAMMAR_API_KEY"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    model = parser.add_argument_group("model")
+    model.add_argument("--model", default=DEFAULT_MODEL, help='a folder, a hub name, or "" (default: %(default)s)')
+    model.add_argument(
+        "--backend",
+        choices=("auto", "transformers", "exllamav2", "exllamav3"),
+        default="auto",
+        help="auto picks an ExLlama for an EXL2 or EXL3 folder, and transformers otherwise",
+    )
+    model.add_argument("--device", default="cpu", help="for transformers (default: %(default)s)")
+    model.add_argument("--context-length", metavar="TOKENS", type=positive, default=4096, help="(default: %(default)s)")
+
+    access = parser.add_argument_group("access")
+    access.add_argument("--host", default="127.0.0.1", help="(default: %(default)s)")
+    access.add_argument("--port", type=int, default=8000, help="(default: %(default)s)")
+    access.add_argument("--api-key", metavar="KEY", help=f"required by all but /health (default: ${KEY_VARIABLE})")
+    access.add_argument("--allow-model-loading", action="store_true", help="let clients load and unload without a key")
+    for name, default, meaning in (
+        ("--slots", 16, "sequences that run at once"),
+        ("--queue-size", 64, "sequences that may wait"),
+        ("--max-body-bytes", 4 << 20, "size of a request"),
+    ):
+        access.add_argument(name, metavar="N", type=positive, default=default, help=f"{meaning} (default: {default})")
+    add_serving_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    try:
+        import uvicorn
+
+        from ..server.app import create_app
+        from ..server.settings import Settings
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(f"{error}: install tabby-grammar[server]") from error
+    from loguru import logger
+
+    logger.remove()
+    logger.add(sys.stderr, level="INFO", diagnose=False)  # With `diagnose`, a traceback would show prompts.
+    settings = Settings(
+        model=args.model or None,
+        backend=args.backend,
+        device=args.device,
+        context_length=args.context_length,
+        tool_format=tool_format_from(args),
+        api_key=args.api_key or os.environ.get(KEY_VARIABLE),
+        allow_model_loading=args.allow_model_loading,
+        slots=args.slots,
+        queue_size=args.queue_size,
+        max_body_bytes=args.max_body_bytes,
+        routing=routing_from(args),
+        limits=limits_from(args),
+    )
+    if not settings.api_key and args.host not in ("127.0.0.1", "localhost", "::1"):
+        logger.warning("Listening on {} without an API key: anyone who can reach it can use it", args.host)
+    uvicorn.run(create_app(settings), host=args.host, port=args.port, timeout_graceful_shutdown=30)
+    return 0

@@ -1,0 +1,64 @@
+"""What the scheduler and a model say to each other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from ..compiler import CompiledGrammar
+from ..vocabulary import Vocabulary
+
+FinishReason = Literal["stop", "length"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int = 0
+    frequency_penalty: float = 0.0
+    presence_penalty: float = 0.0
+    seed: int | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Job:
+    """One sequence to generate."""
+
+    prompt_ids: Sequence[int]
+    max_tokens: int
+    sampling: Sampling
+    grammar: CompiledGrammar | None = None
+    budget: int | None = None
+    """The tokens within which the grammar must finish."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What one step did for one job. A finish reason or an error is the job's last word."""
+
+    job: Job
+    token_ids: Sequence[int] = ()
+    finish_reason: FinishReason | None = None
+    error: BaseException | None = None
+    shaped: bool = False
+
+
+class Model(Protocol):
+    """A loaded model. Its methods are called from the scheduler's thread alone."""
+
+    vocabulary: Vocabulary
+    context_length: int
+
+    def start(self, job: Job, /) -> None:
+        """Take on a job. An exception fails that job only."""
+
+    def step(self) -> list[Progress]:
+        """Advance the jobs by about a token each."""
+
+    def cancel(self, job: Job, /) -> None:
+        """Forget a job, if it is still running."""
+
+    def close(self) -> None:
+        """Free the model."""

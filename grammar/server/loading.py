@@ -1,0 +1,60 @@
+"""A model folder or hub name to a running scheduler."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..compose import TOOL_FORMATS, ToolFormat
+from ..vocabulary import Vocabulary
+from .jobs import Model
+from .prompts import Prompter
+from .protocol import Backend
+from .scheduler import Scheduler
+from .settings import Settings
+
+_BACKEND_BY_QUANTIZATION: dict[str, Backend] = {"exl2": "exllamav2", "exl3": "exllamav3"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadedModel:
+    name: str
+    vocabulary: Vocabulary
+    longest_token: int
+    context_length: int
+    prompter: Prompter
+    scheduler: Scheduler
+
+
+def load_model(source: str, backend: Backend, settings: Settings) -> LoadedModel:
+    """Code in the model's folder is never run."""
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    model = _open(source, _detect(source) if backend == "auto" else backend, settings)
+    named = TOOL_FORMATS.get(settings.tool_format or "")
+    return LoadedModel(
+        name=Path(source).resolve().name if Path(source).is_dir() else source,
+        vocabulary=model.vocabulary,
+        longest_token=max(map(len, model.vocabulary.tokens)),
+        context_length=model.context_length,
+        prompter=Prompter(tokenizer, named or ToolFormat.for_vocabulary(model.vocabulary)),
+        scheduler=Scheduler(model, slots=settings.slots, queue_size=settings.queue_size),
+    )
+
+
+def _detect(source: str) -> Backend:
+    config = Path(source, "config.json")
+    quantization = json.loads(config.read_bytes()).get("quantization_config") if config.is_file() else None
+    return _BACKEND_BY_QUANTIZATION.get((quantization or {}).get("quant_method", ""), "transformers")
+
+
+def _open(source: str, backend: Backend, settings: Settings) -> Model:
+    if backend == "transformers":
+        from .transformers_model import TransformersModel
+
+        return TransformersModel(source, settings)
+    from .exllama_models import ExLlamaV2Model, ExLlamaV3Model
+
+    return (ExLlamaV2Model if backend == "exllamav2" else ExLlamaV3Model)(source, settings)

@@ -1,0 +1,103 @@
+"""The bodies of the server's requests."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from ..api import GrammarFields
+from .jobs import Sampling
+
+Backend = Literal["auto", "transformers", "exllamav2", "exllamav3"]
+MAX_CHOICES = 16
+MAX_STOP_LENGTH = 256
+
+
+def _as_list(value: object) -> object:
+    return [] if value is None else [value] if isinstance(value, str) else value
+
+
+Stop = Annotated[str, Field(max_length=MAX_STOP_LENGTH)]
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class GenerationBody(GrammarFields):
+    model: str | None = Field(default=None, description="Not read: the loaded model answers, and the reply names it.")
+    max_tokens: int | None = Field(
+        default=None, ge=1, validation_alias=AliasChoices("max_tokens", "max_completion_tokens")
+    )
+    n: int | None = Field(default=None, ge=1, le=MAX_CHOICES)
+    stop: Annotated[list[Stop], BeforeValidator(_as_list)] = Field(default=[], max_length=32)
+    stop_at: Stop | None = None
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    user: str | None = Field(default=None, description="Keeps a user on one engine of a split.")
+
+    temperature: float | None = Field(default=None, ge=0, le=10)
+    top_p: float | None = Field(default=None, ge=0, le=1)
+    top_k: int | None = Field(default=None, ge=-1, lt=2**31)
+    frequency_penalty: float | None = Field(default=None, ge=-2, le=2)
+    presence_penalty: float | None = Field(default=None, ge=-2, le=2)
+    seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
+
+    logprobs: Any = None
+    logit_bias: Any = None
+    echo: Any = None
+    suffix: Any = None
+
+    @field_validator("logprobs", "logit_bias", "echo", "suffix")
+    @classmethod
+    def _refuse(cls, value: object) -> object:
+        if value:
+            raise ValueError("this server does not support it")
+        return value
+
+    def sampling(self, index: int) -> Sampling:
+        """The settings for one choice. Choices that shared a seed would all be the same."""
+        names = {"temperature", "top_p", "frequency_penalty", "presence_penalty"}
+        seed = None if self.seed is None else (self.seed + index) % 2**63
+        return Sampling(seed=seed, top_k=max(self.top_k or 0, 0), **self.model_dump(include=names, exclude_none=True))
+
+
+class CompletionBody(GenerationBody):
+    prompt: Annotated[list[str], BeforeValidator(_as_list)] = Field(min_length=1, max_length=MAX_CHOICES)
+
+
+class TextPart(BaseModel):
+    type: Literal["text"]
+    text: str
+
+
+class Function(BaseModel):
+    name: str
+    arguments: str
+
+
+class PastCall(BaseModel):
+    id: str = ""
+    function: Function
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[TextPart] | None = None
+    tool_calls: list[PastCall] | None = None
+
+    def text(self) -> str:
+        return "".join(part.text for part in self.content) if isinstance(self.content, list) else self.content or ""
+
+
+class ChatBody(GenerationBody):
+    messages: list[Message] = Field(min_length=1)
+    partial_generation: str | None = Field(default=None, description="Text that the reply continues from.")
+
+
+class LoadBody(BaseModel):
+    model: str = Field(min_length=1, description="A model folder or a hub name.")
+    backend: Backend = "auto"

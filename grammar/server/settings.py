@@ -1,0 +1,25 @@
+"""What the operator decides."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..api import Routing
+from ..limits import Limits
+from .protocol import Backend
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    model: str | None = None
+    backend: Backend = "auto"
+    device: str = "cpu"
+    context_length: int = 4096
+    tool_format: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    allow_model_loading: bool = False
+    slots: int = 16
+    queue_size: int = 64
+    max_body_bytes: int = 4 << 20
+    routing: Routing = field(default_factory=Routing)
+    limits: Limits = field(default_factory=Limits)

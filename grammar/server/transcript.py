@@ -1,0 +1,92 @@
+"""Token ids to text, up to a stop string."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Collection, Iterable
+
+from ..compiler import CompiledGrammar
+from ..hosts.spelling import speller_for
+from ..vocabulary import Vocabulary
+
+
+class Transcript:
+    """The text of one sequence, released once it can no longer turn out to be a stop string.
+
+    Under a grammar a stop string counts only where the output is then complete, so a finished reply always
+    satisfies its constraint.
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        grammar: CompiledGrammar | None = None,
+        *,
+        stop: Iterable[str] = (),
+        stop_at: str | None = None,
+        hide_special: bool = False,
+    ) -> None:
+        self.stopped = False
+        self.token_count = 0
+        self._vocabulary = vocabulary
+        self._hidden: Collection[int] = vocabulary.special_ids if hide_special else vocabulary.eos_ids
+        # For each stop string, how many of its bytes stay in the output.
+        self._stops = {text.encode(): 0 for text in stop if text}
+        if stop_at:
+            self._stops[stop_at.encode()] = len(stop_at.encode())
+        self._matcher = grammar.matcher() if grammar and self._stops else None
+        self._data = bytearray()
+        self._starts: list[int] = []
+        self._released = 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def push(self, token_ids: Iterable[int]) -> str:
+        """Add tokens, and return the text that is now certain."""
+        for token_id in token_ids:
+            self._append(token_id)
+            if self.stopped:
+                return self.finish()
+        return self._release(len(self._data) - self._held_length())
+
+    def finish(self) -> str:
+        """The text that was held back."""
+        return self._release(len(self._data), final=True)
+
+    def _append(self, token_id: int) -> None:
+        self.token_count += 1
+        if token_id in self._hidden or token_id >= len(self._vocabulary):
+            return
+        start = len(self._data)
+        self._starts.append(start)
+        self._data += self._vocabulary.tokens[token_id]
+        if self._matcher is not None:
+            self._matcher.accept(token_id)
+        for end in range(start + 1, len(self._data) + 1):
+            for stop, kept in self._stops.items():
+                cut = end - len(stop) + kept
+                if self._data.endswith(stop, 0, end) and self._is_complete_at(cut):
+                    del self._data[cut:]
+                    self.stopped = True
+                    return
+
+    def _is_complete_at(self, cut: int) -> bool:
+        if self._matcher is None:
+            return True
+        # Go back to the last token boundary before the cut, and spell what is left.
+        kept, boundary = len(self._starts), len(self._data)
+        while boundary > cut:
+            kept -= 1
+            boundary = self._starts[kept]
+        matcher = self._matcher.clone()
+        matcher.rollback(len(self._starts) - kept)
+        rest = bytes(self._data[boundary:cut])
+        return speller_for(self._vocabulary).feed(matcher, rest) is not None and matcher.can_end()
+
+    def _held_length(self) -> int:
+        """The length of the longest tail that begins a stop string."""
+        tails = (n for stop in self._stops for n in range(1, len(stop)) if self._data.endswith(stop[:n]))
+        return max(tails, default=0)
+
+    def _release(self, end: int, *, final: bool = False) -> str:
+        data, self._released = self._data[self._released : end], max(end, self._released)
+        return self._decoder.decode(data, final)

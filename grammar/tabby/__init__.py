@@ -1,0 +1,48 @@
+"""The hook for TabbyAPI, which has no plugin system."""
+
+from __future__ import annotations
+
+import sys
+from importlib.util import find_spec
+
+from ..api import Routing
+from ..compose import ToolFormat
+from ..limits import Limits
+from .seams import AfterImport, SeamMoved
+
+__all__ = ["SeamMoved", "install"]
+
+_SERVER = "endpoints.server"
+_installed = False
+
+
+def install(
+    *, routing: Routing | None = None, limits: Limits | None = None, tool_format: str | ToolFormat | None = None
+) -> None:
+    """Hook into the TabbyAPI on `sys.path`. Call this once, before TabbyAPI starts its server.
+
+    The work waits until TabbyAPI imports its server, since it must configure CUDA's allocator before torch is
+    imported. Where a seam has moved, that import raises SeamMoved.
+    """
+    global _installed
+    if _installed:
+        raise RuntimeError("the TabbyAPI hook is already installed")
+    if find_spec("endpoints") is None or find_spec(_SERVER) is None:
+        raise SeamMoved(_SERVER, "is not on sys.path")
+    from .admission import Admission
+    from .backends import hook_backends, stand_in_for_grammar_modules
+    from .endpoints import hook_endpoints
+
+    rules = routing or Routing()
+
+    def hook() -> None:
+        admission = Admission(rules, limits, tool_format)
+        hook_endpoints(admission)
+        hook_backends(admission.service, engine=rules.order(None) or None, limits=limits)
+
+    _installed = True
+    stand_in_for_grammar_modules()
+    if _SERVER in sys.modules:
+        hook()
+    else:
+        sys.meta_path.insert(0, AfterImport(_SERVER, hook))

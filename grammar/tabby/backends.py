@@ -1,0 +1,132 @@
+"""Our aggregators in TabbyAPI's model containers, a flush on unload, and a word when a constraint fails."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from functools import partial, wraps
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from ..api import RequestError
+from ..hosts.exllamav2 import ExLlamaV2Grammar
+from ..hosts.exllamav3 import ExLlamaV3Grammar
+from ..hosts.plan import Plan
+from ..vocabulary import clear_grammar_func_cache
+from .seams import SeamMoved, argument, replace, seam
+from .ticket import Ticket
+
+if TYPE_CHECKING:
+    from ..api import GrammarService
+
+
+class _V2Grammar(ExLlamaV2Grammar):
+    def add_json_schema_filter(self, json_schema: Any, model: Any = None, tokenizer: Any = None, **options: Any) -> Any:
+        if not isinstance(json_schema, Ticket):
+            return super().add_json_schema_filter(json_schema, model, tokenizer, **options)
+        prepared = _redeem(json_schema, self, tokenizer)
+        return self.add(prepared.grammar, model, tokenizer, max_tokens=prepared.budget)
+
+
+class _V3Grammar(ExLlamaV3Grammar):
+    def add_json_schema_filter(
+        self, schema: Any, tokenizer: Any, trigger_token_id: int | None = None, **options: Any
+    ) -> Any:
+        if not isinstance(schema, Ticket):
+            return super().add_json_schema_filter(schema, tokenizer, trigger_token_id, **options)
+        prepared = _redeem(schema, self, tokenizer)
+        # A constraint that includes the thinking starts at the first token.
+        trigger = None if prepared.request.reasoning else trigger_token_id
+        return self.add(prepared.grammar, tokenizer, trigger, max_tokens=prepared.budget)
+
+
+# For each of TabbyAPI's backends: its container, its aggregator's name, and ours.
+_BACKENDS = {
+    "backends.exllamav2": ("ExllamaV2Container", "ExLlamaV2Grammar", _V2Grammar),
+    "backends.exllamav3": ("ExllamaV3Container", "ExLlamaV3Grammar", _V3Grammar),
+}
+
+
+def stand_in_for_grammar_modules() -> None:
+    """Keep TabbyAPI's own grammar modules from loading, along with their engines and those engines' version pins."""
+    for package, (_, name, ours) in _BACKENDS.items():
+        module = ModuleType(f"{package}.grammar")
+        vars(module).update({name: ours, "clear_grammar_func_cache": clear_grammar_func_cache})
+        sys.modules.setdefault(module.__name__, module)
+
+
+def hook_backends(service: GrammarService, **defaults: Any) -> None:
+    """`defaults` are for constraints that arrive without a ticket, as through the Kobold API."""
+    in_use = [package for package in _BACKENDS if f"{package}.model" in sys.modules]
+    if not in_use:
+        raise SeamMoved("common.model", "imports neither backends.exllamav2.model nor backends.exllamav3.model")
+    for package in in_use:
+        container, name, ours = _BACKENDS[package]
+        module = f"{package}.model"
+        if "add_json_schema_filter" not in inspect.getsource(seam(module)):
+            raise SeamMoved(module, "does not call add_json_schema_filter")
+        replace(f"{module}:{name}", partial(ours, **defaults))
+        _flush_after(f"{module}:{container}.unload", service)
+        _watch(f"{module}:{container}.stream_generate")
+
+
+def _redeem(ticket: Ticket, aggregator: _V2Grammar | _V3Grammar, tokenizer: Any) -> Any:
+    exchange = ticket.exchange
+    if exchange.prepared is None or exchange.tokenizer is None or exchange.tokenizer() is not tokenizer:
+        exchange.failure = RequestError("the model changed; try again", code="model_not_loaded", status=503)
+        raise exchange.failure
+    ticket.aggregator = aggregator
+    return exchange.prepared
+
+
+def _flush_after(path: str, service: GrammarService) -> None:
+    original = seam(path)
+
+    @wraps(original)
+    async def unload(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return await original(*args, **kwargs)
+        finally:
+            service.flush()
+
+    replace(path, unload)
+
+
+def _watch(path: str) -> None:
+    original = seam(path, "params", "filter_trigger")
+
+    @wraps(original)
+    async def stream_generate(*args: Any, **kwargs: Any) -> AsyncIterator[dict[str, Any]]:
+        params = argument(original, "params", args, kwargs)
+        stop_at = getattr(params, "stop_at", None)
+        async with aclosing(original(*args, **kwargs)) as chunks:
+            async for chunk in chunks:
+                if chunk and chunk.get("finish_reason"):
+                    kept = stop_at if stop_at and chunk.get("stop_str") == stop_at else ""
+                    if isinstance(params.json_schema, Ticket):
+                        _check(params.json_schema, chunk, kept, argument(original, "filter_trigger", args, kwargs))
+                    if kept:
+                        yield {"text": kept}
+                yield chunk
+
+    replace(path, stream_generate)
+
+
+def _check(ticket: Ticket, last_chunk: dict[str, Any], stop_at: str, trigger: str | None) -> None:
+    """Raise rather than let a sequence that failed pass for a finished one."""
+    exchange, aggregator = ticket.exchange, ticket.aggregator
+    if aggregator is None or exchange.prepared is None or exchange.prepared.grammar is None:
+        exchange.failure = RequestError("TabbyAPI did not apply the constraint", code="internal_error", status=500)
+        raise exchange.failure
+    prepared, outcome = exchange.prepared, aggregator.outcome()
+    complete, reason = outcome.complete, outcome.error
+    if stop_at:  # The filter has judged the text without it.
+        text = last_chunk["full_text"] + stop_at
+        answer = text.partition(trigger)[2] if trigger and not prepared.request.reasoning else text
+        complete = Plan.of(exchange.prepared.grammar, None).admits(answer.encode())
+    if not complete and (reason or last_chunk["finish_reason"] != "length"):
+        message = str(reason or "the output ended before it satisfied the constraint")
+        exchange.failure = RequestError(message, field=prepared.request.field, code="constraint_failed")
+        raise exchange.failure

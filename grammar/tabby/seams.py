@@ -1,0 +1,73 @@
+"""The places in TabbyAPI that the hook relies on, each checked before it is used."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any
+
+from ..errors import GrammarError
+
+
+class SeamMoved(GrammarError):
+    """This TabbyAPI differs from the supported ones at a place that the hook needs."""
+
+    def __init__(self, seam: str, problem: str = "is missing") -> None:
+        super().__init__(f"cannot hook into this TabbyAPI: {seam} {problem}")
+
+
+def seam(path: str, *parameters: str) -> Any:
+    """What `module:name` or `module:Class.name` refers to. A function must have the named parameters."""
+    module, _, names = path.partition(":")
+    try:
+        found: Any = import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise SeamMoved(module) from None
+    for name in filter(None, names.split(".")):
+        if not hasattr(found, name):
+            raise SeamMoved(path)
+        found = getattr(found, name)
+    for parameter in parameters:
+        if parameter not in inspect.signature(found).parameters:
+            raise SeamMoved(path, f"has no parameter {parameter!r}")
+    return found
+
+
+def replace(path: str, value: object) -> None:
+    seam(path)
+    module, _, names = path.partition(":")
+    owner, _, name = names.rpartition(".")
+    setattr(seam(f"{module}:{owner}"), name, value)
+
+
+def argument(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """One argument of a call, however it was passed."""
+    return inspect.signature(function).bind(*args, **kwargs).arguments.get(name)
+
+
+class AfterImport:
+    """An import finder that calls back once, right after a module has run."""
+
+    def __init__(self, module: str, callback: Callable[[], None]) -> None:
+        self._module = module
+        self._callback = callback
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name == self._module else None
+        if spec is not None:
+            loader: Any = spec.loader
+            execute = loader.exec_module
+
+            def exec_module(module: ModuleType) -> None:
+                sys.meta_path.remove(self)
+                execute(module)
+                self._callback()
+
+            loader.exec_module = exec_module
+        return spec

@@ -1,0 +1,42 @@
+"""How a compiled constraint travels through TabbyAPI, from the route to the aggregator."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+from ..api import GrammarFields, PreparedRequest, RequestError
+from ..compose import ToolCalls
+from ..hosts.aggregator import Aggregator
+
+
+@dataclass
+class Exchange:
+    """The state of one HTTP request, shared by its choices."""
+
+    fields: GrammarFields
+    prepared: PreparedRequest | None = None
+    tokenizer: weakref.ref[Any] | None = None
+    """The one that the constraint was compiled for."""
+    failure: RequestError | None = None
+    """Why a choice ended early. TabbyAPI would only say that the request was aborted."""
+
+    @property
+    def tool_calls(self) -> ToolCalls | None:
+        return self.prepared.request.tool_calls if self.prepared else None
+
+
+class Ticket(dict[str, str]):
+    """Stands in the request's `json_schema`, the one field that every TabbyAPI hands to its aggregator.
+
+    To TabbyAPI, which logs it and copies it for each choice, it is a small schema.
+    """
+
+    def __init__(self, exchange: Exchange) -> None:
+        super().__init__({"$comment": "enforced by tabby-grammar"})
+        self.exchange = exchange
+        self.aggregator: Aggregator[Any] | None = None
+
+    def __deepcopy__(self, memo: object) -> Ticket:
+        return Ticket(self.exchange)
