@@ -73,8 +73,11 @@ class Containers(Cases[Container]):
         failing: list[Container] = self._failing(left._replace(constants=common), right) if common else []
         if left.constants is not None:
             others = {key: value for key, value in left.constants.items() if key not in common}
-            return [*failing, left._replace(constants=others)] if others else failing
-        return [*failing, *self.difference((left,), tuple(map(self.of_constant, common.values())))]
+            if others:
+                failing.append(left._replace(constants=others))
+        else:
+            failing.extend(self.difference((left,), tuple(map(self.of_constant, common.values()))))
+        return failing
 
     def join(self, cases: Sequence[Container]) -> tuple[Container, ...]:
         return tuple(dict(zip(map(self._key, cases), cases, strict=True)).values())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from tabby_grammar.errors import GrammarError
@@ -16,7 +17,8 @@ from .formats import FORMATS, format_case
 from .shapes import ANY_STRING, StringCase
 
 _PATTERN_COST = 25  # steps per character parsed
-_PROPERTY_COST = 500  # steps per \p{...}
+_PROPERTY_COST = 100_000  # each new Unicode property is a scan of all characters
+_PROPERTY = re.compile(r"\\[pP]\{[^}]{0,80}")
 
 
 class StringReader:
@@ -26,6 +28,7 @@ class StringReader:
         self._formats = dict(formats)
         self._limits = limits
         self._patterns: dict[str, int] = {}
+        self._properties: set[str] = set()
 
     def read(self, schema: Schema) -> StringCase:
         builder, document = self._builder, self._document
@@ -54,7 +57,9 @@ class StringReader:
         """The strings in which an ECMA-262 pattern finds a match."""
         language = self._patterns.get(pattern)
         if language is None:
-            self._builder.spend(100 + _PATTERN_COST * len(pattern) + _PROPERTY_COST * pattern.lower().count("\\p"))
+            properties = set(_PROPERTY.findall(pattern)) - self._properties
+            self._properties |= properties
+            self._builder.spend(100 + _PATTERN_COST * len(pattern) + _PROPERTY_COST * len(properties))
             try:
                 tree = parse_regex(pattern, flavor="ecma", search=True, limits=self._limits)
                 language = self._patterns[pattern] = lower_pattern(self._builder, tree)
