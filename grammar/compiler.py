@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from .constraints import Constraint, Ebnf, JsonSchema
@@ -71,24 +71,21 @@ def compile_with_status(
         constraint = _convert(constraint, names)
     if limits is not None and limits == _DEFAULT_LIMITS:
         limits = None  # one cache key for both, and the quicker to hash
-
-    def build(prepared: Lru[str, Any]) -> CompiledGrammar:
-        return _build(constraint, vocabulary, names, prepared, limits or _DEFAULT_LIMITS, lenient)
-
     try:
-        return REGISTRY.grammar(vocabulary, (constraint, names, limits, lenient), build)
+        return REGISTRY.grammar((vocabulary, constraint, names, limits, lenient), _build)
     except RecursionError:
         raise LimitExceeded("the constraint nests too deeply for Python's stack, whatever max_nesting is") from None
 
 
 def _build(
-    constraint: Constraint,
-    vocabulary: Vocabulary,
-    names: tuple[str, ...],
     prepared: Lru[str, Any],
-    limits: Limits,
+    vocabulary: Vocabulary,
+    constraint: Constraint,
+    names: tuple[str, ...],
+    limits: Limits | None,
     lenient: bool,
 ) -> CompiledGrammar:
+    limits = limits or _DEFAULT_LIMITS
     if (size := _text_size(constraint)) > limits.max_size:
         raise LimitExceeded(f"the constraint has {size:,} characters, but max_size is {limits.max_size:,}")
     refusals: dict[str, GrammarError] = {}
@@ -96,7 +93,7 @@ def _build(
         for name in names:
             try:
                 engine = load_engine(name)
-                data, _ = prepared.get(name, partial(engine.prepare, vocabulary))
+                data = prepared.value_for(name, engine.prepare, vocabulary)
                 grammar = engine.compile(constraint, data, limits=limits, lenient=lenient)
                 return CompiledGrammar(constraint, vocabulary, name, grammar, size)
             except (EngineUnavailable, UnsupportedFeature, LimitExceeded) as error:

@@ -16,6 +16,8 @@ _SECONDS_BETWEEN_WEIGHINGS = 0.1
 
 
 class _Entry:
+    """`key` is None once the entry has left the cache."""
+
     __slots__ = ("building", "key", "size", "value")
 
     def __init__(self, key: Any) -> None:
@@ -23,7 +25,6 @@ class _Entry:
         self.value: Any = None
         self.size = 0
         self.building = threading.Lock()
-        self.building.acquire()
 
 
 class Lru(Generic[Key, Value]):
@@ -48,6 +49,7 @@ class Lru(Generic[Key, Value]):
         self._lock = threading.Lock()
         self._entries: dict[Key, _Entry] = {}
         self._built: OrderedDict[_Entry, None] = OrderedDict()  # least recently used first
+        self._latest: _Entry | None = None
         self._next_weighing = 0.0
 
     def __len__(self) -> int:
@@ -57,39 +59,39 @@ class Lru(Generic[Key, Value]):
     def busy(self) -> bool:
         return self._lock.locked()
 
-    def get(self, key: Key, build: Callable[[], Value]) -> tuple[Value, bool]:
+    def get(self, key: Key, build: Callable[..., Value], *arguments: object) -> tuple[Value, bool]:
         """The value for `key`, and whether it was there already. A failed build leaves nothing behind."""
         fresh = _Entry(key)
-        while True:
-            with self._lock:
-                entry = self._entries.setdefault(key, fresh)
-                if entry is fresh:
-                    self.misses += 1
-                elif entry in self._built:
-                    self._built.move_to_end(entry)
-                    self.hits += 1
-                    break
+        with fresh.building:
+            while True:
+                with self._lock:
+                    entry = self._entries.setdefault(key, fresh)
+                    if entry is fresh:
+                        self.misses += 1
+                        break
+                    if entry in self._built:
+                        self._built.move_to_end(entry)
+                        self._latest = entry
+                        self.hits += 1
+                        break
+                with entry.building:  # wait for the thread that is building it, then look again
+                    pass
             if entry is fresh:
-                self._build(entry, build)
-                break
-            with entry.building:  # wait for the thread that is building it, then look again
-                pass
+                self._build(entry, build, arguments)
         if self._weigh is not None and monotonic() > self._next_weighing:
             self.trim()
         return entry.value, entry is not fresh
 
-    def discard(self, condition: Callable[[Key], bool]) -> None:
-        """Drop the keys that meet the condition. A build under way returns its value but does not store it."""
-        self._discard(lambda entry: condition(entry.key))
+    def value_for(self, key: Key, build: Callable[..., Value], *arguments: object) -> Value:
+        """`get` for a cache that is mostly asked for the same object again, which takes no lock and is not counted."""
+        latest = self._latest
+        value: Value = latest.value if latest is not None and latest.key is key else self.get(key, build, *arguments)[0]
+        return value
 
-    def discard_value(self, value: Value) -> None:
-        self._discard(lambda entry: entry.value is value)
-
-    def _discard(self, condition: Callable[[_Entry], bool]) -> None:
+    def discard(self, condition: Callable[[Key, Value | None], bool]) -> None:
+        """Drop what meets the condition. A build under way, which has no value yet, is returned but not stored."""
         with self._lock:
-            dropped = list(filter(condition, self._entries.values()))
-            for entry in dropped:
-                self._remove(entry)
+            dropped = [self._remove(e) for e in list(self._entries.values()) if condition(e.key, e.value)]
         self._announce(dropped)
 
     def trim(self) -> None:
@@ -106,42 +108,42 @@ class Lru(Generic[Key, Value]):
             dropped = self._evict()
         self._announce(dropped)
 
-    def _build(self, entry: _Entry, build: Callable[[], Value]) -> None:
+    def _build(self, entry: _Entry, build: Callable[..., Value], arguments: tuple[object, ...]) -> None:
         try:
-            value = build()
+            value = build(*arguments)
             size = self._weigh(value) if self._weigh else 0
-            with self._lock:
-                entry.value = value
-                if entry.key is not None:
-                    entry.size = size
-                    self.nbytes += size
-                    self._built[entry] = None
-                dropped = self._evict()
         except BaseException:
             with self._lock:
                 if entry.key is not None:
                     self._remove(entry)
             raise
-        finally:
-            entry.building.release()
+        with self._lock:
+            entry.value = value
+            if entry.key is None:
+                return
+            entry.size = size
+            self.nbytes += size
+            self._built[entry] = None
+            self._latest = entry
+            dropped = self._evict()
         self._announce(dropped)
 
     def _evict(self) -> list[_Entry]:
         dropped = []
+        if self.nbytes > self.max_bytes:  # A value that is too big on its own goes first, not after all the others.
+            dropped = [self._remove(entry) for entry in list(self._built) if entry.size > self.max_bytes]
         while len(self._built) > self.max_entries or self.nbytes > self.max_bytes:
-            # A value that is too big on its own goes first, rather than after all the others.
-            oversized = (
-                (e for e in self._built if e.size > self.max_bytes) if self.nbytes > self.max_bytes else iter(())
-            )
-            dropped.append(next(oversized, next(iter(self._built))))
-            self._remove(dropped[-1])
+            dropped.append(self._remove(next(iter(self._built))))
         return dropped
 
-    def _remove(self, entry: _Entry) -> None:
+    def _remove(self, entry: _Entry) -> _Entry:
         del self._entries[entry.key]
         self._built.pop(entry, None)
         self.nbytes -= entry.size
         entry.key = None
+        if entry is self._latest:
+            self._latest = None
+        return entry
 
     def _announce(self, dropped: list[_Entry]) -> None:
         if self._on_drop is not None:

@@ -67,7 +67,7 @@ class Registry:
         # The shelves' bound and order rule the vocabularies too: each has a shelf, and goes when that does.
         self._vocabularies: Lru[tuple[Hashable, Hashable], Vocabulary] = Lru(sys.maxsize, on_drop=self._drop_shelf)
         self._shelves: Lru[Vocabulary, _Shelf] = Lru(8, on_drop=self._forget)
-        self._grammars: Lru[tuple[Vocabulary, Hashable], Any] = Lru(64, 256 << 20, weigh=lambda g: g.nbytes())
+        self._grammars: Lru[tuple[Any, ...], Any] = Lru(64, 256 << 20, weigh=operator.methodcaller("nbytes"))
 
     def vocabulary(self, source: object, eos_ids: tuple[int, ...] | None) -> Vocabulary:
         identity = self._identify(source)
@@ -78,30 +78,29 @@ class Registry:
             return draft.finish(eos_ids)
 
         vocabulary, _ = self._vocabularies.get((identity, eos_ids), read)
-        self._shelf(vocabulary)
+        self._shelves.value_for(vocabulary, _Shelf, vocabulary)
         return vocabulary
 
-    def grammar(
-        self,
-        vocabulary: Vocabulary,
-        key: Hashable,
-        build: Callable[[Lru[str, Any]], Any],
-    ) -> tuple[Any, bool]:
-        """A grammar, and whether it was cached. `build` gets the engines' data for the vocabulary, by engine name."""
-        shelf = self._shelf(vocabulary)
-        return self._grammars.get((vocabulary, key), lambda: build(shelf.prepared))
+    def grammar(self, request: tuple[Any, ...], build: Callable[..., Any]) -> tuple[Any, bool]:
+        """The grammar for a request, which starts with its vocabulary, and whether it was cached.
+
+        `build` gets the engines' data for that vocabulary, by engine name, and then the items of the request.
+        """
+        vocabulary = request[0]
+        shelf = self._shelves.value_for(vocabulary, _Shelf, vocabulary)
+        return self._grammars.get(request, build, shelf.prepared, *request)
 
     def flush(self, source: object) -> None:
         if source is None:
-            self._vocabularies.discard(lambda _: True)
-            self._shelves.discard(lambda _: True)
-            self._grammars.discard(lambda _: True)
+            self._vocabularies.discard(lambda *_: True)
+            self._shelves.discard(lambda *_: True)
+            self._grammars.discard(lambda *_: True)
         elif isinstance(source, Vocabulary):
             self._drop_shelf(source)
         else:
             # A folder that has been deleted since it was read would now pass for a hub name.
             identities = [self._identify(source), *([locate(Path(source))] if isinstance(source, str) else [])]
-            self._vocabularies.discard(lambda key: key[0] in identities)
+            self._vocabularies.discard(lambda key, _: key[0] in identities)
 
     def configure(self, max_vocabularies: int | None, max_grammars: int | None, max_bytes: int | None) -> None:
         if max_vocabularies is not None:
@@ -132,9 +131,6 @@ class Registry:
         self._shelves.trim()
         self._grammars.trim()
 
-    def _shelf(self, vocabulary: Vocabulary) -> _Shelf:
-        return self._shelves.get(vocabulary, lambda: _Shelf(vocabulary))[0]
-
     def _identify(self, source: object) -> Path | str | _WeakIdentity:
         if isinstance(source, str | os.PathLike):
             return locate(source if isinstance(source, str) else Path(source))
@@ -149,14 +145,14 @@ class Registry:
             self._drop_collected()
 
     def _drop_collected(self) -> None:
-        self._vocabularies.discard(lambda key: isinstance(key[0], _WeakIdentity) and key[0]() is None)
+        self._vocabularies.discard(lambda key, _: isinstance(key[0], _WeakIdentity) and key[0]() is None)
 
     def _drop_shelf(self, vocabulary: Vocabulary) -> None:
-        self._shelves.discard(lambda key: key is vocabulary)
+        self._shelves.discard(lambda key, _: key is vocabulary)
 
     def _forget(self, shelf: _Shelf) -> None:
-        self._vocabularies.discard_value(shelf.vocabulary)
-        self._grammars.discard(lambda key: key[0] is shelf.vocabulary)
+        self._vocabularies.discard(lambda _, vocabulary: vocabulary is shelf.vocabulary)
+        self._grammars.discard(lambda key, _: key[0] is shelf.vocabulary)
 
 
 REGISTRY = Registry()

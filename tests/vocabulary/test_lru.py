@@ -73,7 +73,7 @@ def test_a_build_that_is_discarded_midway_is_returned_but_not_kept():
     cache = Lru(10)
     with ThreadPoolExecutor(1) as pool:
         future, release = hold(cache, "key", pool)
-        cache.discard(lambda key: True)
+        cache.discard(lambda *_: True)
         assert cache.get("key", lambda: "newer") == ("newer", False)
         release.set()
     assert future.result() == ("slow", False)
