@@ -21,5 +21,5 @@ class Limits:
     """Steps of one compile. A step is roughly 0.2 microseconds."""
     max_mask_work: int = 5_000_000
     """Steps of one mask or one accepted token."""
-    max_cache_bytes: int = 128 << 20
+    max_cache_bytes: int = 256 << 20
     """Memory for what one grammar learns while it runs. When full, it is dropped and learnt again."""

@@ -119,6 +119,8 @@ class Builder:
 class Lexicon:
     """A vocabulary's tries and warmed primitives. Immutable."""
 
+    def nbytes(self) -> int: ...
+
 class Grammar:
     def matcher(self, max_tokens: int | None, /) -> Matcher: ...
     def nbytes(self) -> int: ...
@@ -136,3 +138,6 @@ class Matcher:
     @staticmethod
     def fill_masks(matchers: Sequence[Matcher], out: NDArray[np.int32], /) -> None:
         """One row of `out` per matcher, without the GIL."""
+    @staticmethod
+    def apply_mask(logits: NDArray[np.float32], mask: NDArray[np.int32], /) -> bool:
+        """Set the forbidden logits, and any past the mask, to -inf. Returns whether one is left above that."""

@@ -1,0 +1,267 @@
+#include "automaton.h"
+
+namespace tg {
+namespace {
+
+// The places inside a character's spelling. Each reads a digit worth `weight`, or a fixed letter.
+struct Place {
+  u32 weight, radix;
+  char letter;
+  u8 left;
+};
+constexpr u32 kHexUnit = 0, kHighSurrogate = 4, kLowSurrogate = 9, kUtf8 = 12;
+constexpr Place kPlaces[] = {
+    {1 << 12, 16, 0, 4},   {1 << 8, 16, 0, 3},  {1 << 4, 16, 0, 2},   {1, 16, 0, 1},         // \uXXXX
+    {1 << 14, 16, 0, 8},   {1 << 10, 16, 0, 7}, {1 << 10, 1, '\\', 6}, {1 << 10, 1, 'u', 5},  // after \ud8..\udb
+    {1 << 10, 1, 'd', 4},  {1 << 8, 4, 0, 3},   {1 << 4, 16, 0, 2},   {1, 16, 0, 1},         // its low half
+    {1 << 12, 64, 0, 3},   {1 << 6, 64, 0, 2},  {1, 64, 0, 1},                               // UTF-8
+};
+constexpr Range kAstral{0x10000, kLastChar};
+
+int digit_at(u32 place, u8 byte) {
+  if (place >= kUtf8) return is_continuation(byte) ? byte & 0x3F : -1;
+  char letter = kPlaces[place].letter;
+  if (letter) return byte == letter || (letter == 'd' && byte == 'D') ? 0 : -1;
+  return hex_value(byte) - (place == kLowSurrogate ? 12 : 0);
+}
+
+struct SlotMap {
+  u8 slots[256] = {};
+  ByteSet bytes;
+  u32 count = 1;
+
+  template <class SlotOf>
+  explicit SlotMap(SlotOf slot_of) {
+    for (u32 byte = 0; byte < 256; ++byte) {
+      u32 slot = slot_of(static_cast<u8>(byte));
+      slots[byte] = static_cast<u8>(slot), count = std::max(count, slot + 1);
+      if (slot) bytes.add(byte);
+    }
+  }
+};
+
+const SlotMap kNoSlots([](u8) { return 0u; });
+const SlotMap kAnyContinuation([](u8 byte) { return u32{is_continuation(byte)}; });
+const SlotMap kEachContinuation([](u8 byte) { return is_continuation(byte) ? byte - 0x7Fu : 0u; });
+const SlotMap kEscapeSlots([](u8 byte) {
+  return static_cast<u32>(std::string_view("0123456789abcdefABCDEF\"\\/nrtu").find(static_cast<char>(byte)) + 1);
+});
+
+}  // namespace
+
+Automaton::Automaton(Store& store, Languages& languages, const Automaton* base)
+    : store_(store), languages_(languages), base_(base) {
+  dead = base ? base->dead : intern(State::kBetween, Mode::kRaw, languages.nothing);
+}
+
+void Automaton::freeze() {
+  for (State* state : own_) state->shared = true;
+}
+
+State* Automaton::start(Lang e, Mode mode) { return languages_.live(e) ? intern(State::kBetween, mode, e) : dead; }
+
+State* Automaton::closed(u32 tag) { return intern(State::kClosed, Mode::kJson, languages_.empty, 0, {tag, 0}); }
+
+State* Automaton::intern(State::Kind kind, Mode mode, Lang expr, u32 place, Range range) {
+  store_.fuel.spend(2);
+  u64 hash = mix(mix(kind << 16 | static_cast<u32>(mode) << 8 | place, expr), pack(range.lo, range.hi));
+  auto same = [&](const State& s) {
+    return s.expr == expr && s.kind == kind && s.mode == mode && s.place == place && Range{s.lo, s.hi} == range;
+  };
+  if (State* found = states_.find(hash, same)) return found;
+  if (base_ && base_->languages_.holds(expr))
+    if (State* found = base_->states_.find(hash, same)) return found;
+
+  store_.count_state();
+  State draft{};
+  draft.kind = kind, draft.mode = mode, draft.expr = expr, draft.place = static_cast<u8>(place);
+  draft.lo = range.lo, draft.hi = range.hi;
+  u32 slot_count = 1;
+  describe(draft, slot_count);
+  State* state = new (store_.allocate(sizeof(State) + slot_count * sizeof(State*))) State(draft);
+  std::fill_n(state->next(), slot_count, nullptr);
+  if (!base_) own_.push_back(state);
+  return states_.insert(store_, hash, state);
+}
+
+void Automaton::describe(State& s, u32& slot_count) {
+  Lang e = s.expr;
+  bool json = is_json(s.mode), plain = !e->has(Expr::kHard);
+  Cost from_expr = plain || e->nullable() ? plus(plain ? e->cost[json] : 0, json ? languages_.spelling.byte_cost('"') : 0)
+                                          : kUnmeasured;
+  s.slots = kNoSlots.slots;
+  s.distance = kUnmeasured;
+  if (s.kind == State::kClosed) {
+    s.accepting = s.final = true;
+    s.distance = 0;
+  } else if (s.kind == State::kBetween) {
+    u64 wide = e->has(Expr::kWide) ? ~u64{0} : 0;
+    s.first = {{e->first[0], e->first[1], 0, wide}};
+    s.alphabets = alphabets_within(e->first[0], e->first[1]) & (wide ? kEveryAlphabet : ~(1 << kText));
+    if (json) {
+      bool escapes = wide || static_cast<u32>(e->first[0]) || e->may_start('"') || e->may_start(0x7F);
+      if (escapes || s.mode == Mode::kLooseJson) s.first.add('\\');
+      s.first.words[0] &= ~u64{0} << 32;
+      if (e->nullable()) s.first.add('"');
+      else s.first.remove('"');
+    }
+    s.accepting = !json && e->nullable();
+    s.final = !json && e->max_length == 0;
+    s.distance = from_expr;
+    s.tabled = !e->has(Expr::kSimple) && !(e->op == Op::kExcept && e->a == languages_.any_text);
+    if (s.tabled) {
+      const Partition* partition = languages_.partition(e);
+      s.slots = partition->slots, slot_count = partition->slot_count;
+    }
+  } else {
+    const Place& place = kPlaces[s.place];
+    bool any_digit = s.kind == State::kSettled && s.hi - s.lo + 1 == place.weight * place.radix;
+    const SlotMap& map = s.place < kUtf8 ? kEscapeSlots : any_digit ? kAnyContinuation : kEachContinuation;
+    s.slots = map.slots, s.first = map.bytes, s.tabled = true, slot_count = map.count;
+    if (s.kind == State::kSettled && from_expr != kUnmeasured && languages_.spelling.ordinary)
+      s.distance = plus(from_expr, place.left);
+  }
+}
+
+State* Automaton::learn_step(State* state, u8 byte) {
+  State* next = !state->first.has(byte)          ? dead
+                : state->kind == State::kBetween ? step_between(state, byte)
+                : state->kind == State::kEscape  ? step_escape(state->expr, state->mode, byte)
+                                                 : step_inside(state, byte);
+  if (state->tabled && !state->shared) state->next()[state->slots[byte]] = next;
+  return next;
+}
+
+State* Automaton::step_between(State* state, u8 byte) {
+  Lang e = state->expr;
+  Mode mode = state->mode;
+  if (byte >= 0x80) return is_lead(byte) ? partway(e, mode, kUtf8 + 4 - size_from_lead(byte), lead_range(byte)) : dead;
+  if (is_json(mode) && byte == '"') return closed(e->op == Op::kLiterals ? e->texts()[0]->tag : kUnbounded);
+  if (!is_json(mode) || byte != '\\') return start(languages_.derive(e, byte), mode);
+  auto possible = [&](char letter) { return step_escape(e, mode, letter) != dead; };
+  bool any = std::any_of(kEscapeLetters.begin(), kEscapeLetters.end(), possible) || possible('u');
+  return any ? intern(State::kEscape, mode, e) : dead;
+}
+
+State* Automaton::step_escape(Lang e, Mode mode, u8 byte) {
+  if (byte == 'u') return partway(e, mode, kHexUnit, {0, 0xFFFF});
+  size_t letter = kEscapeLetters.find(static_cast<char>(byte));
+  if (letter == std::string_view::npos || (byte == '/' && mode != Mode::kLooseJson)) return dead;
+  return start(languages_.derive(e, kEscapedChars[letter]), mode);
+}
+
+State* Automaton::step_inside(State* state, u8 byte) {
+  const Place& place = kPlaces[state->place];
+  int digit = digit_at(state->place, byte);
+  if (digit < 0) return dead;
+  u32 lo = state->lo - state->lo % (place.weight * place.radix) + digit * place.weight;
+  Range range{std::max(lo, state->lo), std::min(lo + place.weight - 1, state->hi)};
+  if (range.lo > range.hi) return dead;
+  if (state->kind == State::kSettled) {
+    if (place.left == 1) return start(state->expr, state->mode);
+    return intern(State::kSettled, state->mode, state->expr, state->place + 1, {range.lo - lo, range.hi - lo});
+  }
+  if (state->place == kHexUnit + 1 && lo >= kFirstSurrogate && lo < 0xDC00) {
+    // A pair spells its character less 0x10000.
+    u32 first = (lo - kFirstSurrogate) << 10;
+    return partway(state->expr, state->mode, kHighSurrogate, {first, first + 0x3FFFF});
+  }
+  if (place.left > 1) return partway(state->expr, state->mode, state->place + 1, range);
+  bool astral = state->place >= kHighSurrogate && state->place < kUtf8;
+  u32 c = astral ? lo + kAstral.lo : lo;
+  if (is_printable(c) && state->mode != Mode::kLooseJson) return dead;
+  return start(languages_.derive(state->expr, c), state->mode);
+}
+
+State* Automaton::partway(Lang e, Mode mode, u32 place, Range range) {
+  u32 offset = place >= kHighSurrogate && place < kUtf8 ? kAstral.lo : 0;
+  Survey found = survey(e, {range.lo + offset, range.hi + offset}, mode != Mode::kLooseJson);
+  bool may_pair = place < kHighSurrogate && range.lo < kFirstSurrogate && range.hi > kFirstSurrogate;
+  if (!found.any_live && !(may_pair && survey(e, kAstral, false).any_live)) return dead;
+  if (!found.only) return intern(State::kPartway, mode, e, place, range);
+  u32 block = kPlaces[place].weight * kPlaces[place].radix;
+  return intern(State::kSettled, mode, found.only, place, {range.lo % block, range.hi % block});
+}
+
+Automaton::Survey Automaton::survey(Lang e, Range range, bool skip_printable) {
+  const Moves& moves = languages_.moves(e);
+  Survey found{false, nullptr};
+  bool uniform = !(skip_printable && range.lo < 0x7F && range.hi >= 0x20);
+  for (auto* interval = moves.partition->interval_of(range.lo); interval->start <= range.hi; ++interval) {
+    store_.fuel.spend(1);
+    u32 lo = std::max(interval->start, range.lo), hi = std::min(interval[1].start - 1, range.hi);
+    bool spelled = interval->index != kUnbounded && !(skip_printable && is_printable(lo) && is_printable(hi));
+    Lang next = spelled ? moves.next[interval->index] : languages_.nothing;
+    bool live = languages_.live(next);
+    uniform &= live && (!found.only || found.only == next);
+    found = {found.any_live || live, next};
+    if (found.any_live && !uniform) break;
+  }
+  return {found.any_live, uniform ? found.only : nullptr};
+}
+
+Cost Automaton::measure(State* state) {
+  const Spelling& spelling = languages_.spelling;
+  bool json = is_json(state->mode);
+  Cost cost = kImpossible;
+  if (state->kind == State::kBetween || (state->kind == State::kSettled && spelling.ordinary)) {
+    cost = plus(languages_.distance(state->expr, json), json ? spelling.byte_cost('"') : 0);
+    if (state->kind == State::kSettled) cost = plus(cost, kPlaces[state->place].left);
+  } else {
+    store_.fuel.spend(32);
+    for (u32 byte = 0; byte < 256; ++byte) {
+      State* next = state->first.has(byte) ? step(state, static_cast<u8>(byte)) : dead;
+      if (next != dead) cost = std::min(cost, plus(spelling.byte_cost(byte), distance(next)));
+    }
+  }
+  if (!state->shared) state->distance = cost;
+  return cost;
+}
+
+Reach Automaton::reach(State* state, Alphabet alphabet, bool measured) {
+  if (state->reach) {
+    const Reach& known = state->reach[alphabet];
+    if (known.known && (!measured || known.farthest != kUnmeasured)) return known;
+  }
+  Reach found = explore_reach(state, alphabet, measured);
+  if (state->shared) return found;
+  if (!state->reach) state->reach = store_.zeroed<Reach>(kNoAlphabet).data;
+  return state->reach[alphabet] = found;
+}
+
+Reach Automaton::explore_reach(State* state, Alphabet alphabet, bool measured) {
+  // Past this many languages, walking the tokens is cheaper than proving anything about them.
+  constexpr size_t kMostMet = 400;
+  bool json = is_json(state->mode), may_be_sharp = true;
+  Reach found{0, 0, false, true};
+  met_.clear();
+  met_.add({address(state->expr), 0});
+  for (size_t begin = 0; found.length < languages_.spelling.horizon; ++found.length) {
+    size_t end = met_.keys.size();
+    if (begin == end) break;
+    if (end > kMostMet) return found;
+    bool any_dead = false, any_live = false;
+    for (size_t i = begin; i < end; ++i) {
+      const Moves& moves = languages_.moves(reinterpret_cast<Lang>(met_.keys[i].first));
+      for (u32 k = 0; k < moves.next.size; ++k) {
+        if (!(moves.partition->classes[k].alphabets >> alphabet & 1)) continue;
+        Lang next = moves.next[k];
+        bool live = languages_.live(next);
+        any_live |= live, any_dead |= !live;
+        if (!live) continue;
+        auto [index, is_new] = met_.add({address(next), 0});
+        may_be_sharp &= index >= end && (json || !next->nullable());
+        if (!is_new && index != 0) continue;
+        bool measurable = measured || !next->has(Expr::kHard);
+        Cost quote = json ? languages_.spelling.byte_cost('"') : 0;
+        found.farthest = std::max(found.farthest, measurable ? plus(languages_.distance(next, json), quote) : kUnmeasured);
+      }
+    }
+    if (any_dead) return found.sharp = may_be_sharp && !any_live, found;
+    begin = end;
+  }
+  found.length = kUnbounded;
+  return found;
+}
+
+}  // namespace tg

@@ -1,0 +1,279 @@
+#include "completion.h"
+
+namespace tg {
+namespace {
+
+// Punctuation is plain, so its shortest spelling is known.
+Cost bytes_of(Lang punctuation) { return punctuation->cost[0]; }
+
+template <class... Costs>
+Cost sum(Costs... costs) {
+  Cost total = 0;
+  ((total = plus(total, costs)), ...);
+  return total;
+}
+
+}  // namespace
+
+const std::vector<Cost>& Completions::measure_symbols() {
+  if (settled_) return of_own_;
+  of_own_.assign(symbols_.own.size(), kImpossible);
+  symbols_.relax(store_.fuel, [&](u32 id) {
+    Cost cost = symbols_[id].productive ? within_symbol({id, Item::kStart, 0, 0, nullptr, nullptr}) : kImpossible;
+    Cost& known = of_own_[id - symbols_.first_id()];
+    return cost < known && (known = cost, true);
+  });
+  settled_ = true;
+  return of_own_;
+}
+
+Cost Completions::of(const Position& position) {
+  Cost best = position.accepting ? 0 : kImpossible;
+  for (auto [state, scan] : position.threads) {
+    if (best == 0) break;
+    if (scan->by_tag) best = std::min(best, of_key_thread(state, *scan));
+    else best = std::min(best, plus(state ? automaton_.distance(state) : 1, after(*scan)));
+  }
+  return best;
+}
+
+Cost Completions::of_key_thread(State* state, const Scan& scan) {
+  if (state->final) return after_tag(scan, state->tag());
+  const Spelling& spelling = languages_.spelling;
+  Cost best = kImpossible;
+  if (state->kind == State::kBetween) {
+    for (const Text* key : state->expr->texts()) {
+      Cost cost = spelling.byte_cost('"');
+      for (size_t at = state->expr->at; at < key->bytes.size();)
+        cost = plus(cost, spelling.char_cost(read_char(key->bytes, at), true));
+      best = std::min(best, plus(cost, after_tag(scan, key->tag)));
+    }
+    return best;
+  }
+  store_.fuel.spend(32);
+  for (u32 byte = 0; byte < 256; ++byte) {
+    State* next = automaton_.step(state, static_cast<u8>(byte));
+    if (next != automaton_.dead) best = std::min(best, plus(spelling.byte_cost(byte), of_key_thread(next, scan)));
+  }
+  return best;
+}
+
+Cost Completions::after_tag(const Scan& scan, u32 tag) {
+  Cost best = kImpossible;
+  for (Item item : scan.next) {
+    parser_.resolve(item, tag, nullptr);
+    best = std::min(best, plus(within_symbol(item), of_frame(item.frame)));
+  }
+  return best;
+}
+
+Cost Completions::after(Scan& scan) {
+  if (scan.remaining != kUnmeasured) return scan.remaining;
+  if (!scan.by_tag) return scan.remaining = after_tag(scan, kUnbounded);
+  Cost best = kImpossible;
+  for (const Item& item : scan.next) {
+    const Symbol& symbol = symbols_[item.symbol];
+    // Passing over members may swap each one that is owed for a dearer one.
+    Cost dearest = times(any_member(*symbol.object, *symbol.style), u64{symbol.lo} + 1);
+    best = std::min(best, sum(dearest, members_owed(item.progress, false), of_frame(item.frame)));
+  }
+  return scan.remaining = best;
+}
+
+Cost Completions::any_member(const Object& object, const Style& style) {
+  if (const Cost* known = any_member_.find(&object)) return *known;
+  store_.fuel.spend(object.members.size / 2);
+  Cost dearest = 0;
+  for (const Member& member : object.members)
+    if (symbols_[member.value].productive) dearest = std::max(dearest, plus(member.key->cost[1], of_symbol(member.value)));
+  for (const Region& region : object.regions)
+    if (symbols_[region.value].productive)
+      dearest = std::max(dearest, sum(languages_.distance(region.keys, true), 6, of_symbol(region.value)));
+  return any_member_.add(store_, &object, 0, sum(dearest, bytes_of(style.next_key), bytes_of(style.quote), bytes_of(style.colon)));
+}
+
+// Older rows first, without recursion: a chain of frames is as long as the output is deep.
+Cost Completions::of_frame(Frame* wanted) {
+  if (!wanted->row || wanted->row->measured) return wanted->remaining;
+  for (unmeasured_.assign(1, wanted->row); !unmeasured_.empty();) {
+    Row* row = unmeasured_.back();
+    size_t height = unmeasured_.size();
+    for (Frame* frame : row->measured ? Span<Frame* const>() : row->frames)
+      for (const Item& item : frame->returns)
+        if (Row* older = item.frame->row; older && older != row && !older->measured) unmeasured_.push_back(older);
+    store_.fuel.spend(1 + row->frames.size);
+    if (unmeasured_.size() > height) continue;
+    unmeasured_.pop_back();
+    for (bool improved = !row->measured; improved;) {
+      improved = false;
+      for (Frame* frame : row->frames) {
+        for (Item item : frame->returns) {
+          parser_.resolve(item, kUnbounded, nullptr);
+          Cost cost = plus(within_symbol(item), item.frame->remaining);
+          if (cost < frame->remaining) frame->remaining = cost, improved = row->frames.size > 1;
+        }
+      }
+    }
+    row->measured = true;
+  }
+  return wanted->remaining;
+}
+
+Cost Completions::within_symbol(const Item& item) {
+  if (item.step == Item::kEnd) return 0;
+  const Symbol& symbol = symbols_[item.symbol];
+  store_.fuel.spend(2);
+  Cost cost = 0;
+  switch (symbol.kind) {
+    case Symbol::kTerminal:
+      return automaton_.distance(automaton_.start(symbol.lang, symbol.mode));
+    case Symbol::kToken:
+      return 1;
+    case Symbol::kChoice:
+      cost = kImpossible;
+      for (u32 part : symbol.parts) cost = std::min(cost, of_symbol(part));
+      return cost;
+    case Symbol::kSequence:
+      store_.fuel.spend(symbol.parts.size / 8);
+      for (u32 i = item.count; i < symbol.parts.size; ++i) cost = plus(cost, of_symbol(symbol.parts[i]));
+      return cost;
+    case Symbol::kLoop:
+      return item.argument || item.count >= symbol.lo ? 0 : times(of_symbol(symbol.parts[0]), symbol.lo - item.count);
+    case Symbol::kArray:
+      return within_array(item, symbol);
+    case Symbol::kSet:
+      return within_set(item, symbol);
+    default:
+      return within_object(item, symbol);
+  }
+}
+
+Cost Completions::within_array(const Item& item, const Symbol& symbol) {
+  const Style& style = *symbol.style;
+  if (item.step == Item::kStart && symbol.lo == 0) return bytes_of(style.empty_array);
+  bool after_item = item.step == Item::kAfterElement;
+  u32 at = item.count, end = std::max(symbol.lo, at + !after_item);
+  Cost cost = sum(item.step == Item::kStart ? bytes_of(style.open_array) : 0,
+                  times(bytes_of(style.next_item), end - at - !after_item), bytes_of(style.close_array));
+  for (; at < end && at + 1 < symbol.parts.size; ++at) store_.fuel.spend(1), cost = plus(cost, of_symbol(symbol.item(at)));
+  return plus(cost, times(of_symbol(symbol.item(at)), end - at));
+}
+
+// Each item that is owed is priced at the dearest that it may have to be.
+Cost Completions::within_set(const Item& item, const Symbol& symbol) {
+  const Style& style = *symbol.style;
+  if (item.step == Item::kStart && symbol.lo == 0) return bytes_of(style.empty_array);
+  const Progress* progress = item.progress ? item.progress : containers_.start(item.symbol);
+  bool after_item = item.step == Item::kAfterElement;
+  u64 owed = std::max(symbol.lo, progress->count + !after_item) - progress->count;
+  Cost cost = sum(item.step == Item::kStart ? bytes_of(style.open_array) : 0,
+                  times(bytes_of(style.next_item), owed - !after_item), bytes_of(style.close_array));
+  if (owed == 0) return cost;
+
+  u64 rank = owed + progress->unknown;
+  Lang strings = containers_.unseen(symbol.set->strings, progress->strings);
+  Lang scalars = containers_.unseen(symbol.set->scalars, progress->others);
+  Cost quotes = 2 * bytes_of(style.quote);
+  std::vector<Cost> prices;
+  for (const Example& example : languages_.shortest(strings, rank, true)) prices.push_back(example.cost + quotes);
+  Cost begun = prices.empty() ? kImpossible : prices[std::min<size_t>(progress->unknown, prices.size() - 1)] - quotes / 2;
+  for (const Example& example : languages_.shortest(scalars, rank, false)) prices.push_back(example.cost);
+  std::sort(prices.begin(), prices.end());
+  // Containers are priced only to tell whether they can be spelled: a budget refuses them.
+  Cost each = std::min(prices.size() >= rank ? prices[rank - 1] : kImpossible, of_symbol(symbol.parts[0]));
+  return item.step == Item::kUniqueString ? sum(cost, begun, times(each, owed - 1)) : plus(cost, times(each, owed));
+}
+
+Cost Completions::within_object(const Item& item, const Symbol& symbol) {
+  const Style& style = *symbol.style;
+  const Progress* progress = item.progress ? item.progress : containers_.start(item.symbol);
+  Cost owed = members_owed(progress, item.step == Item::kKey);
+  auto without_comma = [&] { return owed >= kImpossible ? owed : owed - bytes_of(style.next_key); };
+  switch (item.step) {
+    case Item::kStart:
+      if (owed == bytes_of(style.close_object)) return bytes_of(style.empty_object);
+      return plus(bytes_of(style.open_object), without_comma());
+    case Item::kKey:
+      return without_comma();
+    case Item::kColon:
+      return sum(bytes_of(style.colon), of_symbol(item.argument), owed);
+    case Item::kValue:
+      return plus(of_symbol(item.argument), owed);
+    default:
+      return owed;
+  }
+}
+
+// The members that must still come, each with the comma before it, and the closing brace.
+Cost Completions::members_owed(const Progress* progress, bool at_least_one) {
+  if (progress->remaining[at_least_one] != kUnmeasured) return progress->remaining[at_least_one];
+  const Symbol& symbol = symbols_[progress->symbol];
+  const Object& object = *symbol.object;
+  const Style& style = *symbol.style;
+  store_.fuel.spend(object.members.size / 2 + object.regions.size);
+  Cost punctuation = sum(bytes_of(style.next_key), bytes_of(style.quote), bytes_of(style.colon));
+  auto price = [&](const Member& member) { return sum(punctuation, member.key->cost[1], of_symbol(member.value)); };
+
+  Cost cost = bytes_of(style.close_object), cheapest = kImpossible;
+  u64 unmet = object.witnesses - count_bits(progress->met), chosen = unmet;
+  for (u32 i = 0; i < object.members.size; ++i) {
+    if (progress->is_closed(i)) continue;
+    if (object.members[i].required) cost = plus(cost, price(object.members[i])), ++chosen;
+    else cheapest = std::min(cheapest, price(object.members[i]));
+  }
+  u64 wanted = std::max<u64>(symbol.lo - std::min(symbol.lo, progress->count), at_least_one);
+  u64 extra = wanted - std::min(wanted, chosen), rank = unmet + extra + progress->unknown;
+  auto free_price = [&](const Region& region) {
+    return sum(punctuation, free_key(progress, region, rank), of_symbol(region.value));
+  };
+  for (u32 bit = 0; bit < object.witnesses; ++bit) {
+    Cost best = progress->met >> bit & 1 ? 0 : kImpossible;
+    for (const Region& region : object.regions)
+      if (best && region.witnesses >> bit & 1) best = std::min(best, free_price(region));
+    cost = plus(cost, best);
+  }
+  if (extra > 0) {
+    // A roomy region serves every time. Of the scarce ones, any may be the last with a key left.
+    Cost roomy = kImpossible, scarce = 0;
+    auto usable = [&](const Region& region) { return symbols_[region.value].productive; };
+    for (const Region& region : object.regions) {
+      if (!usable(region)) continue;
+      if (region.capacity == kImpossible) roomy = std::min(roomy, free_price(region));
+      else if (languages_.live(containers_.unseen_keys(progress, region))) scarce = std::max(scarce, free_price(region));
+    }
+    u64 capacity = free_capacity(object, usable), free_left = capacity - std::min(capacity, progress->free_count());
+    Cost free = capacity == kImpossible ? roomy : scarce;
+    std::vector<Cost> prices;
+    for (u32 i = 0; extra > 1 && i < object.members.size; ++i)
+      if (!progress->is_closed(i) && !object.members[i].required) prices.push_back(price(object.members[i]));
+    std::sort(prices.begin(), prices.end());
+    for (size_t i = 0; extra > 0 && i < std::max<size_t>(prices.size(), 1); ++i, --extra) {
+      Cost member = prices.empty() ? cheapest : prices[i];
+      if (member >= free && free_left >= extra) break;
+      cost = plus(cost, member);
+    }
+    cost = extra > free_left ? kImpossible : plus(cost, times(free, extra));
+  }
+  if (settled_) progress->remaining[at_least_one] = cost;
+  return cost;
+}
+
+// Enough for any of the region's `rank` shortest unused keys.
+Cost Completions::free_key(const Progress* progress, const Region& region, u64 rank) {
+  if (region.keys != languages_.any_text || !languages_.spelling.ordinary)
+    return nth_shortest(containers_.unseen_keys(progress, region), rank, true);
+  constexpr u64 kOneByteChars = 93;
+  u64 needed = symbols_[progress->symbol].object->members.size + progress->free_count() + rank;
+  Cost length = 1;
+  for (u64 keys = kOneByteChars; keys < needed; keys *= kOneByteChars) ++length;
+  return length;
+}
+
+Cost Completions::nth_shortest(Lang e, u64 rank, bool json) {
+  if (rank == 1) return languages_.distance(e, json);
+  if (const Cost* known = nth_shortest_.find(e, rank)) return *known;
+  std::vector<Example> examples = languages_.shortest(e, rank, json);
+  return nth_shortest_.add(store_, e, rank, examples.empty() ? kImpossible : examples.back().cost);
+}
+
+}  // namespace tg

@@ -1,0 +1,59 @@
+// The registers of JSON objects and sets: which keys or items may still come.
+#pragma once
+
+#include "symbols.h"
+
+namespace tg {
+
+class Containers {
+ public:
+  Containers(Store& store, Languages& languages, const Symbols& symbols)
+      : store_(store), languages_(languages), symbols_(symbols) {}
+
+  const Progress* start(u32 symbol);
+  const Progress::Options& options(const Progress* object);
+  const Progress* after_member(const Progress* object, u32 member);
+  // A null text stands for one that is taken to be new.
+  const Progress* after_key(const Progress* object, const Region& region, const std::string* key);
+  // Null if the item was seen before.
+  const Progress* after_item(const Progress* set, bool is_string, const std::string* item);
+
+  Lang member_keys(const Object& object);
+  Lang unseen_keys(const Progress* object, const Region& region);
+  Lang unseen(Lang all, const Seen* seen) { return seen ? languages_.except(all, seen->all) : all; }
+
+ private:
+  const Progress* intern(Progress draft);
+  const Progress* advanced(Progress draft);
+  const Seen* with(const Seen* seen, const std::string& text);
+
+  Store& store_;
+  Languages& languages_;
+  const Symbols& symbols_;
+  Interner<const Progress> progress_;
+  Memo<const Seen*> seen_;
+  Memo<Lang> member_keys_;
+  std::vector<u64> closed_;
+  std::vector<const Text*> texts_;
+  std::vector<u32> regions_;
+};
+
+// Free keys that the object has room for in all: the sum over its usable regions.
+template <class Usable>
+u64 free_capacity(const Object& object, Usable usable) {
+  u64 total = 0;
+  u32 counted = kUnbounded;
+  for (const Region& region : object.regions)
+    if (region.group != counted && usable(region)) total = plus(total, region.capacity), counted = region.group;
+  return total;
+}
+
+inline bool by_bytes(const Text* x, const Text* y) { return x->bytes < y->bytes; }
+
+// Needless escapes are left to strings that nothing but their length constrains.
+inline Mode string_mode(Lang e, const Languages& languages) {
+  bool any = e == languages.any_text || (e->op == Op::kRepeat && e->a == languages.any_char);
+  return any ? Mode::kLooseJson : Mode::kJson;
+}
+
+}  // namespace tg

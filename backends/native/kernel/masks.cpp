@@ -1,0 +1,127 @@
+#include "masks.h"
+
+#include "bits.h"
+
+namespace tg {
+
+const Mask& Masks::learn(Position& position, bool measured) {
+  gather(position, measured, {kUnmeasured, 0});
+  size_t overhead = bitsets_.empty() ? 0 : (bitsets_.size() - 1) * trie_.words / 16;
+  for (Span<const u32> list : lists_) overhead += list.size + 4;
+  Mask mask{store_.copy(bitsets_), store_.copy(lists_), store_.copy(doubtful_), measured ? farthest_ : kUnmeasured,
+            static_cast<u32>(std::min<size_t>(overhead, 1 << 30)), 0};
+  return *(position.mask = store_.make(mask));
+}
+
+void Masks::gather(const Position& position, bool measured, Allowance allowance) {
+  pending_.clear(), followed_.clear(), bitsets_.clear(), lists_.clear(), doubtful_.clear();
+  farthest_ = 0;
+  for (auto [state, scan] : position.threads) {
+    if (state) {
+      pending_.push_back({state, scan, tables_.whole, false});
+      continue;
+    }
+    Cost remaining = measured ? completions_.after(*scan) : 0;
+    farthest_ = std::max(farthest_, remaining);
+    if (remaining <= allowance.slack) lists_.push_back({&scan->token, 1});
+  }
+  while (!pending_.empty()) {
+    Visit next = pending_.back();
+    pending_.pop_back();
+    visit(next, measured, allowance);
+  }
+  sort_unique(bitsets_);
+  sort_unique(doubtful_);
+  auto by_address = [](Span<const u32> x, Span<const u32> y) { return address(x.data) < address(y.data); };
+  std::sort(lists_.begin(), lists_.end(), by_address);
+  lists_.erase(std::unique(lists_.begin(), lists_.end(), [](auto x, auto y) { return x.data == y.data; }), lists_.end());
+}
+
+void Masks::visit(Visit visit, bool measured, Allowance allowance) {
+  Scan& scan = *visit.scan;
+  bool doubtful = visit.doubtful || scan.uninformed, limited = allowance.slack != kUnmeasured && !doubtful;
+  bool overdue = allowance.token_number > scan.deadline;
+  const Table& table = tables_.get(visit.state, visit.forest, measured);
+  if (!table.bits && table.ids.empty() && table.exits.empty()) return;
+  Cost remaining = measured && !doubtful ? completions_.after(scan) : 0;
+  if (measured && !doubtful) farthest_ = std::max(farthest_, plus(table.farthest, remaining));
+
+  // What a key leads to depends on which it is, so under a tight budget each token is tried.
+  if (limited && scan.by_tag && plus(table.farthest, remaining) > allowance.slack) doubtful = true, limited = false;
+  bool affordable = !limited || remaining <= allowance.slack;
+  Cost slack = limited ? allowance.slack - remaining : kUnmeasured, distance = overdue ? automaton_.distance(visit.state) : 1;
+  if (overdue) slack = std::min(slack, distance - 1);
+  if (affordable && distance > 0) {
+    const Table& inside = slack == kUnmeasured ? table : tables_.get_within(visit.state, visit.forest, slack);
+    take(inside.bits, inside.ids, doubtful);
+  }
+  for (const Exit& exit : table.exits) {
+    if (affordable) take(nullptr, exit.ending, doubtful || scan.may_fail);
+    bool unsure = doubtful || scan.may_fail || scan.scarce;
+    if (exit.leftover) follow(parser_.after(scan, exit.tag), exit.leftover, unsure);
+  }
+}
+
+void Masks::follow(Row* row, const Forest* forest, bool doubtful) {
+  store_.fuel.spend(2);
+  if (!followed_.add({address(row), address(forest) + doubtful}).second) return;
+  store_.fuel.spend(1 + row->scans.size / 4);
+  for (Scan& scan : row->scans)
+    if (scan.start && scan.start->first.meets(forest->first)) pending_.push_back({scan.start, &scan, forest, doubtful});
+}
+
+void Masks::take(const u32* bits, Span<const u32> ids, bool doubtful) {
+  store_.fuel.spend(2 + ids.size / (doubtful ? 1 : 16));
+  if (!doubtful) {
+    if (bits) bitsets_.push_back(bits);
+    if (!ids.empty()) lists_.push_back(ids);
+    return;
+  }
+  doubtful_.insert(doubtful_.end(), ids.begin(), ids.end());
+  if (bits) store_.fuel.spend(trie_.texts.size());
+  for (u32 token = 0; bits && token < trie_.texts.size(); ++token)
+    if (has_bit(bits, token)) doubtful_.push_back(token);
+}
+
+void Masks::write_sure(Span<const u32* const> bitsets, Span<const Span<const u32>> lists, u32* out) const {
+  if (bitsets.empty()) std::memset(out, 0, trie_.words * sizeof(u32));
+  else std::memcpy(out, bitsets[0], trie_.words * sizeof(u32));
+  for (u32 i = 1; i < bitsets.size; ++i) or_bits(out, bitsets[i], trie_.words);
+  for (Span<const u32> list : lists)
+    for (u32 token : list) set_bit(out, token);
+}
+
+void Masks::write(Position& position, std::string& output, u32* out) {
+  of(position, false);
+  Mask& mask = *position.mask;
+  store_.fuel.spend(mask.overhead / 12);
+  write_sure(mask.bitsets, mask.lists, out);
+  // A mask that keeps coming back has paid for a bitset of its own.
+  if (mask.overhead > 64 && (mask.paid += mask.overhead) > 8 * trie_.words) {
+    const u32* merged = store_.copy(out, trie_.words).data;
+    mask.bitsets = store_.copy(&merged, 1), mask.lists = {}, mask.overhead = 0;
+  }
+  try_each(mask.doubtful, position, kUnmeasured, output, out);
+}
+
+void Masks::write_within(Position& position, Allowance allowance, std::string& output, u32* out) {
+  gather(position, true, allowance);
+  write_sure(bitsets_, lists_, out);
+  try_each(doubtful_, position, allowance.slack, output, out);
+}
+
+void Masks::try_each(Span<const u32> tokens, const Position& position, Cost slack, std::string& output, u32* out) {
+  struct Restore {
+    std::string& text;
+    size_t size;
+    ~Restore() { text.resize(size); }
+  };
+  for (u32 token : tokens) {
+    if (has_bit(out, token)) continue;
+    Restore restore{output, output.size()};
+    Position* next = parser_.read(position, output += trie_.texts[token], restore.size);
+    if (next && (slack == kUnmeasured || completions_.of(*next) <= slack)) set_bit(out, token);
+  }
+}
+
+}  // namespace tg

@@ -1,0 +1,73 @@
+// Masks, put together from tables.
+//
+// A token is allowed when some thread of the position can read it: it stays inside the thread's
+// terminal, or leaves over something that a terminal of the next row can read in the same sense.
+// Tokens whose fate depends on the text of a key or unique item are tried one by one instead.
+#pragma once
+
+#include "completion.h"
+#include "tables.h"
+
+namespace tg {
+
+struct Mask {
+  Span<const u32* const> bitsets;
+  Span<const Span<const u32>> lists;
+  Span<const u32> doubtful;
+  Cost farthest;  // no sure token leaves a longer completion; or kUnmeasured
+  u32 overhead;   // of writing it in pieces rather than as one bitset
+  u32 paid;
+};
+
+// What a token budget or a deadline asks of the next token.
+struct Allowance {
+  Cost slack;  // the longest completion that it may leave, or kUnmeasured
+  u32 token_number;  // from 1; 0 ignores deadlines
+};
+
+class Masks {
+ public:
+  Masks(Store& store, const Trie& trie, Automaton& automaton, Tables& tables, Parser& parser, Completions& completions)
+      : store_(store), trie_(trie), automaton_(automaton), tables_(tables), parser_(parser), completions_(completions) {}
+
+  const Mask& of(Position& position, bool measured) {
+    Mask* mask = position.mask;
+    return mask && (!measured || mask->farthest != kUnmeasured) ? *mask : learn(position, measured);
+  }
+  // Both leave out the end tokens. `output` is borrowed to try tokens on, and comes back as it was.
+  void write(Position& position, std::string& output, u32* out);
+  void write_within(Position& position, Allowance allowance, std::string& output, u32* out);
+
+ private:
+  struct Visit {
+    State* state;
+    Scan* scan;
+    const Forest* forest;
+    bool doubtful;
+  };
+
+  const Mask& learn(Position& position, bool measured);
+  void gather(const Position& position, bool measured, Allowance allowance);
+  void visit(Visit visit, bool measured, Allowance allowance);
+  void follow(Row* row, const Forest* forest, bool doubtful);
+  void take(const u32* bits, Span<const u32> ids, bool doubtful);
+  void write_sure(Span<const u32* const> bitsets, Span<const Span<const u32>> lists, u32* out) const;
+  void try_each(Span<const u32> tokens, const Position& position, Cost slack, std::string& output, u32* out);
+
+  Store& store_;
+  const Trie& trie_;
+  Automaton& automaton_;
+  Tables& tables_;
+  Parser& parser_;
+  Completions& completions_;
+
+  // The mask being gathered.
+  std::vector<Visit> pending_;
+  Scratchpad<WordPair> followed_;
+  std::vector<const u32*> bitsets_;
+  std::vector<Span<const u32>> lists_;
+  std::vector<u32> doubtful_;
+  Cost farthest_ = 0;
+};
+
+}  // namespace tg

@@ -1,0 +1,243 @@
+#include "matcher.h"
+
+namespace tg {
+namespace {
+
+std::unique_lock<std::mutex> hold(std::mutex& mutex, Caller& caller) {
+  std::unique_lock<std::mutex> lock(mutex, std::try_to_lock);
+  if (!lock) caller.on_long_work(), lock.lock();
+  return lock;
+}
+
+}  // namespace
+
+// The locks and fuel of one operation.
+class Matcher::Work {
+ public:
+  Work(Matcher& matcher, Caller& caller) : own_(hold(matcher.mutex_, caller)), shared_(hold(matcher.cache_->mutex, caller)) {
+    // Moving at half full leaves every operation room, whatever other sequences have used.
+    if (matcher.cache_->store.fuller_than(4)) {
+      shared_ = {};
+      matcher.move_to_new_cache(caller);
+      shared_ = hold(matcher.cache_->mutex, caller);
+    }
+    cache_ = matcher.cache_.get();
+    cache_->store.fuel.start(cache_->store.limits.mask_work, "max_mask_work", &caller);
+  }
+  ~Work() { cache_->bytes.store(cache_->store.bytes(), std::memory_order_relaxed); }
+
+ private:
+  std::unique_lock<std::mutex> own_, shared_;
+  Cache* cache_;
+};
+
+Matcher::Matcher(std::shared_ptr<Grammar> grammar, u32 max_tokens, Caller& caller)
+    : grammar_(std::move(grammar)), cache_(grammar_->shared_cache()), max_tokens_(max_tokens) {
+  if (max_tokens != kUnbounded && grammar_->compares_containers)
+    throw UnsupportedError("max_tokens cannot be guaranteed with uniqueItems over objects or arrays");
+  Work work(*this, caller);
+  steps_.reserve(64);
+  steps_.push_back({start(*cache_), kUnbounded, 0, false, false});
+  if (measured()) check_feasible();
+}
+
+Matcher::Matcher(const Matcher& other, Caller& caller) {
+  auto lock = hold(other.mutex_, caller);
+  grammar_ = other.grammar_, cache_ = other.cache_, max_tokens_ = other.max_tokens_;
+  steps_ = other.steps_, output_ = other.output_;
+}
+
+Position* Matcher::start(Cache& cache) const {
+  if (measured()) cache.completions.measure_symbols();
+  return cache.start ? cache.start : cache.start = cache.parser.start(grammar_->root);
+}
+
+void Matcher::check_feasible() {
+  Cost needed = cache_->completions.of(*steps_[0].position);
+  if (needed < std::min<Cost>(max_tokens_, kUnspellable) || (max_tokens_ == kUnbounded && needed < kUnspellable)) return;
+  // A longer token may still hold the bytes that have none of their own.
+  if (needed >= kUnspellable) {
+    restrict_mask();
+    if (std::any_of(restricted_.begin(), restricted_.end(), [](u32 word) { return word != 0; })) return;
+    throw UnsupportedError("the vocabulary has no tokens for some bytes that this constraint needs");
+  }
+  throw LimitError("max_tokens is " + std::to_string(max_tokens_) + ", but finishing for certain needs " +
+                   std::to_string(needed + 1) + " tokens");
+}
+
+void Matcher::move_to_new_cache(Caller& caller) {
+  caller.on_long_work();
+  grammar_->retire(cache_.get());
+  auto cache = steps_.empty() ? grammar_->shared_cache() : std::make_shared<Cache>(*grammar_);
+  std::vector<Step> steps = steps_;
+  std::string output;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    cache->store.fuel.start(cache->store.limits.mask_work, "max_mask_work");
+    Position* before = i ? steps[i - 1].position : nullptr;
+    steps[i].position = !before ? start(*cache) : steps[i].finished ? before : read(*cache, *before, steps[i].token, output);
+    if (cache->store.fuller_than(3))
+      exceed("the output so far needs too much memory", "max_cache_bytes or Limits.max_states");
+  }
+  steps_.swap(steps), cache_.swap(cache);
+}
+
+bool Matcher::is_end(u32 token) const {
+  const std::vector<u32>& ends = grammar_->lexicon->end_tokens;
+  return std::find(ends.begin(), ends.end(), token) != ends.end();
+}
+
+// Appends the token's text to `output`, whether or not it is allowed.
+Position* Matcher::read(Cache& cache, Position& from, u32 token, std::string& output) const {
+  const std::string& text = grammar_->lexicon->trie.texts[token];
+  if (text.empty()) return cache.parser.read_special(from, token);
+  output += text;
+  if (from.last_token == token) return from.after_last;
+  Position* next = cache.parser.read(from, output, output.size() - text.size());
+  if (!cache.parser.looked_back()) from.last_token = token, from.after_last = next;
+  return next;
+}
+
+// Whether the budget or a deadline may take tokens away here. If so, `restricted_` has the mask.
+bool Matcher::restricted() {
+  Position& position = *steps_.back().position;
+  size_t number = steps_.size();
+  if (number <= position.earliest_deadline) {
+    if (!measured()) return false;
+    const Mask& mask = cache_->masks.of(position, true);
+    bool affordable = max_tokens_ == kUnbounded ? mask.farthest < kUnspellable : mask.farthest + number < max_tokens_;
+    if (affordable && mask.doubtful.empty()) return false;
+  }
+  if (restricted_for_ != number) restrict_mask();
+  return true;
+}
+
+void Matcher::restrict_mask() {
+  Position& position = *steps_.back().position;
+  u32 number = static_cast<u32>(steps_.size()), words = grammar_->lexicon->trie.words;
+  Cost spellable = grammar_->risky ? kUnspellable - 1 : kUnmeasured;
+  cache_->completions.measure_symbols();
+  restricted_for_ = 0;
+  restricted_.assign(words, 0);
+  // This token and the end token come out of the budget before the completion does.
+  if (number < max_tokens_) {
+    Cost slack = max_tokens_ == kUnbounded ? spellable : max_tokens_ - number - 1;
+    cache_->masks.write_within(position, {slack, number}, output_, restricted_.data());
+  }
+  restriction_shapes_ = false;
+  if (max_tokens_ != kUnbounded || number > position.earliest_deadline) {
+    std::vector<u32> free(words);
+    if (grammar_->risky) cache_->masks.write_within(position, {spellable, 0}, output_, free.data());
+    else cache_->masks.write(position, output_, free.data());
+    restriction_shapes_ = free != restricted_;
+  }
+  restricted_for_ = number;
+}
+
+void Matcher::fill_mask(u32* out, size_t words, Caller& caller) {
+  Work work(*this, caller);
+  const Lexicon& lexicon = *grammar_->lexicon;
+  if (words < lexicon.trie.words)
+    throw std::invalid_argument("the mask has " + std::to_string(words) + " words, but the vocabulary needs " +
+                                std::to_string(lexicon.trie.words));
+  const Step& step = steps_.back();
+  if (step.finished) std::fill_n(out, lexicon.trie.words, 0);
+  else if (restricted()) std::copy(restricted_.begin(), restricted_.end(), out);
+  else cache_->masks.write(*step.position, output_, out);
+  std::fill(out + lexicon.trie.words, out + words, 0);
+  if (step.position->accepting)
+    for (u32 token : lexicon.end_tokens) set_bit(out, token);
+}
+
+bool Matcher::accept(i64 id, Caller& caller) {
+  Work work(*this, caller);
+  size_t size = grammar_->lexicon->trie.texts.size();
+  if (id < 0 || static_cast<u64>(id) >= size)
+    throw std::invalid_argument("token " + std::to_string(id) + " is outside the vocabulary of " + std::to_string(size));
+  Step step = steps_.back();
+  step.token = static_cast<u32>(id);
+  if (is_end(step.token)) {
+    if (!step.position->accepting) return false;
+    step.shaped |= !step.finished && restricted() && restriction_shapes_;
+    step.finished = true;
+    return steps_.push_back(step), true;
+  }
+  if (step.finished) return false;
+  if (restricted()) {
+    if (!has_bit(restricted_.data(), step.token)) return false;
+    step.shaped |= restriction_shapes_;
+  }
+  struct Trim {
+    Matcher& matcher;
+    ~Trim() { matcher.output_.resize(matcher.steps_.back().output_size); }
+  } trim{*this};
+  step.position = read(*cache_, *step.position, step.token, output_);
+  step.output_size = static_cast<u32>(output_.size());
+  if (step.position) steps_.push_back(step);
+  return step.position != nullptr;
+}
+
+void Matcher::rollback(i64 count, Caller& caller) {
+  auto lock = hold(mutex_, caller);
+  if (count < 0 || static_cast<u64>(count) >= steps_.size())
+    throw std::invalid_argument("cannot roll back " + std::to_string(count) + " of " +
+                                std::to_string(steps_.size() - 1) + " tokens");
+  steps_.resize(steps_.size() - static_cast<size_t>(count));
+  output_.resize(steps_.back().output_size);
+  restricted_for_ = 0;
+}
+
+void Matcher::reset(Caller& caller) {
+  auto lock = hold(mutex_, caller);
+  steps_.resize(1);
+  output_.clear();
+  restricted_for_ = 0;
+}
+
+bool Matcher::can_end(Caller& caller) const {
+  auto lock = hold(mutex_, caller);
+  return steps_.back().position->accepting;
+}
+
+bool Matcher::is_finished(Caller& caller) const {
+  auto lock = hold(mutex_, caller);
+  return steps_.back().finished;
+}
+
+bool Matcher::was_shaped(Caller& caller) const {
+  auto lock = hold(mutex_, caller);
+  return steps_.back().shaped;
+}
+
+std::string Matcher::forced_bytes(Caller& caller) {
+  // More than a host can use in one step; it may ask again.
+  constexpr size_t kMostForced = 4096;
+  Work work(*this, caller);
+  size_t size = output_.size();
+  struct Trim {
+    std::string& text;
+    size_t size;
+    ~Trim() { text.resize(size); }
+  } trim{output_, size};
+  for (Position* position = steps_.back().position; !position->accepting && output_.size() - size < kMostForced;) {
+    ByteSet candidates;
+    for (Thread thread : position->threads) {
+      if (!thread.state) return output_.substr(size);
+      for (int i = 0; i < 4; ++i) candidates.words[i] |= thread.state->first.words[i];
+    }
+    Position* only = nullptr;
+    char forced = 0;
+    for (u32 byte = 0; byte < 256; ++byte) {
+      if (!candidates.has(byte)) continue;
+      output_ += static_cast<char>(byte);
+      Position* next = cache_->parser.read(*position, output_, output_.size() - 1);
+      output_.pop_back();
+      if (next && only) return output_.substr(size);
+      if (next) only = next, forced = static_cast<char>(byte);
+    }
+    if (!only) break;
+    output_ += forced, position = only;
+  }
+  return output_.substr(size);
+}
+
+}  // namespace tg

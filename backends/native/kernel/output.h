@@ -1,0 +1,12 @@
+// Recovers the JSON value that the output ends with, so that parser states need not carry its text.
+#pragma once
+
+#include "spelling.h"
+
+namespace tg {
+
+// `output` must end with a whole value that sits inside an array or object.
+// A string comes back decoded, a scalar as written, and a container in a form that equal ones share.
+std::string last_value(std::string_view output);
+
+}  // namespace tg

@@ -1,0 +1,260 @@
+#include "parser.h"
+
+#include "output.h"
+
+namespace tg {
+
+Position* Parser::start(u32 root) {
+  seeds_.assign(1, {root, Item::kStart, 0, 0, nullptr, &root_});
+  Row* row = row_of_seeds();
+  threads_.clear();
+  for (Scan& scan : row->scans) threads_.push_back({scan.start, &scan});
+  return position_of(row->accepting);
+}
+
+Position* Parser::read(const Position& position, std::string_view output, size_t from) {
+  threads_.assign(position.threads.begin(), position.threads.end());
+  looked_back_ = false;
+  bool accepting = false;
+  for (size_t at = from; at < output.size(); ++at) {
+    store_.fuel.spend(1 + threads_.size() / 2);
+    u8 byte = static_cast<u8>(output[at]);
+    size_t kept = 0;
+    ended_.clear();
+    for (Thread thread : threads_) {
+      if (!thread.state || !thread.state->first.has(byte)) continue;
+      thread.state = automaton_.step(thread.state, byte);
+      if (thread.state->accepting) ended_.push_back(thread);
+      if (!thread.state->final) threads_[kept++] = thread;
+    }
+    threads_.resize(kept);
+    Row* row = ended_.empty() ? nullptr : after_all(output.substr(0, at + 1));
+    accepting = row && row->accepting;
+    if (row) {
+      for (Scan& scan : row->scans) threads_.push_back({scan.start, &scan});
+      if (kept > 8) sort_unique(threads_);
+    }
+    if (threads_.empty() && !accepting) return nullptr;
+  }
+  return position_of(accepting);
+}
+
+Position* Parser::read_special(const Position& position, u32 token) {
+  seeds_.clear();
+  for (Thread thread : position.threads)
+    if (thread.scan->token == token) add_seeds(*thread.scan, kUnbounded, nullptr);
+  Row* row = row_of_seeds();
+  if (!row) return nullptr;
+  threads_.clear();
+  for (Scan& scan : row->scans) threads_.push_back({scan.start, &scan});
+  return position_of(row->accepting);
+}
+
+Position* Parser::position_of(bool accepting) {
+  store_.fuel.spend(2 + 2 * threads_.size());
+  sort_unique(threads_);
+  u64 hash = accepting;
+  for (Thread thread : threads_) hash = mix(mix(hash, thread.state), thread.scan);
+  auto same = [&](const Position& p) { return p.accepting == accepting && p.threads.equals(threads_); };
+  if (Position* known = positions_.find(hash, same)) return known;
+  if (threads_.size() > store_.limits.parser_items) exceed("the grammar is too ambiguous here", "max_parser_items");
+  Position position{store_.copy(threads_), accepting, kUnbounded, nullptr, kUnbounded, nullptr};
+  for (Thread thread : threads_) position.earliest_deadline = std::min(position.earliest_deadline, thread.scan->deadline);
+  return positions_.insert(store_, hash, store_.make(position));
+}
+
+// The row after all the terminals in `ended_`. One row for all keeps an ambiguous grammar polynomial.
+Row* Parser::after_all(std::string_view output) {
+  bool by_text = std::any_of(ended_.begin(), ended_.end(), [](Thread thread) { return thread.scan->by_text; });
+  if (ended_.size() == 1 && !by_text) return after(*ended_[0].scan, ended_[0].state->tag());
+  looked_back_ |= by_text;
+  std::string text = by_text ? last_value(output) : std::string();
+  store_.fuel.spend(text.size() / 4);
+  seeds_.clear();
+  for (Thread thread : ended_) add_seeds(*thread.scan, thread.state->tag(), &text);
+  return row_of_seeds();
+}
+
+Row* Parser::after(Scan& scan, u32 tag) {
+  if (scan.after) return scan.after;
+  if (Row* const* known = scan.by_tag ? after_tag_.find(&scan, tag) : nullptr) return *known;
+  seeds_.clear();
+  add_seeds(scan, tag, nullptr);
+  Row* row = row_of_seeds();
+  return scan.by_tag ? after_tag_.add(store_, &scan, tag, row) : scan.after = row;
+}
+
+// A finished item is replaced by what it returns to, so that rows do not remember how they were reached.
+void Parser::add_seeds(const Scan& scan, u32 tag, const std::string* text) {
+  for (const Item& next : scan.next) {
+    Span<const Item> items = next.step == Item::kEnd && next.frame != &root_ ? next.frame->returns : Span<const Item>(&next, 1);
+    store_.fuel.spend(2 * items.size);
+    for (Item item : items)
+      if (resolve(item, tag, text)) seeds_.push_back(item);
+    if (seeds_.size() > 2 * store_.limits.parser_items) sort_unique(seeds_);
+  }
+}
+
+bool Parser::resolve(Item& item, u32 tag, const std::string* text) {
+  if (item.step != Item::kLooped && item.step < Item::kReadMember) return true;
+  const Symbol& symbol = symbols_[item.symbol];
+  if (item.step == Item::kLooped) {
+    // Without a maximum, all counts past the minimum are alike.
+    bool enough = item.argument || item.count + 1 >= symbol.lo, bounded = symbol.hi != kUnbounded;
+    item.count = enough && !bounded ? symbol.lo : item.count + 1;
+    item = item.then(Item::kStart, item.argument && item.count < symbol.lo);
+  } else if (item.step == Item::kReadMember) {
+    item.progress = containers_.after_member(item.progress, tag);
+    item = item.then(Item::kColon, symbol.object->members[tag].value);
+  } else if (item.step == Item::kReadKey) {
+    const Region& region = symbol.object->regions[item.argument];
+    item.progress = containers_.after_key(item.progress, region, text);
+    item = item.then(Item::kColon, region.value);
+  } else {
+    item.progress = containers_.after_item(item.progress, item.step == Item::kReadString, text);
+    item = item.then(Item::kAfterElement);
+    return item.progress != nullptr;
+  }
+  return true;
+}
+
+Row* Parser::row_of_seeds() {
+  if (seeds_.empty()) return nullptr;
+  sort_unique(seeds_);
+  u64 hash = 0;
+  for (const Item& item : seeds_) hash = mix(hash, item.hash());
+  if (Row* known = rows_.find(hash, [&](const Row& row) { return row.kernel.equals(seeds_); })) return known;
+  Row* row = store_.make<Row>();
+  row->kernel = store_.copy(seeds_);
+  close(*row);
+  return rows_.insert(store_, hash, row);
+}
+
+void Parser::close(Row& row) {
+  row_ = &row;
+  items_.clear(), called_.clear(), frames_.clear(), returns_.clear(), expected_.clear();
+  store_.fuel.spend(8);
+  for (const Item& item : row.kernel) add(item);
+  for (size_t i = 0; i < items_.keys.size(); ++i) expand(Item(items_.keys[i]));
+  keep_frames(row);
+  keep_scans(row);
+}
+
+void Parser::add(const Item& item) {
+  store_.fuel.spend(2);
+  if (items_.add(item).first >= store_.limits.parser_items)
+    exceed("the grammar has too many ways to go on here", "max_parser_items");
+}
+
+void Parser::expand(const Item& item) {
+  if (item.step == Item::kEnd) return finish(item.frame);
+  const Symbol& symbol = symbols_[item.symbol];
+  switch (symbol.kind) {
+    case Symbol::kTerminal:
+    case Symbol::kToken:
+      return tail_call(item.symbol, item.frame);
+    case Symbol::kChoice:
+      for (u32 part : symbol.parts) tail_call(part, item.frame);
+      return;
+    case Symbol::kSequence:
+      if (item.count + 1 == symbol.parts.size) return tail_call(symbol.parts[item.count], item.frame);
+      return call(symbol.parts[item.count], {item.symbol, Item::kStart, item.count + 1, 0, nullptr, item.frame});
+    case Symbol::kLoop:
+      if (item.count >= symbol.lo || item.argument) add(end_of(item.frame));
+      if (item.count < symbol.hi) call(symbol.parts[0], item.then(Item::kLooped, item.argument));
+      return;
+    case Symbol::kArray:
+      return expand_array(item, symbol);
+    case Symbol::kSet:
+      return expand_set(item, symbol);
+    case Symbol::kObject:
+      return expand_object(item, symbol);
+  }
+}
+
+void Parser::finish(Frame* frame) {
+  if (frame == &root_) {
+    row_->accepting = true;
+  } else if (frame->row != row_) {
+    for (const Item& item : frame->returns) resume(item, false);
+  } else {
+    frame->ended_empty = true;
+    for (u32 i = frame->first_return; i != kUnbounded; i = returns_[i].previous) resume(returns_[i].item, true);
+  }
+}
+
+void Parser::resume(Item item, bool empty) {
+  if (empty && item.step == Item::kLooped) {
+    // An empty round is not counted: it can be repeated as often as the minimum needs.
+    if (item.count < symbols_[item.symbol].lo) add(item.then(Item::kStart, 1));
+  } else if (resolve(item, kUnbounded, nullptr)) {
+    add(item);
+  }
+}
+
+void Parser::call(u32 id, const Item& next) {
+  const Symbol& symbol = symbols_[id];
+  store_.fuel.spend(2);
+  if (!symbol.productive) return;
+  if (symbol.kind == Symbol::kTerminal) return expect(symbol.lang, symbol.mode, next, symbol.hi);
+  if (symbol.kind == Symbol::kToken) return expected_.push_back({nullptr, symbol.lo, kUnbounded, next});
+  auto [index, is_new] = called_.add({id, 0});
+  if (is_new) {
+    frames_.push_back(store_.make(Frame{{}, row_, kImpossible, kUnbounded, false, false}));
+    add({id, Item::kStart, 0, 0, nullptr, frames_.back()});
+  }
+  Frame* frame = frames_[index];
+  returns_.push_back({next, frame->first_return});
+  frame->first_return = static_cast<u32>(returns_.size() - 1);
+  frame->compared |= next.step == Item::kReadContainer;
+  if (frame->ended_empty) resume(next, true);
+}
+
+void Parser::tail_call(u32 id, Frame* frame) {
+  const Symbol& symbol = symbols_[id];
+  if (symbol.kind == Symbol::kTerminal || symbol.kind == Symbol::kToken) call(id, end_of(frame));
+  else if (symbol.productive) add({id, Item::kStart, 0, 0, nullptr, frame});
+}
+
+void Parser::expect(Lang lang, Mode mode, const Item& next, u32 deadline) {
+  State* start = automaton_.start(lang, mode);
+  if (!start->final) expected_.push_back({start, kUnbounded, deadline, next});
+  if (start->accepting) resume(next, true);
+  if (expected_.size() > 4 * store_.limits.parser_items)
+    exceed("the grammar has too many ways to go on here", "max_parser_items");
+}
+
+void Parser::keep_frames(Row& row) {
+  Span<Item> kept = store_.zeroed<Item>(returns_.size());
+  Item* end = kept.begin();
+  for (Frame* frame : frames_) {
+    Item* begin = end;
+    for (u32 i = frame->first_return; i != kUnbounded; i = returns_[i].previous) *end++ = returns_[i].item;
+    frame->returns = {begin, static_cast<size_t>(end - begin)};
+  }
+  row.frames = store_.copy(frames_);
+}
+
+void Parser::keep_scans(Row& row) {
+  auto key = [](const Expected& e) { return std::pair(address(e.start), pack(e.token, e.deadline)); };
+  std::sort(expected_.begin(), expected_.end(), [&](const Expected& x, const Expected& y) { return key(x) < key(y); });
+  store_.fuel.spend(4 * expected_.size());
+  auto starts_scan = [&](size_t i) { return i == 0 || key(expected_[i]) != key(expected_[i - 1]); };
+  size_t count = 0;
+  for (size_t i = 0; i < expected_.size(); ++i) count += starts_scan(i);
+  row.scans = store_.zeroed<Scan>(count);
+  Span<Item> items = store_.zeroed<Item>(expected_.size());
+  Scan* scan = nullptr;
+  for (size_t i = 0; i < expected_.size(); ++i) {
+    if (starts_scan(i)) {
+      scan = scan ? scan + 1 : row.scans.begin();
+      scan->start = expected_[i].start, scan->token = expected_[i].token, scan->deadline = expected_[i].deadline;
+      scan->next.data = &items[i], scan->remaining = kUnmeasured;
+    }
+    items[i] = expected_[i].next;
+    ++scan->next.size;
+  }
+  for (Scan& each : row.scans) classify(each);
+}
+
+}  // namespace tg

@@ -1,0 +1,141 @@
+// A scannerless Earley parser whose rows are immutable and hash-consed: the same situation is the
+// same pointer, in every sequence of a grammar, so whatever was worked out for it is reused.
+#pragma once
+
+#include "automaton.h"
+#include "containers.h"
+
+namespace tg {
+
+struct Row;
+
+// One call of a symbol at one position, shared by all its callers. A tail call keeps its caller's frame.
+struct Frame {
+  Span<const Item> returns;  // none for the root
+  Row* row;                  // where the call began; null for the root
+  Cost remaining;            // after the return, to the end of the output
+  u32 first_return;          // while its row is being built: a list in `Parser::returns_`
+  bool ended_empty;
+  bool compared;  // an item of a set: when it ends, it must differ from the earlier ones
+};
+
+// A terminal or special token that a row expects, with the items that follow it.
+struct Scan {
+  State* start;  // null for a special token
+  u32 token, deadline;
+  Span<const Item> next;
+  bool by_tag;      // what follows depends on which literal it was
+  bool by_text;     // what follows depends on its text
+  bool may_fail;    // it closes a container that may prove to be a repeat
+  bool scarce;      // its text may use up the last possible key or item
+  bool uninformed;  // it should exclude a text that is unknown
+  Row* after;       // unless by_tag; if by_text, for an unknown text
+  Cost remaining;
+};
+
+struct Row {
+  Span<const Item> kernel;
+  Span<Scan> scans;
+  Span<Frame* const> frames;
+  bool accepting;
+  bool measured;  // its frames have their `remaining`
+};
+
+// A terminal under way.
+struct Thread {
+  State* state;
+  Scan* scan;
+  bool operator==(const Thread& o) const { return state == o.state && scan == o.scan; }
+  bool operator<(const Thread& o) const {
+    return std::pair(address(scan), address(state)) < std::pair(address(o.scan), address(o.state));
+  }
+};
+
+// Everything about a sequence that its future depends on, but for the text of a key or unique item under way.
+struct Mask;
+struct Position {
+  Span<const Thread> threads;
+  bool accepting;
+  u32 earliest_deadline;
+  Mask* mask;
+  u32 last_token;  // the token last taken from here, and where it led
+  Position* after_last;
+};
+
+class Parser {
+ public:
+  Parser(Store& store, Languages& languages, Automaton& automaton, Containers& containers, const Symbols& symbols)
+      : store_(store), languages_(languages), automaton_(automaton), containers_(containers), symbols_(symbols) {}
+
+  Position* start(u32 root);
+  // Reads `output` from `from` on. Null if no completion is left.
+  Position* read(const Position& position, std::string_view output, size_t from);
+  Position* read_special(const Position& position, u32 token);
+  // Whether the last `read` depended on more than the position and the new bytes.
+  bool looked_back() const { return looked_back_; }
+
+  // The row after a terminal whose text is unknown.
+  Row* after(Scan& scan, u32 tag);
+  // An item that waited for a terminal, brought up to date. False if the text repeats an earlier one.
+  bool resolve(Item& item, u32 tag, const std::string* text);
+
+ private:
+  struct Expected {
+    State* start;
+    u32 token, deadline;
+    Item next;
+  };
+  struct Return {
+    Item item;
+    u32 previous;
+  };
+
+  // parser.cpp
+  Row* after_all(std::string_view output);
+  void add_seeds(const Scan& scan, u32 tag, const std::string* text);
+  Position* position_of(bool accepting);
+  Row* row_of_seeds();
+  void close(Row& row);
+  void keep_frames(Row& row);
+  void keep_scans(Row& row);
+  void expand(const Item& item);
+  void finish(Frame* frame);
+  void resume(Item item, bool empty);
+  void call(u32 symbol, const Item& next);
+  void tail_call(u32 symbol, Frame* frame);
+  void expect(Lang lang, Mode mode, const Item& next, u32 deadline = kUnbounded);
+  void expect(Lang punctuation, const Item& next) { expect(punctuation, Mode::kRaw, next); }
+  void add(const Item& item);
+  static Item end_of(Frame* frame) { return {0, Item::kEnd, 0, 0, nullptr, frame}; }
+
+  // parser_json.cpp
+  void expand_array(const Item& item, const Symbol& symbol);
+  void expand_set(const Item& item, const Symbol& symbol);
+  void expand_object(const Item& item, const Symbol& symbol);
+  void expect_comma(Lang tight, Lang padded, const Item& next);
+  void classify(Scan& scan) const;
+
+  Store& store_;
+  Languages& languages_;
+  Automaton& automaton_;
+  Containers& containers_;
+  const Symbols& symbols_;
+  Frame root_{};
+  Interner<Row> rows_;
+  Interner<Position> positions_;
+  Memo<Row*> after_tag_;
+  bool looked_back_ = false;
+
+  std::vector<Thread> threads_, ended_;
+  std::vector<Item> seeds_;
+
+  // The row being built.
+  Row* row_ = nullptr;
+  Scratchpad<Item> items_;
+  Scratchpad<WordPair> called_;
+  std::vector<Frame*> frames_;
+  std::vector<Return> returns_;
+  std::vector<Expected> expected_;
+};
+
+}  // namespace tg

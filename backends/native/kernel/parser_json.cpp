@@ -1,0 +1,88 @@
+// The parser's steps through JSON arrays, sets and objects.
+#include "parser.h"
+
+namespace tg {
+
+// Before a close that may be refused as a repeat, the comma must allow the same whitespace as the close.
+void Parser::expect_comma(Lang tight, Lang padded, const Item& next) {
+  expect(next.frame->compared ? padded : tight, next);
+}
+
+void Parser::expand_array(const Item& item, const Symbol& symbol) {
+  const Style& style = *symbol.style;
+  bool has_room = item.count < symbol.hi && symbols_[symbol.item(item.count)].productive;
+  if (item.step == Item::kStart) {
+    if (symbol.lo == 0) expect(style.empty_array, end_of(item.frame));
+    if (has_room) expect(style.open_array, item.then(Item::kElement));
+  } else if (item.step == Item::kElement) {
+    Item next = item.then(Item::kAfterElement);
+    next.count += symbol.hi != kUnbounded || item.count < std::max(symbol.lo, symbol.parts.size - 1);
+    call(symbol.item(item.count), next);
+  } else {
+    if (item.count >= symbol.lo) expect(style.close_array, end_of(item.frame));
+    if (has_room) expect_comma(style.next_item, style.padded_next_item, item.then(Item::kElement));
+  }
+}
+
+void Parser::expand_set(const Item& from, const Symbol& symbol) {
+  const Style& style = *symbol.style;
+  Item item = from;
+  if (item.step == Item::kStart) item.progress = containers_.start(item.symbol);
+  Lang strings = containers_.unseen(symbol.set->strings, item.progress->strings);
+  Lang scalars = containers_.unseen(symbol.set->scalars, item.progress->others);
+  if (item.step == Item::kElement) {
+    if (languages_.live(strings)) expect(style.quote, item.then(Item::kUniqueString));
+    expect(scalars, item.then(Item::kReadScalar));
+    call(symbol.parts[0], item.then(Item::kReadContainer));
+  } else if (item.step == Item::kUniqueString) {
+    expect(strings, string_mode(symbol.set->strings, languages_), item.then(Item::kReadString));
+  } else {
+    bool first = item.step == Item::kStart;
+    if (item.progress->count >= symbol.lo) expect(first ? style.empty_array : style.close_array, end_of(item.frame));
+    bool any_left = symbols_[symbol.parts[0]].productive || languages_.live(strings) || languages_.live(scalars);
+    if (item.progress->count >= symbol.hi || !any_left) return;
+    if (first) expect(style.open_array, item.then(Item::kElement));
+    else expect_comma(style.next_item, style.padded_next_item, item.then(Item::kElement));
+  }
+}
+
+void Parser::expand_object(const Item& from, const Symbol& symbol) {
+  const Style& style = *symbol.style;
+  Item item = from;
+  if (item.step == Item::kColon) return expect(style.colon, item.then(Item::kValue, item.argument));
+  if (item.step == Item::kValue) return call(item.argument, item.then(Item::kAfterValue));
+  bool first = item.step == Item::kStart;
+  if (first) item.progress = containers_.start(item.symbol);
+  const Progress::Options& options = containers_.options(item.progress);
+  if (item.step == Item::kKey) {
+    expect(options.members, Mode::kJson, item.then(Item::kReadMember));
+    for (u32 index : options.regions) {
+      const Region& region = symbol.object->regions[index];
+      Lang keys = containers_.unseen_keys(item.progress, region);
+      expect(keys, string_mode(region.keys, languages_), item.then(Item::kReadKey, index));
+    }
+    return;
+  }
+  if (options.can_close) expect(first ? style.empty_object : style.close_object, end_of(item.frame));
+  if (options.members == languages_.nothing && options.regions.empty()) return;
+  if (first) expect(style.open_object, item.then(Item::kKey));
+  else expect_comma(style.next_key, style.padded_next_key, item.then(Item::kKey));
+}
+
+void Parser::classify(Scan& scan) const {
+  auto note = [&](const Item& item) {
+    const Symbol& symbol = symbols_[item.symbol];
+    auto is_scarce = [](const Region& region) { return region.capacity != kImpossible; };
+    scan.by_text = true;
+    scan.uninformed |= item.progress->unknown > 0;
+    if (symbol.set) scan.scarce |= !symbol.set->roomy;
+    else scan.scarce |= std::any_of(symbol.object->regions.begin(), symbol.object->regions.end(), is_scarce);
+  };
+  for (const Item& item : scan.next) {
+    scan.by_tag |= item.step == Item::kReadMember;
+    if (item.step > Item::kReadMember) note(item);
+    if (item.step == Item::kEnd && item.frame->compared) scan.by_text = scan.may_fail = true;
+  }
+}
+
+}  // namespace tg

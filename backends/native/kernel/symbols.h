@@ -1,0 +1,178 @@
+// The context-free layer of a grammar. Counts and JSON containers are symbols of their own, never unrolled.
+#pragma once
+
+#include "language.h"
+
+namespace tg {
+
+constexpr u32 kNever = 0;  // the symbol with no output
+
+// A key language with this many strings cannot run out in any real output.
+constexpr u64 kRoomy = 1 << 20;
+
+// JSON's punctuation, with its whitespace. What comes before a key includes the key's opening quote.
+struct Style {
+  Lang quote, colon;
+  Lang open_object, empty_object, close_object, next_key, padded_next_key;
+  Lang open_array, empty_array, close_array, next_item, padded_next_item;
+};
+
+struct Member {
+  const Text* key;  // tagged with the member's index
+  u32 value;
+  u32 chain;  // dense from 0, or kUnbounded for a member that may come anywhere
+  bool required;
+};
+
+struct Region {
+  Lang keys;
+  u32 value, witnesses;
+  u64 capacity;  // keys that are not members; kImpossible from kRoomy up
+  u32 group;     // the first region with the same keys
+};
+
+struct Object {
+  Span<const Member> members;
+  Span<const Region> regions;
+  u32 chains, witnesses;
+};
+
+struct Set {
+  Lang strings, scalars;
+  u64 capacity;  // of both together
+  bool roomy;    // neither can run out
+};
+
+struct Symbol {
+  enum Kind : u8 {
+    kChoice,    // parts
+    kSequence,  // parts
+    kTerminal,  // lang in mode; `hi` is its deadline
+    kToken,     // lo
+    kLoop,      // parts[0]{lo,hi}
+    kArray,     // parts are the prefix, then the rest
+    kSet,       // parts[0] is the symbol of its containers
+    kObject,    // parts are the values, in no useful order
+  };
+
+  Kind kind = kChoice;
+  Mode mode = Mode::kRaw;
+  bool productive = false;
+  bool undefined = false;  // a forward symbol that awaits its definition
+  u32 lo = 0, hi = kUnbounded;
+  Span<const u32> parts;
+  Lang lang = nullptr;
+  const Style* style = nullptr;
+  const Object* object = nullptr;
+  const Set* set = nullptr;
+
+  u32 item(u32 index) const { return parts[std::min(index, parts.size - 1)]; }
+};
+
+// Symbols by id, in two layers: the vocabulary's primitives, then the grammar's own.
+class Symbols {
+ public:
+  explicit Symbols(const Symbols* base) : base_(base), first_id_(base ? base->size() : 0) {}
+
+  const Symbol& operator[](u32 id) const { return id < first_id_ ? base_->own[id] : own[id - first_id_]; }
+  u32 first_id() const { return first_id_; }
+  u32 size() const { return first_id_ + static_cast<u32>(own.size()); }
+
+  // Calls `improve` on every own symbol, and again on the users of each one that it improved.
+  template <class Improve>
+  void relax(Fuel& fuel, Improve improve) const {
+    std::vector<u32> starts(own.size() + 2), users, queue;
+    auto for_uses = [&](auto visit) {
+      for (u32 i = 0; i < own.size(); ++i)
+        for (u32 part : own[i].parts)
+          if (part >= first_id_) visit(part - first_id_, i);
+    };
+    for_uses([&](u32 part, u32) { ++starts[part + 2]; });
+    for (size_t i = 2; i < starts.size(); ++i) starts[i] += starts[i - 1];
+    users.resize(starts.back());
+    for_uses([&](u32 part, u32 user) { users[starts[part + 1]++] = user; });
+
+    std::vector<bool> queued(own.size(), true);
+    for (u32 i = 0; i < own.size(); ++i) queue.push_back(i);
+    for (size_t head = 0; head < queue.size(); ++head) {
+      u32 i = queue[head];
+      queued[i] = false;
+      fuel.spend(2 + own[i].parts.size / 2);
+      if (!improve(first_id_ + i)) continue;
+      for (u32 k = starts[i]; k < starts[i + 1]; ++k)
+        if (!queued[users[k]]) queued[users[k]] = true, queue.push_back(users[k]);
+    }
+  }
+
+  std::vector<Symbol> own;
+
+ private:
+  const Symbols* base_;
+  u32 first_id_;
+};
+
+// Strings that may not come again, as sorted runs that merge like a binary counter.
+struct Seen {
+  Texts run;
+  const Seen* older;
+  Lang all;  // this run and the older ones
+  u32 size;
+};
+
+// How far one object or set has got.
+struct Progress {
+  u32 symbol;
+  u32 count;    // stops rising once no bound can tell the difference
+  u32 met;      // witness bits
+  u32 unknown;  // keys or items that were written, but whose text a mask under construction does not know
+  const Seen *strings, *others;
+  Span<const u64> closed;  // members written, passed over or impossible
+
+  // Worked out on first use.
+  struct Options {
+    Lang members;  // those that may come next, tagged
+    Span<const u32> regions;
+    bool can_close;
+  };
+  mutable const Options* options;
+  mutable Cost remaining[2];
+
+  bool is_closed(u32 member) const { return closed[member >> 6] >> (member & 63) & 1; }
+  u64 free_count() const { return u64{unknown} + (strings ? strings->size : 0) + (others ? others->size : 0); }
+};
+
+// A place in a symbol, and where to go when the symbol ends.
+struct Frame;
+struct Item {
+  enum Step : u32 {
+    kStart,  // of any symbol; a sequence or loop keeps its place in `count`
+    kEnd,    // nothing is left but to return
+    kLooped,
+    kElement,
+    kAfterElement,
+    kUniqueString,
+    kKey,
+    kColon,  // `argument` is the value's symbol, here and in kValue
+    kValue,
+    kAfterValue,
+    kReadMember,  // the steps from here on wait for what the terminal read
+    kReadKey,     // `argument` is the region
+    kReadString,
+    kReadScalar,
+    kReadContainer,
+  };
+
+  u32 symbol;
+  Step step;
+  u32 count, argument;  // in a loop, `argument` says that empty rounds have made up the minimum
+  const Progress* progress;
+  Frame* frame;
+
+  Item then(Step next, u32 next_argument = 0) const { return {symbol, next, count, next_argument, progress, frame}; }
+  u64 hash() const { return mix(mix(mix(pack(symbol, step), pack(count, argument)), progress), frame); }
+  bool operator==(const Item& o) const { return std::memcmp(this, &o, sizeof o) == 0; }
+  bool operator<(const Item& o) const { return std::memcmp(this, &o, sizeof o) < 0; }
+};
+static_assert(std::has_unique_object_representations_v<Item>);
+
+}  // namespace tg

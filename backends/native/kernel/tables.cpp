@@ -1,0 +1,264 @@
+#include "tables.h"
+
+#include "bits.h"
+
+namespace tg {
+namespace {
+
+constexpr u32 kSummaryFrom = 6;  // tokens below a node; fewer are quicker to walk than to reason about
+
+// The child of `node` by `byte`, or 0, which is no node's child.
+u32 child_by(const Trie& trie, const TrieNode& node, u8 byte) {
+  const u8 *all = trie.bytes.data(), *begin = all + node.first_child;
+  const void* found = std::memchr(begin, byte, node.child_count);
+  return found ? static_cast<u32>(static_cast<const u8*>(found) - all) : 0;
+}
+
+}  // namespace
+
+Tables::Tables(Store& store, const Trie& trie, Languages& languages, Automaton& automaton, const Tables* base)
+    : store_(store), trie_(trie), languages_(languages), automaton_(automaton), base_(base) {
+  whole = base ? base->whole : forest_of(trie.roots);
+}
+
+const Table& Tables::get(State* state, const Forest* forest, bool measured) {
+  store_.fuel.spend(2);
+  if (state->shared && forest->shared)
+    if (const auto* known = base_->tables_.find(state, address(forest))) return **known;
+  const auto* known = tables_.find(state, address(forest));
+  if (known && (!measured || (*known)->farthest != kUnmeasured)) return **known;
+
+  const Table* table = nullptr;
+  if (state->kind == State::kBetween) {
+    Lang near = languages_.within_horizon(state->expr);
+    if (near != state->expr) table = &get(automaton_.start(near, state->mode), forest, measured);
+    else if (near->op == Op::kExcept && is_json(state->mode)) table = patch(state, forest, measured);
+  }
+  if (!table) table = build(state, forest, measured, kUnmeasured);
+  return *(known ? tables_.put(store_, state, address(forest), table) : tables_.add(store_, state, address(forest), table));
+}
+
+const Table& Tables::get_within(State* state, const Forest* forest, Cost slack) {
+  const Table& all = get(state, forest, true);
+  if (all.farthest <= slack) return all;
+  if (const auto* known = tables_within_.find(&all, slack)) return **known;
+  return *tables_within_.add(store_, &all, slack, build(state, forest, true, slack));
+}
+
+const Table* Tables::build(State* state, const Forest* forest, bool measured, Cost slack) {
+  measured_ = measured, slack_ = slack, farthest_ = 0, wide_ = false;
+  ids_.clear(), found_.clear();
+  bool literal = state->kind == State::kBetween && state->expr->has(Expr::kSimple) && state->mode != Mode::kLooseJson &&
+                 slack == kUnmeasured && trie_.spelling.ordinary;
+  for (u32 root : forest->roots) {
+    if (literal) walk_literals(root, state->expr->texts(), state->expr->at, is_json(state->mode));
+    else walk(root, state);
+  }
+  if (literal) farthest_ = state->expr->max_length + 1;
+
+  Table table{nullptr, {}, {}, farthest_};
+  // Past this size, setting the bits one by one is slower than merging a bitset.
+  if (wide_ || ids_.size() > trie_.words / 12 + 8) table.bits = keep_bits();
+  else table.ids = store_.copy(ids_);
+  if (slack == kUnmeasured) table.exits = keep_exits();
+  return store_.make(table);
+}
+
+// "Any string but these" is the table of any string, less the few quotes that would close one of these.
+// Null when the difference is more than that.
+const Table* Tables::patch(State* state, const Forest* forest, bool measured) {
+  Lang all = state->expr->a;
+  bool universal = all == languages_.any_text && trie_.spelling.ordinary;
+  if (!universal && (measured || !all->endless())) return nullptr;
+  State* plain = automaton_.start(all, state->mode);
+  Table table = get(plain, forest, measured);
+  std::vector<u32> closing;
+  for (u32 root : forest->roots)
+    if (!find_excluded(root, state, plain, closing)) return nullptr;
+
+  // Six more characters escape any set of strings that fits in memory.
+  table.farthest = universal && table.farthest != kUnmeasured ? table.farthest + 6 : kUnmeasured;
+  if (closing.empty()) return store_.make(table);
+  Exit exit = table.exits[0];
+  ids_.assign(exit.ending.begin(), exit.ending.end());
+  roots_.clear();
+  if (exit.leftover) roots_.assign(exit.leftover->roots.begin(), exit.leftover->roots.end());
+  // One node may close an excluded string from one root and a good one from another.
+  if (forest != whole && forest->roots.size > 1 && nested(*forest)) return nullptr;
+  for (u32 index : closing) {
+    const TrieNode& node = trie_.nodes[index];
+    store_.fuel.spend(4 + ids_.size() / 8);
+    for (u32 at = node.begin; at < node.below; ++at)
+      ids_.erase(std::remove(ids_.begin(), ids_.end(), trie_.tokens[at]), ids_.end());
+    roots_.erase(std::remove(roots_.begin(), roots_.end(), index), roots_.end());
+  }
+  exit.ending = store_.copy(ids_);
+  exit.leftover = forest_of(roots_);
+  table.exits = store_.copy(&exit, 1);
+  return store_.make(table);
+}
+
+bool Tables::nested(const Forest& forest) const {
+  std::vector<std::pair<u32, u32>> spans;
+  for (u32 root : forest.roots) spans.push_back({trie_.nodes[root].below, trie_.nodes[root].end});
+  std::sort(spans.begin(), spans.end());
+  return std::adjacent_find(spans.begin(), spans.end(), [](auto x, auto y) { return y.first < x.second; }) != spans.end();
+}
+
+bool Tables::find_excluded(u32 index, State* state, State* plain, std::vector<u32>& closing) {
+  const TrieNode& node = trie_.nodes[index];
+  bool between = state->kind == State::kBetween;
+  if (between && node.alphabet != kNoAlphabet && plain->expr == languages_.any_text) return true;
+  store_.fuel.spend(1 + node.child_count / 8);
+  for (u32 child = node.first_child; child < node.first_child + node.child_count; ++child) {
+    u8 byte = trie_.bytes[child];
+    if (between && byte != '"') {
+      Lang excluded = state->expr->op == Op::kExcept ? state->expr->b : nullptr;
+      if (excluded && byte != '\\' && !excluded->may_start(byte)) continue;
+      // Any string can go on, so only a closing quote can make a difference.
+      if (plain->expr == languages_.any_text && !trie_.nodes[child].quoted) continue;
+    }
+    State* plain_next = automaton_.step(plain, byte);
+    if (plain_next == automaton_.dead) continue;
+    State* next = automaton_.step(state, byte);
+    if (next == plain_next) continue;
+    if (plain_next->final) closing.push_back(child);
+    else if (next == automaton_.dead || !find_excluded(child, next, plain_next, closing)) return false;
+  }
+  return true;
+}
+
+// Visits what is below the node, which `state` has read. Returns whether it all stays inside.
+bool Tables::walk(u32 index, State* state) {
+  const TrieNode& node = trie_.nodes[index];
+  if (state->alphabets >> node.alphabet & 1 && node.end - node.below >= kSummaryFrom) {
+    Reach reach = automaton_.reach(state, node.alphabet, measured_);
+    bool all = reach.length >= node.height;
+    if ((all || reach.sharp) && reach.farthest <= slack_) {
+      farthest_ = std::max(farthest_, reach.farthest);
+      add_below(node, reach.length);
+      return all;
+    }
+  }
+  store_.fuel.spend(1 + node.child_count / 4);
+  bool all = true;
+  for (u32 child = node.first_child, end = child + node.child_count; child < end; ++child) {
+    u8 byte = trie_.bytes[child];
+    State* next = state->first.has(byte) ? automaton_.step(state, byte) : automaton_.dead;
+    all &= next != automaton_.dead && walk_child(child, next);
+  }
+  return all;
+}
+
+bool Tables::walk_child(u32 index, State* state) {
+  const TrieNode& node = trie_.nodes[index];
+  if (state->final) {
+    found_.push_back({state->tag(), index, true, node.child_count > 0});
+    return node.child_count == 0;
+  }
+  if (node.begin < node.below) add_tokens(node, measured_ ? automaton_.distance(state) : state->distance);
+  if (node.child_count == 0 || walk(index, state)) return true;
+  if (state->accepting) found_.push_back({kUnbounded, index, false, true});
+  return false;
+}
+
+// The same walk for sorted literals, without making a state for each prefix.
+void Tables::walk_literals(u32 index, Texts texts, u32 at, bool json) {
+  const TrieNode& node = trie_.nodes[index];
+  if (node.child_count == 0) return;
+  for (const Text* const* begin = texts.begin(); begin != texts.end();) {
+    store_.fuel.spend(2);
+    const Text* first = *begin;
+    if (first->bytes.size() == at) {
+      u32 quote = json ? child_by(trie_, node, '"') : 0;
+      if (quote) found_.push_back({first->tag, quote, true, trie_.nodes[quote].child_count > 0});
+      ++begin;
+      continue;
+    }
+    char byte = first->bytes[at];
+    auto end = std::partition_point(begin + 1, texts.end(), [&](const Text* text) { return text->bytes[at] == byte; });
+    if (u32 child = child_by(trie_, node, static_cast<u8>(byte))) {
+      bool accepting = !json && first->bytes.size() == at + 1, final = accepting && end - begin == 1;
+      if (accepting) found_.push_back({kUnbounded, child, final, trie_.nodes[child].child_count > 0});
+      if (!final) add_tokens(trie_.nodes[child], 0), walk_literals(child, Texts(begin, end - begin), at + 1, json);
+    }
+    begin = end;
+  }
+}
+
+void Tables::add_tokens(const TrieNode& node, Cost distance) {
+  if (distance > slack_) return;
+  farthest_ = std::max(farthest_, distance);
+  for (u32 at = node.begin; at < node.below; ++at) ids_.push_back(trie_.tokens[at]);
+}
+
+// Adds the tokens below the node that go on for at most `length` characters.
+void Tables::add_below(const TrieNode& node, u32 length) {
+  bool all = length >= node.height;
+  store_.fuel.spend(node.bitset ? trie_.words / 128 : 1 + (node.end - node.below) / 8);
+  if (node.bitset && all) {
+    or_bits(wide_scratch(), trie_.tokens_below(node), trie_.words);
+  } else if (node.bitset) {
+    or_common_bits(wide_scratch(), trie_.tokens_below(node), trie_.tokens_up_to(node.depth + length), trie_.words);
+  } else if (all) {
+    ids_.insert(ids_.end(), trie_.tokens.begin() + node.below, trie_.tokens.begin() + node.end);
+  } else {
+    for (u32 at = node.below; at < node.end; ++at)
+      if (trie_.lengths[at] <= node.depth + length) ids_.push_back(trie_.tokens[at]);
+  }
+}
+
+u32* Tables::wide_scratch() {
+  if (!wide_) bits_.assign(trie_.words, 0);
+  wide_ = true;
+  return bits_.data();
+}
+
+// Many states allow the same tokens; one copy saves memory and stays in the processor's cache.
+const u32* Tables::keep_bits() {
+  u32* bits = wide_scratch();
+  for (u32 id : ids_) set_bit(bits, id);
+  store_.fuel.spend(trie_.words / 32 + ids_.size() / 16);
+  u32 sum = 0, weighted = 0;
+  for (u32 i = 0; i < trie_.words; ++i) sum += bits[i], weighted += bits[i] ^ i;
+  u64 hash = mix(0, pack(sum, weighted));
+  auto same = [&](const u32& other) { return std::equal(bits, bits + trie_.words, &other); };
+  for (const Tables* layer = this; layer; layer = layer->base_)
+    if (const u32* known = layer->bitsets_.find(hash, same)) return known;
+  return bitsets_.insert(store_, hash, store_.copy(bits_).data);
+}
+
+Span<const Exit> Tables::keep_exits() {
+  store_.fuel.spend(2 * found_.size());
+  auto order = [](const Found& x, const Found& y) { return pack(x.tag, x.node) < pack(y.tag, y.node); };
+  std::sort(found_.begin(), found_.end(), order);
+  exits_.clear();
+  for (size_t i = 0; i < found_.size();) {
+    u32 tag = found_[i].tag;
+    ids_.clear(), roots_.clear();
+    for (; i < found_.size() && found_[i].tag == tag; ++i) {
+      const TrieNode& node = trie_.nodes[found_[i].node];
+      for (u32 at = node.begin; found_[i].ends && at < node.below; ++at) ids_.push_back(trie_.tokens[at]);
+      if (found_[i].goes_on && (roots_.empty() || roots_.back() != found_[i].node)) roots_.push_back(found_[i].node);
+    }
+    exits_.push_back({tag, store_.copy(ids_), forest_of(roots_)});
+  }
+  return store_.copy(exits_);
+}
+
+const Forest* Tables::forest_of(const std::vector<u32>& roots) {
+  if (roots.empty()) return nullptr;
+  u64 hash = 0;
+  for (u32 root : roots) hash = mix(hash, u64{root} + 1);
+  auto same = [&](const Forest& other) { return other.roots.equals(roots); };
+  for (const Tables* layer = this; layer; layer = layer->base_)
+    if (const Forest* known = layer->forests_.find(hash, same)) return known;
+  Forest forest{store_.copy(roots), {}, !base_};
+  for (u32 root : roots) {
+    const TrieNode& node = trie_.nodes[root];
+    for (u32 i = 0; i < node.child_count; ++i) forest.first.add(trie_.bytes[node.first_child + i]);
+  }
+  return forests_.insert(store_, hash, store_.make(forest));
+}
+
+}  // namespace tg

@@ -1,0 +1,130 @@
+#include "trie.h"
+
+namespace tg {
+namespace {
+
+constexpr u32 kLongestSummarised = 200;  // characters; keeps depth + height within a byte
+constexpr u32 kBitsetFrom = 1024;        // tokens below a node
+constexpr u32 kGroups = 8, kOddGroup = kGroups - 1;
+
+// The alphabets that hold all of the text. None does if it is not valid UTF-8.
+AlphabetBits alphabets_of_text(std::string_view text) {
+  AlphabetBits bits = kEveryAlphabet;
+  for (size_t at = 0; at < text.size() && bits;) {
+    u8 lead = static_cast<u8>(text[at]);
+    if (lead < 0x80) {
+      bits &= alphabets_of(lead), ++at;
+      continue;
+    }
+    if (!is_lead(lead) || at + size_from_lead(lead) > text.size()) return 0;
+    for (u32 i = 1; i < size_from_lead(lead); ++i)
+      if (!is_continuation(static_cast<u8>(text[at + i]))) return 0;
+    Range range = lead_range(lead);
+    u32 c = read_char(text, at);
+    bits &= c >= range.lo && c <= range.hi ? alphabets_of(c) : 0;
+  }
+  return bits;
+}
+
+u32 count_chars(std::string_view text) {
+  return static_cast<u32>(std::count_if(text.begin(), text.end(), [](char c) { return !is_continuation(c); }));
+}
+
+// One group per alphabet, two for words after a space or mark, and one for the rest.
+u32 group_of(std::string_view text) {
+  Alphabet whole = narrowest(alphabets_of_text(text));
+  if (whole == kNoAlphabet || count_chars(text) > kLongestSummarised) return kOddGroup;
+  Alphabet tail = whole == kPlainAscii && text.size() > 1 ? narrowest(alphabets_of_text(text.substr(1))) : kNoAlphabet;
+  return tail == kLowercase ? kNoAlphabet : tail == kLetters ? kNoAlphabet + 1 : whole;
+}
+
+}  // namespace
+
+Trie::Trie(std::vector<std::string> all) : texts(std::move(all)), words(static_cast<u32>((texts.size() + 31) / 32)) {
+  ByteSet singles;
+  size_t longest = 1;
+  std::vector<u32> groups[kGroups];
+  for (u32 id = 0; id < texts.size(); ++id) {
+    if (texts[id].empty()) continue;
+    if (texts[id].size() == 1) singles.add(static_cast<u8>(texts[id][0]));
+    longest = std::max(longest, texts[id].size());
+    groups[group_of(texts[id])].push_back(id);
+  }
+  spelling = Spelling(singles, static_cast<u32>(longest));
+  for (u32 group = 0; group < kGroups; ++group) {
+    if (groups[group].empty()) continue;
+    std::sort(groups[group].begin(), groups[group].end(), [&](u32 x, u32 y) { return texts[x] < texts[y]; });
+    add_trie(groups[group], group != kOddGroup);
+  }
+  if (roots.empty()) throw std::invalid_argument("the vocabulary has no token that matches text");
+  nodes.shrink_to_fit();
+  for (size_t index = nodes.size(); index--;) {
+    TrieNode& node = nodes[index];
+    node.quoted = bytes[index] == '"';
+    for (u32 i = 0; i < node.child_count; ++i) node.quoted |= nodes[node.first_child + i].quoted;
+  }
+  store_bitsets();
+}
+
+void Trie::add_trie(const std::vector<u32>& sorted, bool summarised) {
+  u32 first = static_cast<u32>(tokens.size()), root = static_cast<u32>(nodes.size());
+  for (u32 id : sorted) tokens.push_back(id), lengths.push_back(static_cast<u8>(count_chars(texts[id])));
+  auto add_node = [&](u8 byte, u32 begin, u32 end) {
+    nodes.push_back({0, begin, begin, end, 0, 0, kNoAlphabet, false, 0, 0});
+    bytes.push_back(byte);
+  };
+  roots.push_back(root);
+  add_node(0, first, static_cast<u32>(tokens.size()));
+
+  std::vector<std::pair<u32, u32>> pending{{root, 0}};  // a node and its depth in bytes
+  while (!pending.empty()) {
+    auto [index, offset] = pending.back();
+    pending.pop_back();
+    u32 at = nodes[index].begin, end = nodes[index].end, first_child = static_cast<u32>(nodes.size());
+    while (at < end && texts[tokens[at]].size() == offset) ++at;
+    nodes[index].below = at;
+    while (at < end) {
+      u32 begin = at;
+      char byte = texts[tokens[at]][offset];
+      while (at < end && texts[tokens[at]][offset] == byte) ++at;
+      add_node(static_cast<u8>(byte), begin, at);
+    }
+    nodes[index].first_child = first_child;
+    nodes[index].child_count = static_cast<u16>(nodes.size() - first_child);
+    if (summarised) summarise(nodes[index], offset);
+    for (u32 child = static_cast<u32>(nodes.size()); child-- > first_child;) pending.push_back({child, offset + 1});
+  }
+}
+
+void Trie::summarise(TrieNode& node, u32 offset) {
+  if (node.below == node.end) return;
+  std::string_view sample = texts[tokens[node.below]];
+  if (is_continuation(static_cast<u8>(sample[offset]))) return;
+  AlphabetBits bits = kEveryAlphabet;
+  u8 longest = 0;
+  for (u32 at = node.below; at < node.end; ++at) {
+    longest = std::max(longest, lengths[at]);
+    // The whole token is known to be kText, so nothing is left to learn once only that remains.
+    if (bits != 1 << kText) bits &= alphabets_of_text(std::string_view(texts[tokens[at]]).substr(offset));
+  }
+  node.alphabet = narrowest(bits);
+  node.depth = static_cast<u8>(count_chars(sample.substr(0, offset)));
+  node.height = longest - node.depth;
+}
+
+void Trie::store_bitsets() {
+  u32 longest = 0;
+  for (TrieNode& node : nodes) {
+    if (node.alphabet == kNoAlphabet || node.end - node.below < kBitsetFrom || node.depth > 1) continue;
+    longest = std::max<u32>(longest, node.depth + node.height);
+    subtree_bits_.resize(subtree_bits_.size() + words);
+    node.bitset = static_cast<u16>(subtree_bits_.size() / words);
+    for (u32 at = node.below; at < node.end; ++at) set_bit(&subtree_bits_[subtree_bits_.size() - words], tokens[at]);
+  }
+  length_bits_.resize((longest + 1) * size_t{words});
+  for (size_t at = 0; at < tokens.size(); ++at)
+    if (lengths[at] <= longest) set_bit(&length_bits_[lengths[at] * size_t{words}], tokens[at]);
+  for (size_t word = words; word < length_bits_.size(); ++word) length_bits_[word] |= length_bits_[word - words];
+}
+
+}  // namespace tg

@@ -1,0 +1,51 @@
+// The vocabulary as tries. Tokens are sorted into a few tries by the characters they hold,
+// so that the large subtrees are each over one alphabet.
+#pragma once
+
+#include "alphabet.h"
+
+namespace tg {
+
+struct TrieNode {
+  u32 first_child;
+  u32 begin, below, end;  // in `Trie::tokens`: [begin, below) end here, [below, end) go on
+  u16 child_count;
+  u16 bitset;         // 1 + its index in the stored sets of tokens below, or 0
+  Alphabet alphabet;  // of all text below
+  bool quoted;        // a token through it has a quote from here on
+  u8 depth, height;   // characters above and below; set with `alphabet`
+};
+
+class Trie {
+ public:
+  // Tokens that are empty in `texts` never match.
+  explicit Trie(std::vector<std::string> texts);
+
+  const u32* tokens_below(const TrieNode& node) const { return &subtree_bits_[(node.bitset - 1) * size_t{words}]; }
+  const u32* tokens_up_to(u32 length) const { return &length_bits_[length * size_t{words}]; }
+  size_t bytes_held() const {
+    return texts.size() * (sizeof(std::string) + 5) + nodes.size() * (sizeof(TrieNode) + 1) +
+           (subtree_bits_.size() + length_bits_.size()) * sizeof(u32);
+  }
+
+  const std::vector<std::string> texts;
+  const u32 words;  // of a mask
+  Spelling spelling;
+  std::vector<TrieNode> nodes;
+  std::vector<u8> bytes;  // by node: the byte that leads to it. Siblings are adjacent and sorted.
+  std::vector<u32> roots;
+  std::vector<u32> tokens;
+  std::vector<u8> lengths;  // in characters, beside `tokens`
+
+ private:
+  void add_trie(const std::vector<u32>& sorted, bool summarised);
+  void summarise(TrieNode& node, u32 offset);
+  void store_bitsets();
+
+  std::vector<u32> subtree_bits_, length_bits_;
+};
+
+inline void set_bit(u32* bits, u32 token) { bits[token >> 5] |= 1u << (token & 31); }
+inline bool has_bit(const u32* bits, u32 token) { return bits[token >> 5] >> (token & 31) & 1; }
+
+}  // namespace tg
