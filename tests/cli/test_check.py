@@ -1,0 +1,129 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+import support
+
+SCHEMA = '{\n\t"type": "object",\n\t"properties": {"café": {"type": "integer"}},\n\t"required": ["café"]\n}\n'
+GBNF = 'root ::= word (" " word)*\nword ::=\t"café" | "tea"\n'
+LARK = 'start: WORD (" " WORD)*\n// drinks\nWORD: "café" | "tea"'
+MATCHES = (0, "The text matches.\n", "")
+
+
+def test_a_constraint_alone_is_compiled(cli):
+    assert cli("check", "--regex", "a+") == (0, "The constraint compiles on the native engine.\n", "")
+    assert "llguidance engine" in cli("check", "--regex", "a+", "--engine", "llguidance, native").out
+
+
+@pytest.mark.parametrize(
+    ("constraint", "text"),
+    [
+        (["--regex", "a*"], ""),
+        (["--regex", ""], ""),
+        (["--choice", "yes", "no", "--choice", "maybe"], "no"),
+        (["--schema", SCHEMA], '{"café": 1}'),
+        (["--schema", "true"], "[1]"),
+        (["--grammar", GBNF], "tea café"),
+        (["--grammar", LARK, "--dialect", "lark"], "tea café"),
+    ],
+)
+def test_a_matching_text(cli, constraint, text):
+    assert cli("check", *constraint, "--text", text) == MATCHES
+
+
+def test_a_mismatch_is_shown_under_its_line(cli):
+    result = cli("check", "--regex", "é\n[0-9]+(kg|lb)", "--text", "é\n12 kg")
+    assert result.status == 1
+    assert result.out.splitlines() == [
+        "The text does not match at line 2, column 3: expected '0' to '9', 'k' or 'l', but found ' '",
+        "    12 kg",
+        "      ^",
+    ]
+
+
+@pytest.mark.parametrize("engine", ["native", "llguidance"])
+@pytest.mark.parametrize(
+    ("constraint", "text", "report"),
+    [
+        (["--choice", "yes", "no"], "maybe", "column 1: expected 'no' or 'yes', but found 'm'"),
+        (["--choice", "yes"], "ye", "column 3: expected 's', but found the end of the text"),
+        (["--choice", "no", "not"], "no\n", "column 3: expected 't' or the end of the text, but found '\\n'"),
+        (["--choice", "söt"], "sät", "column 2: expected 'öt', but found 'ä'"),
+        (["--regex", "[aä-ö]"], "ü", "column 1: expected 'a' or certain non-ASCII characters, but found 'ü'"),
+    ],
+)
+def test_what_was_expected(cli, engine, constraint, text, report):
+    result = cli("check", *constraint, "--text", text, "--engine", engine)
+    assert result.status == 1
+    assert report in result.out
+
+
+@pytest.mark.parametrize(
+    ("option", "text"),
+    [(["--whitespace", "compact"], '{"café": 1}'), (["--no-extra-keys"], '{"café":1,"x":2}')],
+)
+def test_schema_options_reach_the_schema(cli, option, text):
+    assert cli("check", "--schema", SCHEMA, "--text", text) == MATCHES
+    assert cli("check", "--schema", SCHEMA, *option, "--text", text).status == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("option", "source", "text"),
+    [("--schema", SCHEMA, '{\n  "café": 1\n}\n'), ("--grammar", GBNF, "café\n"), ("--grammar", LARK, "café")],
+)
+def test_files_as_editors_save_them(cli, tmp_path, encoding, newline, option, source, text):
+    (tmp_path / "constraint").write_text(source, encoding, newline=newline)
+    (tmp_path / "text").write_text(text, encoding, newline=newline)
+    assert cli("check", option, "constraint", "--text-file", "text") == MATCHES
+
+
+def test_standard_input(cli):
+    assert cli("check", "--grammar", "-", "--text", "tea", stdin=GBNF.encode("utf-16")) == MATCHES
+    assert cli("check", "--regex", r"a\r\n", "--text-file", "-", stdin=b"a\r\n") == MATCHES
+    assert cli("check", "--regex", "a", "--text-file", "-", stdin=b"a\n\n").status == 1
+
+
+def test_special_tokens_come_from_the_model(cli):
+    options = ("--model", support.hub_folder(support.SMOLLM), "--grammar", 'root ::= <|im_start|> "user"')
+    assert cli("check", *options, "--text", "<|im_start|>user") == MATCHES
+    assert "expected <|im_start|>, but found 'u'" in cli("check", *options, "--text", "user").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--regex", "a(b"], "line 1, column 2"),
+        (["--schema", '{"type": "str"}'], "/type"),
+        (["--schema", '{"type": '], "JSON"),
+        (["--schema", "absent.json"], "No such file or directory: 'absent.json'"),
+        (["--grammar", r"C:\absent.gbnf"], "No such file"),
+        (["--regex", "a", "--engine", "nativ"], "the engines are native"),
+        (["--regex", "a", "--key-order", "any"], "go with --schema"),
+        (["--regex", "a", "--dialect", "lark"], "goes with --grammar"),
+        (["--regex", "a", "--model", "./absent"], "no such model folder"),
+        (["--schema", "-", "--text-file", "-"], "both come from standard input"),
+        (["--regex", "a", "--choice", "b"], "not allowed with"),
+        ([], "is required"),
+    ],
+)
+def test_bad_input_is_explained_with_status_2(cli, arguments, message):
+    result = cli("check", *arguments)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
+
+
+@pytest.mark.parametrize("command", ["check", "compare", "engines", "generate", "serve", "tabby"])
+def test_every_command_has_help(cli, command):
+    assert command in cli("--help").out
+    assert cli(command, "--help").out.startswith(f"usage: tabby-grammar {command}")
+
+
+def test_a_pipe_gets_utf_8_whatever_the_code_page():
+    command = [sys.executable, "-m", "tabby_grammar.cli", "check", "--choice", "🦜", "--text", "x"]
+    result = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True)
+    assert result.returncode == 1
+    assert "expected '🦜'" in result.stdout.decode()
