@@ -7,7 +7,10 @@ from __future__ import annotations
 
 import argparse
 import os
+from contextlib import suppress
 
+from ..constraints import JsonSchema
+from ..errors import GrammarError
 from .options import add_constraint_arguments, add_engine_arguments, constraint_from, read_file
 
 
@@ -33,18 +36,28 @@ def run(args: argparse.Namespace) -> int:
     if args.text is None and args.text_file is None:
         print(f"The constraint compiles on the {compiled.engine} engine.")
         return 0
-    readings = [os.fsencode(args.text)] if args.text is not None else _readings(read_file(args.text_file))
-    for text in readings:
-        if (mismatch := find_mismatch(compiled, text)) is None:
-            print("The text matches.")
-            return 0
-    print(f"The text does not match at {mismatch}")
+    if args.text is not None:
+        readings = [os.fsencode(args.text)]
+    else:
+        readings = _readings(read_file(args.text_file), is_json=args.schema is not None)
+    mismatches = [find_mismatch(compiled, text) for text in readings]
+    if None in mismatches:
+        print("The text matches.")
+        return 0
+    print(f"The text does not match at {mismatches[-1]}")
+    if isinstance(constraint, JsonSchema) and constraint.key_order != "any":
+        unordered = JsonSchema(
+            constraint.text, whitespace=constraint.whitespace, key_order="any", extra_keys=constraint.extra_keys
+        )
+        with suppress(GrammarError):
+            if find_mismatch(compile(unordered, vocabulary, args.engine), readings[-1]) is None:
+                print("Its keys are not in the schema's order. It matches with --key-order any.")
     return 1
 
 
-def _readings(data: bytes) -> list[bytes]:
+def _readings(data: bytes, *, is_json: bool) -> list[bytes]:
     """A file as it is, then without what an editor adds: a BOM, another encoding, CRLF, a final newline."""
     from ..syntax import decode_source
 
     plain = decode_source(data).encode()
-    return list(dict.fromkeys([data, plain, plain.removesuffix(b"\n")]))
+    return list(dict.fromkeys([data, plain, plain.rstrip() if is_json else plain.removesuffix(b"\n")]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import groupby
+from unicodedata import combining
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def find_mismatch(compiled: CompiledGrammar, text: bytes) -> str | None:
     before = text[:offset].decode(errors="ignore")
     matcher.rollback(offset - len(before.encode()))  # to the start of a character
     whole = text.decode(errors="replace")
-    found = repr(whole[len(before)]) if len(whole) > len(before) else "the end of the text"
+    found = _quoted(whole[len(before)]) if len(whole) > len(before) else "the end of the text"
     return str(error_at(whole, len(before), f"expected {_expected(matcher, vocabulary)}, but found {found}"))
 
 
@@ -53,7 +54,7 @@ def _expected(matcher: Matcher, vocabulary: Vocabulary) -> str:
     ordinary = [i for i in allowed if i not in vocabulary.special_ids]
     if len(ordinary) <= _MOST_CONTINUATIONS:
         starts = [_continuation(matcher, vocabulary, i).decode(errors="ignore") for i in ordinary]
-        options = [repr(start) for start in starts if start]
+        options = [_quoted(start) for start in starts if start]
     else:
         starts = [vocabulary.tokens[i].decode(errors="ignore") for i in ordinary]
         options = _ranges([start for start in starts if start])
@@ -88,3 +89,8 @@ def _ranges(characters: list[str]) -> list[str]:
         run = [repr(character) for _, character in group]
         options += [f"{run[0]} to {run[-1]}"] if len(run) > 3 else run
     return options
+
+
+def _quoted(text: str) -> str:
+    """Combining marks are escaped, or the two spellings of an accented letter would look alike."""
+    return "".join(ascii(character)[1:-1] if combining(character) else character for character in repr(text))

@@ -4,8 +4,6 @@ import sys
 
 import pytest
 
-import support
-
 SCHEMA = '{\n\t"type": "object",\n\t"properties": {"café": {"type": "integer"}},\n\t"required": ["café"]\n}\n'
 GBNF = 'root ::= word (" " word)*\nword ::=\t"café" | "tea"\n'
 LARK = 'start: WORD (" " WORD)*\n// drinks\nWORD: "café" | "tea"'
@@ -51,6 +49,7 @@ def test_a_mismatch_is_shown_under_its_line(cli):
         (["--choice", "yes"], "ye", "column 3: expected 's', but found the end of the text"),
         (["--choice", "no", "not"], "no\n", "column 3: expected 't' or the end of the text, but found '\\n'"),
         (["--choice", "söt"], "sät", "column 2: expected 'öt', but found 'ä'"),
+        (["--choice", "e\u0301"], "é", r"column 1: expected 'e\u0301', but found 'é'"),
         (["--regex", "[aä-ö]"], "ü", "column 1: expected 'a' or certain non-ASCII characters, but found 'ü'"),
     ],
 )
@@ -73,12 +72,19 @@ def test_schema_options_reach_the_schema(cli, option, text):
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 @pytest.mark.parametrize(
     ("option", "source", "text"),
-    [("--schema", SCHEMA, '{\n  "café": 1\n}\n'), ("--grammar", GBNF, "café\n"), ("--grammar", LARK, "café")],
+    [("--schema", SCHEMA, '{\n  "café": 1\n}\n \n'), ("--grammar", GBNF, "café\n"), ("--grammar", LARK, "café")],
 )
 def test_files_as_editors_save_them(cli, tmp_path, encoding, newline, option, source, text):
     (tmp_path / "constraint").write_text(source, encoding, newline=newline)
     (tmp_path / "text").write_text(text, encoding, newline=newline)
     assert cli("check", option, "constraint", "--text-file", "text") == MATCHES
+
+
+def test_keys_out_of_order_get_a_hint(cli):
+    options = ("--schema", '{"properties": {"a": {}, "b": {"const": 1}}, "required": ["a"]}')
+    assert "It matches with --key-order any" in cli("check", *options, "--text", '{"b": 1, "a": 1}').out
+    assert "--key-order" not in cli("check", *options, "--text", '{"b": 2, "a": 1}').out
+    assert cli("check", *options, "--text", '{"b": 1, "a": 1}', "--key-order", "any") == MATCHES
 
 
 def test_standard_input(cli):
@@ -87,8 +93,8 @@ def test_standard_input(cli):
     assert cli("check", "--regex", "a", "--text-file", "-", stdin=b"a\n\n").status == 1
 
 
-def test_special_tokens_come_from_the_model(cli):
-    options = ("--model", support.hub_folder(support.SMOLLM), "--grammar", 'root ::= <|im_start|> "user"')
+def test_special_tokens_come_from_the_model(smollm_dir, cli):
+    options = ("--model", smollm_dir, "--grammar", 'root ::= <|im_start|> "user"')
     assert cli("check", *options, "--text", "<|im_start|>user") == MATCHES
     assert "expected <|im_start|>, but found 'u'" in cli("check", *options, "--text", "user").out
 
