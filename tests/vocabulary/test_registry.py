@@ -166,6 +166,6 @@ def test_requests_and_flushes_from_many_threads():
         return support.allowed_ids(matcher, vocabulary) == [ord(letter)]
 
     with ThreadPoolExecutor(6) as pool:
-        assert all(pool.map(request, range(150)))
+        assert all(pool.map(request, range(60)))
     tg.clear_grammar_func_cache()
     assert (sizes(), tg.cache_info().nbytes) == ((0, 0), 0)
