@@ -48,7 +48,10 @@ class NativeEngine:
         root = _Lowering(builder, prepared, limits).symbol(constraint)
         if not builder.is_productive(root):
             raise InvalidGrammar("no text satisfies the constraint")
-        return builder.finish(root)
+        grammar = builder.finish(root)
+        # The first position may break a limit or need bytes that the vocabulary lacks: say so now.
+        grammar.matcher(None)
+        return grammar
 
 
 @dataclass

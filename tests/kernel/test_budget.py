@@ -1,0 +1,81 @@
+"""Whatever the model prefers, a budget that was accepted ends in valid output."""
+
+import json
+import random
+import re
+
+import jsonschema
+import pytest
+from kernel.oracle import small_vocabulary
+
+import tabby_grammar as tg
+from support import allowed_ids
+
+NODE = {"type": "object", "properties": {"kids": {"type": "array", "items": {"$ref": "#"}}, "é": {"enum": ["x" * 9]}}}
+SCHEMAS = [
+    {**NODE, "required": ["é"]},
+    {**NODE, "minProperties": 4},
+    {"type": "object", "propertyNames": {"pattern": "^(a|bbbbbb|cc[0-9]{3})$"}, "minProperties": 3},
+    {"type": "object", "not": {"additionalProperties": {"not": {"const": "witness"}}}},
+    {"type": "array", "items": {"enum": ["a", "b" * 12, 1, 123456]}, "uniqueItems": True, "minItems": 2},
+    {"type": "array", "items": {"type": "string", "pattern": "^(a|b{9}.*)$"}, "uniqueItems": True},
+    {"type": "array", "items": {"type": "integer", "minimum": 7, "multipleOf": 7}, "uniqueItems": True, "minItems": 3},
+    {"type": "array", "prefixItems": [{"format": "date", "type": "string"}], "items": {"minLength": 5}, "minItems": 3},
+    {"type": "string", "pattern": "^(ab)+[🦊é]$", "minLength": 6, "maxLength": 30},
+]
+SAMPLES = ['{"kids": [{"é": "xxxxxxxxx"}, {"a":1,"":"","cc123":[]}], "b": "\\u00e9"}', '["a","bbb",1,77,"abab🦊"]']
+
+
+def needed(compiled):
+    with pytest.raises(tg.LimitExceeded) as refusal:
+        compiled.matcher(max_tokens=1)
+    return int(re.search(r"needs (\d+) tokens", str(refusal.value))[1])
+
+
+def stubborn_walk(compiled, budget, rng):
+    vocabulary, matcher, data = compiled.vocabulary, compiled.matcher(max_tokens=budget), b""
+    free = compiled.matcher()
+    for _ in range(budget):
+        allowed, unshaped = allowed_ids(matcher, vocabulary), allowed_ids(free, vocabulary)
+        assert allowed and set(allowed) <= set(unshaped), data
+        for token in rng.sample(unshaped, min(5, len(unshaped))):
+            assert matcher.clone().accept(token) == (token in allowed), (data, token)
+        going_on = [i for i in allowed if i not in vocabulary.eos_ids]
+        token = rng.choice([i for i in going_on if i > 255 and rng.random() < 0.7] or going_on or allowed)
+        shaped = matcher.was_shaped() or allowed != unshaped
+        assert matcher.accept(token) and free.accept(token)
+        assert matcher.was_shaped() == shaped
+        if matcher.is_finished():
+            return data
+        data += vocabulary.tokens[token]
+    raise AssertionError(f"not finished: {data!r}")
+
+
+@pytest.mark.parametrize("schema", SCHEMAS)
+def test_schemas_finish(schema):
+    rng = random.Random(0)
+    compiled = tg.compile(tg.JsonSchema(schema), small_vocabulary(rng, [text.encode() for text in SAMPLES], extra=150))
+    least = needed(compiled)
+    with pytest.raises(tg.LimitExceeded):
+        compiled.matcher(max_tokens=least - 1)
+    for spare in [*range(12), 20, 40]:
+        jsonschema.validate(json.loads(stubborn_walk(compiled, least + spare, rng)), schema)
+
+
+def test_recursive_grammars_finish():
+    rng = random.Random(0)
+    grammar = tg.Ebnf('root ::= root "+" root | "(" root ")" | "[" root{2,3} "]]]" | "one"')
+    compiled = tg.compile(grammar, small_vocabulary(rng, [b"((one+[[one(one)]]]+one))"]))
+    assert needed(compiled) == 4
+    for budget in range(4, 40):
+        data = stubborn_walk(compiled, budget, rng)
+        assert data.count(b"(") == data.count(b")") and data.count(b"]") == 3 * data.count(b"[")
+
+
+def test_a_byte_without_a_token_is_no_dead_end():
+    vocabulary = tg.Vocabulary([b"a", b"b", b"c", b"bx", b""], eos_ids=[4])
+    matcher = tg.compile(tg.Regex("ax|bx|c"), vocabulary).matcher()
+    assert allowed_ids(matcher, vocabulary) == [2, 3]
+    assert not matcher.accept(0)
+    with pytest.raises(tg.UnsupportedFeature, match="no tokens for some bytes"):
+        tg.compile(tg.Regex("ax"), vocabulary)

@@ -1,0 +1,82 @@
+"""A mask takes shortcuts that `accept` does not: stored subtrees, patches, clamped counts. They must agree."""
+
+import json
+import random
+
+import pytest
+from kernel.fuzz_kernel import fuzz
+from kernel.oracle import small_vocabulary
+
+import tabby_grammar as tg
+from support import allowed_ids, llama3_encoding
+
+STRINGS = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+OPEN_OBJECT = {"type": "object", "properties": {"name": {"type": "string"}, "names": {"type": "integer"}}}
+SUM = 'root ::= word (ws "+" ws root)? | "(" ws root ws ")"\nword ::= [a-z]+\nws ::= [ \\n]*'
+
+
+def accepted_ids(matcher, vocabulary):
+    found = []
+    for token in range(len(vocabulary)):
+        if matcher.accept(token):
+            matcher.rollback(1)
+            found.append(token)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("constraint", "texts"),
+    [
+        (tg.JsonSchema({"type": "string", "minLength": 3, "maxLength": 9}), ['"', '"é字', '"abcdefgh\\']),
+        (tg.JsonSchema({"type": "string", "maxLength": 500}), ['"' + "x" * 300, '"' + "x" * 480]),
+        (tg.JsonSchema({"type": "string", "pattern": "^[a-z]+( [a-z]+)*$", "maxLength": 14}), ['"', '"some wo']),
+        (tg.JsonSchema({"type": "string", "pattern": r"^\S.*x$", "maxLength": 400}), ['"a']),
+        (tg.JsonSchema(OPEN_OBJECT), ['{"', '{"name', '{"other":', '{"other": 1, "other']),
+        (tg.JsonSchema({"patternProperties": {"^[a-z]+$": {}}, "additionalProperties": False}), ['{"id":1,"id']),
+        (tg.JsonSchema(STRINGS), ['["a", "', '["", ")", "', '["a", "a']),
+        (tg.JsonSchema({"type": "array", "uniqueItems": True}), ["[12, 1", '[{"a": 1}, {"a": 1.0']),
+        (tg.Regex(r"[A-Za-z_]{1,6}\d?"), ["", "ab"]),
+        (tg.Regex(r"(?s)((?!end).)*\p{Lu}"), ["", "en"]),
+        (tg.Ebnf(SUM), ["", "(ab", "ab +"]),
+    ],
+)
+def test_on_a_real_vocabulary(llama3_vocabulary, constraint, texts):
+    compiled = tg.compile(constraint, llama3_vocabulary)
+    for text in texts:
+        matcher = compiled.matcher()
+        assert all(map(matcher.accept, llama3_encoding().encode_ordinary(text)))
+        assert allowed_ids(matcher, llama3_vocabulary) == accepted_ids(matcher, llama3_vocabulary), text
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_tokens_that_span_several_keys_or_items(seed):
+    rng = random.Random(seed)
+    samples = [b'{"":"","":1,"a":{},"a":[],"\\u0061":""}', b'["","a","",1,1,1.0,[],[],{},{},[1],[1],"\\u0061",{"":1}]']
+    vocabulary = small_vocabulary(rng, samples, extra=200)
+    schema = {"type": ["array", "object"], "uniqueItems": True, "properties": {"aa": {}}}
+    compiled = tg.compile(tg.JsonSchema(schema, whitespace="compact"), vocabulary)
+    likely = {i for i, token in enumerate(vocabulary.tokens) if set(token) <= set(b"".join(samples))}
+    for _ in range(8):
+        matcher, data = compiled.matcher(max_tokens=None), b""
+        for _ in range(25):
+            allowed = allowed_ids(matcher, vocabulary)
+            assert allowed and allowed == accepted_ids(matcher, vocabulary), data
+            if matcher.can_end():
+                assert_no_repeats(data)
+                break
+            token = rng.choice([i for i in allowed if i in likely] or allowed)
+            matcher.accept(token)
+            data += vocabulary.tokens[token]
+
+
+def assert_no_repeats(data):
+    def unique_keys(pairs):
+        assert len(dict(pairs)) == len(pairs), data
+        return dict(pairs)
+
+    value = json.loads(data, object_pairs_hook=unique_keys)
+    assert all(item not in list(value)[:i] for i, item in enumerate(value)), data
+
+
+def test_a_short_fuzz():
+    assert fuzz(0, 300) > 150
