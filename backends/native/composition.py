@@ -23,10 +23,10 @@ def lower_composition(
     constraint: Constraint,
     vocabulary: Vocabulary,
     lower: Callable[[Constraint], int],
-    limits: Limits | None = None,
+    limits: Limits,
 ) -> int:
     """The symbol of a composition. `lower` gives the symbol of each constraint in it that is none."""
-    return _Lowering(builder, lower).symbol(make_plan(constraint, Markers(vocabulary), limits or Limits()))
+    return _Lowering(builder, lower).symbol(make_plan(constraint, Markers(vocabulary), limits))
 
 
 class _Lowering:

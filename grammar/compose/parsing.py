@@ -73,15 +73,20 @@ def parse(constraint: Part | CompiledGrammar, output: str | Iterable[int], *, li
 
 
 def _text_readings(root: Part, text: str, vocabulary: Vocabulary | None, limits: Limits) -> Iterator[_Reading]:
-    """The host's decoding kept every special token, or dropped every one."""
-    markers = Markers(vocabulary)
-    plan = make_plan(root, markers, limits)
-    if vocabulary is None or markers.any_in(text):
-        # A token known only by its id has no spelling that could be found.
-        yield plan, lambda token: TOKEN_MARK if token.text is None else token.text.encode()
+    """The host's decoding kept every special token or, if none shows, dropped every one."""
     if vocabulary is None:
-        plan = make_plan(root, Markers(None, guess=True), limits)
-    yield plan, lambda token: b""
+        yield make_plan(root, Markers(None), limits), _spelling
+    markers = Markers(vocabulary, guess=vocabulary is None)
+    plan = make_plan(root, markers, limits)
+    if not markers.any_in(text):
+        yield plan, lambda token: b""
+    elif vocabulary is not None:
+        yield plan, _spelling
+
+
+def _spelling(token: Token) -> bytes:
+    # A token known only by its id has no spelling that could be found.
+    return TOKEN_MARK if token.text is None else token.text.encode()
 
 
 def _without_end_token(text: str, vocabulary: Vocabulary) -> str:

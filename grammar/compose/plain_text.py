@@ -55,8 +55,9 @@ def _automaton(text: Text, limits: Limits) -> dict[int, dict[int, _Edge]]:
     edges = {_START: {0: _FREE}}
     work = 0
     for number, state in enumerate(states):
-        # Eliminating a state visits every other one.
-        work += _STEPS_PER_EDGE * (len(alphabet) + 1) * (len(text.stops) + len(state.stops) + 1) + number
+        remainders = (*text.stops, *text.not_first, *state.stops, *state.banned)
+        work += (len(alphabet) + 1) * sum(_STEPS_PER_EDGE + len(remainder) // 8 for remainder in remainders)
+        work += number  # Eliminating a state visits every other one.
         _check_work(work, limits)
         targets: dict[int, set[str]] = {}
         for character in [*sorted(alphabet), _OTHER]:

@@ -1,0 +1,217 @@
+"""Token budgets and free text, on the Llama 3 vocabulary: do outputs finish, and what does that cost?
+
+    python benchmarks/budget.py CORPUS [--schemas 500] [--only finish far text]
+
+CORPUS is anything that `tabby-grammar compare` reads. The exit status is 1 when a target is missed.
+"""
+
+import argparse
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+from time import perf_counter_ns
+
+import numpy as np
+
+import tabby_grammar as tg
+from tabby_grammar.compare.corpus import load_corpus
+from tabby_grammar.compare.judge import Judge
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support import LLAMA3_EOS, llama3_encoding
+
+BUDGETS = (64, 256, 1024)
+LEAST_ACCEPTED = 0.95
+FAR_BUDGETS = (4096, 1_000_000)
+MOST_OVERHEAD = 1.2
+ROUNDS = 5
+PROSE = (
+    "First, the total is 17 + 25 = 42, which is < 50, so the smaller box will do. Wait: is that right? "
+    "The café's list gives <b>three</b> sizes, and none of them mentions weight. Let me check again. "
+) * 10
+
+
+class StubbornModel:
+    """Picks allowed tokens at random, but none with one of `closers`, and no end token, while there is another."""
+
+    def __init__(self, vocabulary, closers):
+        self._vocabulary = vocabulary
+        self._rng = np.random.default_rng(0)
+        staying = [i for i, token in enumerate(vocabulary.tokens) if not any(byte in token for byte in closers)]
+        self._staying = np.setdiff1d(staying, list(vocabulary.special_ids))
+        # Punctuation is too rare among all tokens to ever open a container or add a member.
+        self._punctuation = np.array([i for i in self._staying if vocabulary.tokens[i] in b'" , : { ['.split()])
+
+    def walk(self, matcher, budget):
+        """The output's bytes, or a ValueError that says what went wrong."""
+        mask, output = np.zeros(self._vocabulary.mask_words, np.int32), b""
+        for _ in range(budget):
+            matcher.fill_mask(mask)
+            token = self._pick(mask)
+            if not matcher.accept(token):
+                raise ValueError(f"an allowed token is refused after {output[-60:]!r}")
+            if matcher.is_finished():
+                return output
+            output += self._vocabulary.tokens[token]
+        raise ValueError(f"not finished: {output[-60:]!r}")
+
+    def _pick(self, mask):
+        some = self._staying[self._rng.integers(len(self._staying), size=64)]
+        for pool in [self._punctuation, some] if self._rng.random() < 0.3 else [some]:
+            allowed = pool[(mask[pool >> 5] >> (pool & 31)) & 1 == 1]
+            if len(allowed):
+                return int(allowed[self._rng.integers(len(allowed))])
+        words = np.flatnonzero(mask)
+        if not len(words):
+            raise ValueError("the mask is empty")
+        bits = np.flatnonzero(np.unpackbits(mask[words].view(np.uint8), bitorder="little"))
+        allowed = words[bits >> 5] * 32 + (bits & 31)
+        nearest = self._staying[np.searchsorted(self._staying, allowed).clip(max=len(self._staying) - 1)]
+        pool = allowed[nearest == allowed] if (nearest == allowed).any() else allowed
+        return int(pool[self._rng.integers(len(pool))])
+
+
+def compiled_cases(cases, vocabulary):
+    """Each case, with its grammar or None."""
+    for case in cases:
+        try:
+            yield case, tg.compile(case.constraint, vocabulary, "native")
+        except tg.GrammarError:
+            yield case, None
+
+
+def finish(cases, vocabulary):
+    """One walk stays in the first string that it opens; the other closes strings, and so builds containers."""
+    models = [StubbornModel(vocabulary, b'"}]'), StubbornModel(vocabulary, b"}]")]
+    tallies = {budget: Counter() for budget in BUDGETS}
+    for case, compiled in compiled_cases(cases, vocabulary):
+        for budget, tally in tallies.items():
+            tally[verdict(case, compiled, budget, models)] += 1
+    columns = ["valid", "budget refused", "schema refused", "not judged", "fault"]
+    print(f"{'budget':>8}", *(f"{column:>15}" for column in columns))
+    for budget, tally in tallies.items():
+        print(f"{budget:>8}", *(f"{tally[column]:>15}" for column in columns))
+    widest = tallies[BUDGETS[-1]]
+    accepted = 1 - (widest["budget refused"] + widest["schema refused"]) / len(cases)
+    print(f"not refused at {BUDGETS[-1]}: {accepted:.1%} of {len(cases)} schemas (target {LEAST_ACCEPTED:.0%})")
+    return accepted >= LEAST_ACCEPTED and not any(tally["fault"] for tally in tallies.values())
+
+
+def verdict(case, compiled, budget, models):
+    if compiled is None:
+        return "schema refused"
+    try:
+        matchers = [compiled.matcher(max_tokens=budget) for _ in models]
+    except tg.GrammarError:
+        return "budget refused"
+    try:
+        texts = [model.walk(matcher, budget).decode() for model, matcher in zip(models, matchers, strict=True)]
+        verdicts = Judge().verdicts(case.constraint, texts)
+        if False in verdicts:
+            raise ValueError(f"invalid: {texts[verdicts.index(False)][:200]!r}")
+    except (ValueError, tg.GrammarError) as error:
+        print(f"{case.id} in {budget} tokens: {error}")
+        return "fault"
+    return "not judged" if None in verdicts else "valid"
+
+
+def replay(matcher, ids, mask):
+    """Nanoseconds to mask and accept the tokens, or None where one is refused."""
+    fill_mask, accept = matcher.fill_mask, matcher.accept
+    start = perf_counter_ns()
+    for token in ids:
+        fill_mask(mask)
+        if not accept(token):
+            return None
+    return perf_counter_ns() - start
+
+
+def cold_and_warm(constraint, vocabulary, ids, budget=None, lead=()):
+    """Nanoseconds for the tokens on a grammar that is new, and on one that has seen them. `lead` is not timed."""
+    mask, times = np.zeros(vocabulary.mask_words, np.int32), []
+    compiled = tg.compile(constraint, vocabulary, "native")
+    for _ in range(3):
+        matcher = compiled.matcher(max_tokens=budget)
+        replay(matcher, lead, mask)
+        times.append(replay(matcher, ids, mask))
+    return None if None in times else (times[0], min(times[1:]))
+
+
+def best_of_rounds(runs):
+    """The runs take turns, so that a busy machine slows them alike. None when one of them fails."""
+    rounds = [[run() for run in runs] for _ in range(ROUNDS)]
+    return None if None in rounds[0] else np.min(rounds, axis=0)
+
+
+def print_times(names, times):
+    """Microseconds per token, and their ratios to the first row, which are returned."""
+    ratios = times / times[0]
+    print(f"{'µs per token':<36}{'cold':>8}{'ratio':>7}{'warm':>8}{'ratio':>7}")
+    for name, (cold, warm), (cold_ratio, warm_ratio) in zip(names, times / 1000, ratios, strict=True):
+        print(f"{name:<36}{cold:>8.2f}{cold_ratio:>7.2f}{warm:>8.2f}{warm_ratio:>7.2f}")
+    return ratios
+
+
+def far(cases, vocabulary):
+    """Replay each schema's first valid instance, where that takes under a quarter of the smaller budget."""
+    budgets, total, tokens, schemas = (None, *FAR_BUDGETS), 0, 0, 0
+    for case in cases:
+        ids = llama3_encoding().encode_ordinary(case.valid[0]) if case.valid else []
+        if not 0 < len(ids) < FAR_BUDGETS[0] // 4:
+            continue
+        try:
+            runs = [lambda c=case, i=ids, b=b: cold_and_warm(c.constraint, vocabulary, i, b) for b in budgets]
+            times = best_of_rounds(runs)
+        except tg.GrammarError:
+            continue
+        if times is not None:
+            total, tokens, schemas = total + times, tokens + len(ids), schemas + 1
+    print(f"{tokens} tokens of {schemas} schemas (target: under {MOST_OVERHEAD})")
+    ratios = print_times(["no budget", *(f"max_tokens={budget}" for budget in FAR_BUDGETS)], total / tokens)
+    return ratios.max() < MOST_OVERHEAD
+
+
+def text(_cases, vocabulary):
+    """The same prose in each place."""
+    encode = llama3_encoding().encode_ordinary
+    answer = tg.JsonSchema({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]})
+    tools = [{"name": "note", "parameters": json.loads(answer.text)}]
+    places = {
+        "inside a JSON string": (answer, '{"text": "'),
+        "free text": (tg.FreeText(), ""),
+        "free text until a marker": (tg.Sequence(tg.FreeText(until="Answer:"), answer), ""),
+        "thinking, text marker": (tg.Reasoning(answer), "<think>"),
+        "thinking, special marker": (tg.Reasoning(answer, end="<|eom_id|>", opened=True), ""),
+        "thinking with a budget": (tg.Reasoning(answer, budget=4096), "<think>"),
+        "before a Hermes tool call": (tg.ToolCalls(tools), ""),
+    }
+    ids = encode(PROSE)
+    runs = [lambda c=c, lead=lead: cold_and_warm(c, vocabulary, ids, lead=encode(lead)) for c, lead in places.values()]
+    print(f"{len(ids)} tokens of prose (target: at most 1)")
+    return print_times(places, best_of_rounds(runs) / len(ids)).max() <= 1
+
+
+def main():
+    parts = {part.__name__: part for part in (finish, far, text)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--schemas", type=int, default=500, help="how many to take, evenly spaced")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    args = parser.parse_args()
+
+    cases = [case for case in load_corpus(args.corpus) if isinstance(case.constraint, tg.JsonSchema)]
+    count = min(args.schemas, len(cases))
+    cases = [cases[index * len(cases) // count] for index in range(count)]
+    vocabulary = tg.vocabulary_for(llama3_encoding(), eos_ids=[LLAMA3_EOS])
+    tg.configure_cache(max_grammars=0)  # Every compile gives a cold grammar.
+    missed = []
+    for name in args.only:
+        print(f"\n== {name}")
+        if not parts[name](cases, vocabulary):
+            missed.append(name)
+    sys.exit(f"\nmissed: {', '.join(missed)}" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
