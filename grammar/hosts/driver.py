@@ -209,6 +209,8 @@ class Driver:
 
     def cut(self, cause: str, kept_tokens: int, kept_text: bytes = b"") -> None:
         """Note that the host ends the output after some of the tokens and a part of the next."""
+        if self.error:
+            return
         try:
             complete = self._plan.admits(kept_text, after=self.tokens[:kept_tokens])
         except Exception as error:

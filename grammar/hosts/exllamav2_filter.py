@@ -35,6 +35,7 @@ class GrammarFilter(JobFilter):
         self._plan = plan
         self._driver = Driver(plan)
         self._job: Any = None
+        self._stream: Any = None
         self._end_alias: int | None = None
         self._healing: dict[int, int | None] | None = None
         # An id beyond the logits would make the host write out of bounds, and a tokenizer can have such ids.
@@ -63,7 +64,7 @@ class GrammarFilter(JobFilter):
             self._begin_job(host)
             return
         self.background_drop()
-        self._job = self._end_alias = self._healing = None
+        self._job = self._stream = self._end_alias = self._healing = None
         if host is None:
             self._driver = Driver(replace(self._plan, prefix=self._plan.prefix + (prefix_str or "")))
             return
@@ -73,6 +74,8 @@ class GrammarFilter(JobFilter):
         if "stop_token" in scope:
             # The base generator feeds its pad token in place of the stop token.
             self._end_alias = host.tokenizer.pad_token_id
+        else:
+            self._stream = host
         # These two generators pass the piece that is being healed, and then filter the healing step too.
         unhealed = scope.get("last_token", scope.get("unhealed_token"))
         if unhealed is not None:
@@ -86,14 +89,13 @@ class GrammarFilter(JobFilter):
             if token is None:
                 return
         driver.accept(driver.vocabulary.eos_ids[0] if token == self._end_alias else token)
-        if job is None:
-            return
         if not driver.is_over:
-            jobs.watch_stop_conditions(driver, job)
-            return
-        if driver.is_finished:
-            jobs.check_min_length(driver, job, job.new_tokens)
-        jobs.end_job(driver, job, token)
+            if stopper := job or self._stream:
+                jobs.watch_stop_conditions(driver, stopper)
+        elif job is not None:
+            if driver.is_finished:
+                jobs.check_min_length(driver, job, job.new_tokens)
+            jobs.end_job(driver, job, token)
 
     def next(self) -> tuple[list[int], list[int]]:
         """The allowed tokens in order, and the tokens that end the output."""
@@ -112,9 +114,8 @@ class GrammarFilter(JobFilter):
         return True
 
     def can_mask_logits(self) -> bool:
-        # Only `next` can name end tokens. Stacked filters must agree on the path for a whole step, so the answer
-        # rests on nothing that a mask changes; a job needs none of this, since it can be ended directly.
-        return self._healing is None and not (self._driver.is_over and (self._job is None or self._driver.is_finished))
+        # Only `next` can name end tokens. A job is ended directly, so its stack never changes path midway.
+        return self._healing is None and not (self._job is None and self._driver.is_over)
 
     def prepare_logit_mask(self) -> bool:
         self._driver.mask()
@@ -151,7 +152,7 @@ class GrammarFilter(JobFilter):
             taken = other not in (None, job) and not other.is_finished and other in other.generator.active_jobs
             ours = self._give_copy_to(job) if taken else self
             ours._job = job
-        ours._end_alias = ours._healing = None
+        ours._stream = ours._end_alias = ours._healing = None
         # The host stops early by the length of its draft.
         ours._driver.restart(self._plan.within(job.max_new_tokens - job.generator.num_draft_tokens))
         if job.prefix_token is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from .binding import host_frames
 from .driver import Driver
 
 
@@ -17,13 +18,23 @@ def accept_healed_text(driver: Driver, job: Any) -> None:
 
 
 def end_job(driver: Driver, job: Any, token: int) -> None:
-    """Have the job end on the token being fed, whatever its stop conditions are."""
+    """Have the job end on the token being fed, whatever its stop conditions are. A stop token adds no text."""
+    job.stop_tokens.add(token)
     if driver.is_finished and job.held_text:
-        # A stop token would drop the text held as a possible start of a stop string. The filter's own end keeps it.
-        job.stop_tokens.discard(token)
-        job.decode_special_tokens = False
-    else:
-        job.stop_tokens.add(token)
+        _release_held_text(driver, job)
+
+
+def _release_held_text(driver: Driver, job: Any) -> None:
+    """Stream the text held as a possible start of a stop string, which a stop token would drop."""
+    lists = (frame.f_locals.get("results") for frame in host_frames("exllamav"))
+    results = next((found for found in lists if isinstance(found, list)), None)
+    if results is None:
+        driver.fail(f"the host dropped the last of the text, {job.held_text!r}, as a possible start of a stop string")
+        return
+    result = {"job": job, "stage": "streaming", "eos": False, "serial": job.serial_number, "text": job.held_text}
+    results.append(result if job.identifier is None else {**result, "identifier": job.identifier})
+    job.full_completion += job.held_text
+    job.held_text = ""
 
 
 def check_min_length(driver: Driver, job: Any, text_tokens: int) -> None:
@@ -34,7 +45,7 @@ def check_min_length(driver: Driver, job: Any, text_tokens: int) -> None:
 
 
 def watch_stop_conditions(driver: Driver, job: Any) -> None:
-    """Tell the driver if the host is about to cut the output at the newest token."""
+    """Tell the driver if a job, or a streaming generator, is about to cut the output at the newest token."""
     tokens, vocabulary = driver.tokens, driver.vocabulary
     if tokens[-1] in job.stop_tokens:
         driver.cut(f"stop token {tokens[-1]}", len(tokens) - 1)

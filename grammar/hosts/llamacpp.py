@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import weakref
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from ..compiler import CompiledGrammar
 from ..constraints import Constraint
 from ..errors import GrammarError
 from .driver import Driver
-from .outcome import GenerationFailed, Outcome
+from .outcome import Outcome
 from .plan import Options, Plan
 
 if TYPE_CHECKING:
@@ -40,16 +39,18 @@ class LlamaCppProcessor:
         """Why the latest call ended early, if it did."""
         return self._driver.error
 
-    def outcome(self, text: str, finish_reason: str | None = None) -> Outcome:
+    def outcome(self, text: str, finish_reason: str | None) -> Outcome:
         """How the latest call went, given what it returned. The processor is never shown the last token."""
-        outcome = replace(self._driver.outcome(), complete=self._plan.admits(text.encode()))
+        driver, vocabulary, returned = self._driver.clone(), self._driver.vocabulary, text.encode()
+        texts = (token for token in driver.tokens if token < len(vocabulary) and token not in vocabulary.special_ids)
+        seen = b"".join(vocabulary.tokens[token] for token in texts)
         if self._seen is None:
-            reason = "the host never called the processor: with logit_bias, pass it as it is and not in a list"
-        elif outcome.error is None and not outcome.complete and finish_reason == "stop":
-            reason = "a stop string ended the output before it satisfied the constraint"
-        else:
-            return outcome
-        return replace(outcome, error=GenerationFailed(reason))
+            driver.fail("the host never called the processor: with logit_bias, pass it as it is and not in a list")
+        elif returned.startswith(seen) and not driver.accept_text(returned[len(seen) :]):
+            driver.fail("the host returned text that the constraint forbids")
+        elif finish_reason == "stop" and not (returned.startswith(seen) and driver.can_end()):
+            driver.cut("a stop string", 0, returned)
+        return driver.outcome()
 
     def copy(self) -> Self:
         """A processor at the same position that shares no state with this one."""
