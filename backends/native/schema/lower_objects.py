@@ -43,7 +43,12 @@ def _declared_only(context: Context, case: ObjectCase) -> ObjectCase:
         return case
     spoken = [keys for keys, _ in case.witnesses]
     spoken += [keys for source in case.sources for keys in context.normalizer.key_patterns(source)]
-    return case._replace(rules=(*case.rules, Keyed(builder.complement(builder.union(spoken)), FALSE)))
+    silent = builder.complement(builder.union(spoken))
+    named = case.required.union(*(source.get("properties", ()) for source in case.sources))
+    members = {
+        key: FALSE if key not in named and builder.matches(silent, key) else term for key, term in case.members.items()
+    }
+    return case._replace(members=members, rules=(*case.rules, Keyed(silent, FALSE)))
 
 
 def _regions(context: Context, case: ObjectCase) -> list[Keyed]:
@@ -133,7 +138,14 @@ def _chains(context: Context, case: ObjectCase) -> dict[str, int]:
     """The declared keys in document order, each with its chain."""
     if context.constraint.key_order == "any":
         return {}
-    return {key: 0 for source in case.sources for key in source.get("properties", ())}
+    chains: dict[str, int] = {}
+    declarations = [source["properties"] for source in case.sources if source.get("properties")]
+    # Separate declarations have no order between them, unless the first key is one that must lead every output.
+    has_leader = bool(declarations) and next(iter(declarations[0])) in case.required
+    for chain, properties in enumerate(declarations):
+        for key in properties:
+            chains.setdefault(key, 0 if has_leader else chain)
+    return chains
 
 
 def _symbol(context: Context, case: ObjectCase) -> int:

@@ -32,6 +32,9 @@ from .trampoline import Step, run
 
 _DEEPEST_PEEK = 10
 _SCHEMA_COST = 100
+_SUBTRACTING = frozenset({"oneOf", "not", "if", *DEPENDENCY_KEYWORDS})
+# Reading these anew for each use would lose their key order, their annotations, or the sharing of their branches.
+_SELF_CONTAINED = UNEVALUATED_KEYWORDS | {"allOf", "properties"}
 _FIXED = ((TRUE, EVERYTHING), (FALSE, NO_VALUE))
 
 
@@ -82,11 +85,14 @@ class Normalizer:
         finally:
             self._peeks -= 1
 
-    def _expand(self, term: Term, annotated: bool) -> Step[Shape]:
-        """When `annotated`, each set of subschemas that can hold together has a case, for unevaluated* to read."""
+    def _expand(self, term: Term, annotated: bool, known: Shape = EVERYTHING) -> Step[Shape]:
+        """The shape of a term, within what is `known` of the value.
+
+        When `annotated`, each set of subschemas that can hold together has a case, for unevaluated* to read.
+        """
         key = term, annotated
         if key in self._shapes:
-            return self._shapes[key]
+            return self._intersection(known, self._shapes[key])
         if key in self._open:
             if self._open[key] < self._peeks:
                 raise _NotReady
@@ -95,9 +101,9 @@ class Normalizer:
         try:
             self._builder.spend(_SCHEMA_COST)
             if term.schema is not None:
-                shape: Shape = yield from self._read(term.schema, annotated)
+                shape: Shape = yield from self._read(term.schema, annotated, known)
             else:
-                shape = EVERYTHING
+                shape = known
                 for part in term.factors():
                     if not part.negated:
                         shape = self._intersection(shape, (yield self._expand(part, False)))
@@ -109,7 +115,8 @@ class Normalizer:
         if self.objects.narrowed and self.objects.has_subtracted:
             message = "this format is known only in part, so it cannot be combined with negated objects"
             raise self._document.unsupported(message, self.objects.narrowed, "propertyNames")
-        self._shapes[key] = shape
+        if known is EVERYTHING:
+            self._shapes[key] = shape
         return shape
 
     def _without(self, shape: Shape, term: Term) -> Step[Shape]:
@@ -120,7 +127,7 @@ class Normalizer:
             return self._intersection(shape, _unannotated(kept))
         return self._difference(shape, (yield self._expand(term, False)))
 
-    def _read(self, schema: Schema, annotated: bool) -> Step[Shape]:
+    def _read(self, schema: Schema, annotated: bool, known: Shape) -> Step[Shape]:
         document, terms = self._document, self.terms
         keywords = document.keywords_of(schema)
         for keyword in keywords & DRAFT_3_KEYWORDS:
@@ -130,7 +137,7 @@ class Normalizer:
         if "propertyNames" in keywords:
             allowed = (yield self._expand(terms.at(schema, "propertyNames"), False)).strings
             names = self.strings.languages(allowed[0]) if allowed else (NOTHING, NOTHING)
-        shape = self._own(schema, keywords, names)
+        shape = self._intersection(known, self._own(schema, keywords, names))
         if "enum" in keywords:
             values = document.get(schema, "enum", list, "a list of values")
             self._builder.spend(5 * len(values))
@@ -142,10 +149,7 @@ class Normalizer:
             target = terms.of(self._references.target(schema, keyword))
             shape = self._beside(schema, keyword, shape, (yield self._expand(target, annotated)))
         if "allOf" in keywords:
-            every = EVERYTHING
-            for branch in (yield from self._branches(schema, "allOf", annotated)):
-                every = self._intersection(every, branch)
-            shape = self._beside(schema, "allOf", shape, every)
+            shape = yield from self._all_of(shape, schema, annotated)
         if "anyOf" in keywords:
             branches = yield from self._branches(schema, "anyOf", annotated)
             shape = self._beside(
@@ -197,6 +201,20 @@ class Normalizer:
             objects = tuple(filter(None, [self.objects.read(document, self._reader, schema, names)]))
         return Shape(words, strings, numbers, arrays, objects)
 
+    def _all_of(self, shape: Shape, schema: Schema, annotated: bool) -> Step[Shape]:
+        """Branches that subtract come last: with a discriminator known to be required, they have far fewer cases."""
+        every, subtracting = EVERYTHING, []
+        for term in map(self.terms.of, self._document.subschemas(schema, "allOf")):
+            keywords = self._document.keywords_of(term.schema or {})
+            if not annotated and keywords & _SUBTRACTING and keywords.isdisjoint(_SELF_CONTAINED):
+                subtracting.append(term)
+            else:
+                every = self._intersection(every, (yield self._expand(term, annotated)))
+        shape = self._beside(schema, "allOf", shape, every)
+        for term in subtracting:
+            shape = yield self._expand(term, False, shape)
+        return shape
+
     def _branches(self, schema: Schema, keyword: str, annotated: bool) -> Step[list[Shape]]:
         branches = []
         for branch in self._document.subschemas(schema, keyword):
@@ -233,14 +251,14 @@ class Normalizer:
         dependencies = document.get(schema, keyword, dict, "an object")
         cases = shape.objects
         for key, dependency in dependencies.items():
-            present = objects.requiring(ANY_OBJECT, [key])
             if keyword == "dependentRequired" or (keyword == "dependencies" and isinstance(dependency, list)):
                 demands: tuple[ObjectCase, ...] = (objects.requiring(ANY_OBJECT, document.names(dependencies, key)),)
             else:
                 demands = (yield self._expand(self.terms.at(dependencies, key), annotated)).objects
             if demands != objects.everything:
-                met = objects.intersection(objects.intersection(cases, (present,)), demands)
-                cases = objects.union(objects.difference(cases, (present,)) + met)
+                cases = objects.union(
+                    [new for case in cases for new in objects.depending(case, key, demands, annotated)]
+                )
         return shape._replace(objects=cases)
 
     def _intersection(self, left: Shape, right: Shape) -> Shape:

@@ -19,6 +19,13 @@ def _lists_values(term: Term) -> bool:
     return any(part.schema and ("const" in part.schema or "enum" in part.schema) for part in term.factors())
 
 
+def _is_simple(case: ObjectCase) -> bool:
+    """Whether it only asks for keys to be present, absent or constant."""
+    if case.rules or case.witnesses or case.constants:
+        return False
+    return all(term is TRUE or term is FALSE or _lists_values(term) for term in case.members.values())
+
+
 class Objects(Containers[ObjectCase]):
     everything = (ANY_OBJECT,)
     narrowed: Schema | None = None
@@ -83,6 +90,21 @@ class Objects(Containers[ObjectCase]):
         members = {**case.members, **{key: self.value(case, key) for key in keys}}
         return case._replace(members=members, required=case.required.union(keys))
 
+    def depending(
+        self, case: ObjectCase, key: str, demands: tuple[ObjectCase, ...], annotated: bool
+    ) -> tuple[ObjectCase, ...]:
+        """The objects of the case that lack the key or meet the demands."""
+        absent = self._with_member(case, key, FALSE, present=False)
+        if absent is case:
+            return (case,)
+        lacking = () if absent is None else (absent,)
+        if not annotated and len(demands) == 1 and _is_simple(demands[0]):
+            # Splitting on the demands instead of the key lets keys with the same demands share their cases.
+            unmet = self.difference(lacking, demands)
+            if len(unmet) <= 1:
+                return self.intersection((case,), demands) + unmet
+        return self.intersection((self.requiring(case, [key]),), demands) + lacking
+
     def disjoint(self, left: ObjectCase, right: ObjectCase) -> bool:
         self.builder.spend((len(left.required) + len(right.required)) * (5 + len(left.rules) + len(right.rules)))
         changed = []
@@ -117,10 +139,22 @@ class Objects(Containers[ObjectCase]):
     def violations(self, left: ObjectCase, right: ObjectCase) -> Iterator[ObjectCase | None]:
         builder, negation = self.builder, self.terms.negation
         builder.spend(len(right.members) * (5 + len(left.rules)))
-        for key in sorted(right.required - left.required):
-            yield self._with_member(left, key, FALSE, present=False)
+        # Each cheap test is taken as passed in the cases after it. Those then miss the other branches of a
+        # union, so that subtracting one branch after another adds cases instead of multiplying them.
+        listed = {key: term for key, term in right.members.items() if _lists_values(term)}
+        for key in (*listed, *sorted(right.required.difference(listed))):
+            if key in right.required and key not in left.required:
+                yield self._with_member(left, key, FALSE, present=False)
+            if key in listed and (failed := self._with_member(left, key, negation(listed[key]), present=True)):
+                yield failed
+                passed = self._with_member(left, key, listed[key], present=key in right.required)
+            else:
+                passed = self._with_member(left, key, TRUE, present=key in right.required)
+            if passed is None:
+                return
+            left = passed
         for key, term in right.members.items():
-            if term is not TRUE:
+            if term is not TRUE and key not in listed:
                 yield self._with_member(left, key, negation(term), present=True)
         for keys, term in right.rules:
             yield from self.witnessing(left, Keyed(self._without(keys, right.members), negation(term)))
@@ -153,9 +187,9 @@ class Objects(Containers[ObjectCase]):
         after = self.terms.both(before, term)
         if after is before and (not present or key in case.required):
             return case
-        if present and self.is_empty(after):
+        if (present or key in case.required) and self.is_empty(after):
             return None
-        self.builder.spend(40 + len(case.members) // 4)
+        self.builder.spend(70 + len(case.members) // 2)
         required = case.required | {key} if present else case.required
         return self.sized(case._replace(members={**case.members, key: after}, required=required), 0, None)
 
@@ -181,7 +215,7 @@ class Objects(Containers[ObjectCase]):
         return case if (least, most) == (case.least, case.most) else case._replace(least=least, most=most)
 
     def identity(self, case: ObjectCase) -> Hashable:
-        self.builder.spend(10 + len(case.members))
+        self.builder.spend(20 + len(case.members))
         return frozenset(case.members.items()), case.required, frozenset(case.rules), frozenset(case.witnesses)
 
     def tagger(self, cases: Sequence[ObjectCase]) -> Tagger[ObjectCase]:
