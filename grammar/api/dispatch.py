@@ -39,7 +39,9 @@ class Dispatcher:
         for name in (*routing.split, *(routing.allowed or ()), *filter(None, [routing.shadow])):
             load_engine(name)
         self._allowed = list(
-            dict.fromkeys([*self._arms, *(engine_names() if routing.allowed is None else routing.allowed)])
+            dict.fromkeys(
+                [*self._arms, *routing.split, *(engine_names() if routing.allowed is None else routing.allowed)]
+            )
         )
 
     def engines(self) -> list[dict[str, object]]:

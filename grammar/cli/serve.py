@@ -23,6 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     model.add_argument("--device", default="cpu", help="for transformers (default: %(default)s)")
     model.add_argument("--context-length", metavar="TOKENS", type=positive, default=4096, help="(default: %(default)s)")
+    model.add_argument(
+        "--cache-tokens", metavar="TOKENS", type=positive, help="ExLlama's shared cache (default: four contexts)"
+    )
 
     access = parser.add_argument_group("access")
     access.add_argument("--host", default="127.0.0.1", help="(default: %(default)s)")
@@ -55,6 +58,7 @@ def run(args: argparse.Namespace) -> int:
         backend=args.backend,
         device=args.device,
         context_length=args.context_length,
+        cache_tokens=args.cache_tokens,
         tool_format=tool_format_from(args),
         api_key=args.api_key or os.environ.get(KEY_VARIABLE),
         allow_model_loading=args.allow_model_loading,

@@ -73,8 +73,13 @@ def _library(module: str) -> Any:
     return import_module(module)
 
 
-def _cache_tokens(context_length: int) -> int:
-    return -(-context_length // _PAGE) * _PAGE
+def _whole_pages(tokens: int) -> int:
+    return -(-tokens // _PAGE) * _PAGE
+
+
+def _cache_tokens(settings: Settings, context_length: int) -> int:
+    """A job reserves room for its prompt and its max_tokens, so a cache of one context would often run one job."""
+    return _whole_pages(max(settings.cache_tokens or 4 * context_length, context_length))
 
 
 class ExLlamaV2Model(_ExLlamaModel):
@@ -83,12 +88,13 @@ class ExLlamaV2Model(_ExLlamaModel):
         config = exllamav2.ExLlamaV2Config(source)
         config.arch_compat_overrides()
         context_length = min(settings.context_length, config.max_seq_len)
-        config.max_seq_len = _cache_tokens(context_length)
-        model = exllamav2.ExLlamaV2(config)
-        cache = exllamav2.ExLlamaV2Cache(model, max_seq_len=config.max_seq_len, lazy=True)
-        model.load_autosplit(cache)
+        config.max_seq_len = _whole_pages(context_length)
         # Batching needs paged attention, which comes from flash-attn.
         paged = exllamav2.attn.has_flash_attn_with_paged and not config.no_flash_attn
+        model = exllamav2.ExLlamaV2(config)
+        cache_tokens = _cache_tokens(settings, context_length) if paged else config.max_seq_len
+        cache = exllamav2.ExLlamaV2Cache(model, max_seq_len=cache_tokens, lazy=True)
+        model.load_autosplit(cache)
         generator = generators.ExLlamaV2DynamicGenerator(
             model,
             cache,
@@ -121,7 +127,7 @@ class ExLlamaV3Model(_ExLlamaModel):
         config = exllamav3.Config.from_directory(source)
         context_length = min(settings.context_length, config.max_position_embeddings or settings.context_length)
         model = exllamav3.Model.from_config(config)
-        cache = exllamav3.Cache(model, max_num_tokens=_cache_tokens(context_length))
+        cache = exllamav3.Cache(model, max_num_tokens=_cache_tokens(settings, context_length))
         model.load()
         tokenizer = exllamav3.Tokenizer.from_config(config)
         super().__init__(exllamav3.Generator(model, cache, tokenizer, max_batch_size=settings.slots), context_length)

@@ -22,11 +22,11 @@ class Prompter:
         if not self._tokenizer.chat_template:
             raise RequestError("this model has no chat template; use /v1/completions", field="messages")
         tools = body.tools if body.tool_choice != "none" else None
-        if self._knows_tools:
-            messages = [_for_template(message) for message in body.messages]
-        else:
-            messages, tools = _in_words(body.messages, tools, self.tool_format), None
         try:
+            if self._knows_tools:
+                messages = [_for_template(message) for message in body.messages]
+            else:
+                messages, tools = _in_words(body.messages, tools, self.tool_format), None
             prompt: str = self._tokenizer.apply_chat_template(
                 messages, tools=tools or None, add_generation_prompt=True, tokenize=False
             )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from loguru import logger
@@ -99,7 +100,8 @@ class Scheduler:
             except Exception as error:  # The forward pass is shared, so its failure is every running task's.
                 failure = _failure(error)
                 for task in list(self._running.values()):
-                    self._retire(task)
+                    with suppress(Exception):  # The model may be past cancelling, but its clients must hear.
+                        self._retire(task)
                     task.fail(failure)
         for task in (*self._running.values(), *self._waiting):
             task.fail(_unloaded())
@@ -138,7 +140,7 @@ class Scheduler:
         if error is None:
             try:
                 text = task.transcript.push(progress.token_ids)
-            except GrammarError as raised:
+            except Exception as raised:  # The engine's, so it concerns this task only.
                 error = raised
         reason = "stop" if task.transcript.stopped else progress.finish_reason
         if error is not None:

@@ -15,6 +15,7 @@ class Settings:
     backend: Backend = "auto"
     device: str = "cpu"
     context_length: int = 4096
+    cache_tokens: int | None = None
     tool_format: str | None = None
     api_key: str | None = field(default=None, repr=False)
     allow_model_loading: bool = False

@@ -110,8 +110,8 @@ class TransformersModel:
     def start(self, job: Job) -> None:
         ids = torch.tensor([job.prompt_ids], device=self._model.device)
         attention = torch.ones_like(ids)
-        output = self._forward(ids, attention, None)
-        batch = _Batch(_Row(job, self.vocabulary, output.logits[0, -1]), output.past_key_values, attention)
+        logits, cache = self._forward(ids, attention, None)
+        batch = _Batch(_Row(job, self.vocabulary, logits[0]), cache, attention)
         if self._batches and batch.can_grow():
             self._batches[0].absorb(batch)
         else:
@@ -146,12 +146,14 @@ class TransformersModel:
     def _extend(self, batch: _Batch) -> None:
         ids = torch.tensor([row.token_ids[-1:] for row in batch.rows], device=self._model.device)
         batch.attention = torch.nn.functional.pad(batch.attention, (0, 1), value=1)
-        output = self._forward(ids, batch.attention, batch.cache)
-        batch.cache = output.past_key_values
-        for row, logits in zip(batch.rows, output.logits[:, -1], strict=True):
-            row.logits = logits
+        logits, batch.cache = self._forward(ids, batch.attention, batch.cache)
+        for row, its_logits in zip(batch.rows, logits, strict=True):
+            row.logits = its_logits
 
-    def _forward(self, ids: torch.Tensor, attention: torch.Tensor, cache: Any) -> Any:
+    def _forward(self, ids: torch.Tensor, attention: torch.Tensor, cache: Any) -> tuple[torch.Tensor, Any]:
+        """The logits after each row's last token, and the grown cache."""
         optional = {"position_ids": attention.cumsum(-1)[:, -ids.shape[1] :] - 1, "logits_to_keep": 1}
         options = {name: value for name, value in optional.items() if name in self._parameters}
-        return self._model(input_ids=ids, attention_mask=attention, past_key_values=cache, use_cache=True, **options)
+        cache_name = "cache" if "cache" in self._parameters else "past_key_values"  # Renamed during transformers 5.
+        output = self._model(input_ids=ids, attention_mask=attention, use_cache=True, **options, **{cache_name: cache})
+        return output.logits[:, -1], output[cache_name]

@@ -38,7 +38,8 @@ def install(
     def hook() -> None:
         admission = Admission(rules, limits, tool_format)
         hook_endpoints(admission)
-        hook_backends(admission.service, engine=rules.order(None) or None, limits=limits)
+        heaviest_first = sorted(rules.split, key=lambda name: -rules.split[name])
+        hook_backends(admission.service, engine=heaviest_first or None, limits=limits)
 
     _installed = True
     stand_in_for_grammar_modules()

@@ -1,0 +1,51 @@
+"""Sorting generated text, wherever the stream happens to be cut."""
+
+from __future__ import annotations
+
+import asyncio
+
+import pytest
+
+from tabby_grammar.api import ReplyReader, read_request
+
+TOOLS = {"tools": [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]}
+THINKS = {"grammar_options": {"reasoning": True}}
+CALL = '{"name": "f", "arguments": {"x": "</tool_call>"}}'
+TAGGED = f"<tool_call>{CALL}</tool_call>"
+
+
+@pytest.mark.parametrize("size", [1, 3, 1000])
+@pytest.mark.parametrize(
+    ("body", "options", "text", "thinking", "content", "calls"),
+    [
+        ({}, {}, " plain <think> text", "", " plain <think> text", 0),
+        (THINKS, {}, "\n<think>a </thin b</think>\n\nanswer", "a </thin b", "answer", 0),
+        (THINKS, {}, " <thin ice", "", " <thin ice", 0),
+        (THINKS, {}, "<thi", "", "<thi", 0),
+        ({}, {"in_reasoning": True}, "cut off </thi", "cut off </thi", "", 0),
+        (TOOLS, {}, "a < b <tool", "", "a < b <tool", 0),
+        (TOOLS, {}, f"Let me see.{TAGGED}\n{TAGGED}", "", "Let me see.", 2),
+        (TOOLS, {}, TAGGED[:30], "", TAGGED[:30], 0),
+        (TOOLS, {"in_reasoning": True}, f"why <tool_call></think> {TAGGED}", "why <tool_call>", "", 1),
+        (TOOLS, {"tool_format": "json"}, f" [{CALL}]", "", "", 1),
+        (TOOLS, {"tool_format": "json"}, f"like {CALL}", "", f"like {CALL}", 0),
+        ({**TOOLS, "regex": ".*"}, {}, f"like {TAGGED}", "", f"like {TAGGED}", 0),
+        ({**TOOLS, "json_schema": True}, {"tool_format": "json"}, '{"a": 1}', "", '{"a": 1}', 0),
+    ],
+)
+def test_deltas(body, options, text, thinking, content, calls, size):
+    request = read_request(body, **options)
+    reader = ReplyReader(reasoning=request.reasoning, tool_calls=request.tool_calls)
+    deltas = [reader.feed(text[start : start + size]) for start in range(0, len(text), size)]
+    deltas.append(asyncio.run(reader.finish()))
+
+    assert "".join(delta.get("reasoning_content", "") for delta in deltas) == thinking
+    assert "".join(delta.get("content", "") for delta in deltas) == content
+    functions = [call["function"] for call in deltas[-1].get("tool_calls", ())]
+    assert functions == [{"name": "f", "arguments": '{"x": "</tool_call>"}'}] * calls
+
+
+def test_words_are_not_held_back():
+    reader = ReplyReader(tool_calls=read_request(TOOLS).tool_calls)
+    assert reader.feed("Hello <") == {"content": "Hello "}
+    assert reader.feed("3") == {"content": "<3"}

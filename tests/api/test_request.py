@@ -1,0 +1,223 @@
+"""Every server's fields, read into one constraint."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import tabby_grammar as tg
+from support import admits
+from tabby_grammar.api import GrammarFields, RequestError, read_request
+
+SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
+GBNF = 'root ::= "a"'
+TOOLS = [{"type": "function", "function": {"name": name, "parameters": SCHEMA}} for name in ("first", "second")]
+CALL = '<tool_call>{"name": "%s", "arguments": {"a": 1}}</tool_call>'
+
+
+def refusal(body: dict) -> RequestError:
+    with pytest.raises(RequestError) as caught:
+        read_request(body)
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("field", "body"),
+    [
+        ("json_schema", {"json_schema": SCHEMA}),
+        ("json_schema", {"json_schema": json.dumps(SCHEMA)}),
+        ("json_schema.schema", {"json_schema": {"name": "x", "schema": SCHEMA}}),
+        ("response_format.json_schema", {"response_format": {"type": "json_schema", "json_schema": SCHEMA}}),
+        (
+            "response_format.json_schema.schema",
+            {
+                "response_format": {
+                    "type": "json_schema",
+                    "json_schema": {"name": "x", "strict": True, "schema": SCHEMA},
+                }
+            },
+        ),
+        (
+            "response_format.json_schema.schema",
+            {"response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}}},
+        ),
+        ("response_format.schema", {"response_format": {"type": "json_schema", "schema": SCHEMA}}),
+        ("response_format.schema", {"response_format": {"type": "json_object", "schema": SCHEMA}}),
+        ("guided_json", {"guided_json": SCHEMA}),
+        ("structured_outputs.json", {"structured_outputs": {"json": json.dumps(SCHEMA)}}),
+        ("json", {"outlines_type": "json", "json": json.dumps(SCHEMA), "regex": "ignored", "choices": ["too"]}),
+    ],
+)
+def test_schema_fields(field, body):
+    request = read_request(body)
+    assert (request.field, request.constraint.schema) == (field, SCHEMA)
+
+
+@pytest.mark.parametrize(
+    ("body", "constraint"),
+    [
+        ({"response_format": {"type": "json"}}, tg.JsonSchema({"type": "object"})),
+        ({"response_format": {"type": "json_object"}}, tg.JsonSchema({"type": "object"})),
+        ({"structured_outputs": {"json_object": True}}, tg.JsonSchema({"type": "object"})),
+        ({"guided_json": {}}, tg.JsonSchema({})),
+        ({"json_schema": True}, tg.JsonSchema(True)),
+        ({"json_schema": {"description": "anything"}}, tg.JsonSchema({"description": "anything"})),
+        ({"regex_pattern": "a+"}, tg.Regex("a+")),
+        ({"guided_regex": "a+"}, tg.Regex("a+")),
+        ({"structured_outputs": {"regex": "a+"}}, tg.Regex("a+")),
+        ({"regex": "a+"}, tg.Regex("a+")),
+        ({"outlines_type": "regex", "regex": "a+"}, tg.Regex("a+")),
+        ({"guided_choice": ["a", "b"]}, tg.Choice(["a", "b"])),
+        ({"structured_outputs": {"choice": ["a", "b"]}}, tg.Choice(["a", "b"])),
+        ({"outlines_type": "choices", "choices": ["a", "b"]}, tg.Choice(["a", "b"])),
+        ({"grammar_string": GBNF}, tg.Ebnf(GBNF)),
+        ({"guided_grammar": GBNF}, tg.Ebnf(GBNF)),
+        ({"structured_outputs": {"grammar": GBNF}}, tg.Ebnf(GBNF)),
+        ({"grammar": GBNF}, tg.Ebnf(GBNF)),
+        ({"ebnf": GBNF}, tg.Ebnf(GBNF)),
+        ({"grammar": GBNF, "grammar_string": GBNF, "json_schema": {}}, tg.Ebnf(GBNF)),
+    ],
+)
+def test_other_fields(body, constraint):
+    assert read_request(body).constraint == constraint
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"prompt": "not ours"},
+        {"json_schema": {}, "grammar_string": "", "regex_pattern": None},
+        {"response_format": {"type": "text"}},
+        {"outlines_type": "text", "regex": "a", "choices": ["b"], "json": "{}"},
+        {"tools": TOOLS, "tool_choice": "none"},
+        {"tools": [], "tool_choice": "auto"},
+        {"grammar_options": {"whitespace": "compact", "reasoning": True}},
+    ],
+)
+def test_no_constraint(body):
+    assert read_request(body).constraint is None
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "body"),
+    [
+        ("json_schema", "regex_pattern", {"json_schema": SCHEMA, "regex_pattern": "a"}),
+        ("response_format", "guided_choice", {"response_format": {"type": "json"}, "guided_choice": ["a"]}),
+        (
+            "structured_outputs.regex",
+            "structured_outputs.choice",
+            {"structured_outputs": {"regex": "a", "choice": ["a"]}},
+        ),
+        ("regex", "tool_choice", {"regex": "a", "tools": TOOLS, "tool_choice": "required"}),
+        (
+            "grammar_engine",
+            "guided_decoding_backend",
+            {"grammar_engine": "native", "guided_decoding_backend": "guidance"},
+        ),
+        (
+            "grammar_options.whitespace",
+            "structured_outputs.disable_any_whitespace",
+            {"grammar_options": {"whitespace": "spaced"}, "structured_outputs": {"disable_any_whitespace": True}},
+        ),
+    ],
+)
+def test_conflicts_name_both_fields(first, second, body):
+    error = refusal(body)
+    assert error.code == "conflicting_fields"
+    assert str(error).startswith(f"{second}: conflicts with {first};")
+
+
+@pytest.mark.parametrize(
+    ("field", "body"),
+    [
+        ("regex", {"regex": 5}),
+        ("guided_choice", {"guided_choice": []}),
+        ("guided_choice.1", {"guided_choice": ["a", 2]}),
+        ("json_schema", {"json_schema": "{"}),
+        ("json_schema", {"json_schema": [1]}),
+        ("response_format.type", {"response_format": {"type": "structural_tag"}}),
+        ("response_format.json_schema", {"response_format": {"type": "json_schema"}}),
+        (
+            "response_format.json_schema.schema",
+            {"response_format": {"type": "json_schema", "json_schema": {"name": "x"}}},
+        ),
+        ("choices", {"outlines_type": "choices"}),
+        ("choices", {"choices": ["a"]}),
+        ("grammar_options.whitespac", {"grammar_options": {"whitespac": "compact"}}),
+        ("grammar_options.reasoning.budget", {"grammar_options": {"reasoning": {"budget": -1}}}),
+        ("structured_outputs.regexp", {"structured_outputs": {"regexp": "a"}}),
+        ("structured_outputs.whitespace_pattern", {"structured_outputs": {"json": SCHEMA, "whitespace_pattern": ""}}),
+        ("structural_tag", {"structural_tag": "{}"}),
+        ("grammar_lazy", {"grammar": GBNF, "grammar_lazy": True}),
+        ("tool_choice", {"tool_choice": "required"}),
+        ("tool_choice", {"tool_choice": "sometimes"}),
+        ("tool_choice", {"tools": TOOLS, "tool_choice": {"type": "function", "function": {"name": "third"}}}),
+        ("tools", {"tools": [{"type": "custom", "custom": {"name": "x"}}]}),
+    ],
+)
+def test_refusals_name_the_field(field, body):
+    assert refusal(body).body()["error"]["param"] == field
+
+
+def test_a_tool_error_has_its_place_within_the_field():
+    assert refusal({"tools": [TOOLS[0], {"function": {"name": "a b"}}]}).place == "/1/function/name"
+
+
+def test_schema_options():
+    options = {"whitespace": "spaced", "key_order": "any", "extra_keys": False}
+    assert read_request({"json_schema": SCHEMA, "grammar_options": options}).answer == tg.JsonSchema(SCHEMA, **options)
+    vllm = {"json": SCHEMA, "disable_any_whitespace": True, "disable_additional_properties": True}
+    expected = tg.JsonSchema(SCHEMA, whitespace="compact", extra_keys=False)
+    assert read_request({"structured_outputs": vllm}).answer == expected
+
+
+def test_engine_and_stop_at():
+    request = read_request({"guided_decoding_backend": "lm-format-enforcer", "stop_at": "."})
+    assert (request.engine, request.stop_at, request.constraint) == ("lmfe", ".", None)
+    assert read_request({"guided_decoding_backend": "auto"}).engine is None
+
+
+@pytest.mark.parametrize(
+    ("fields", "admitted"),
+    [
+        ({}, {"words", "one", "other", "two"}),
+        ({"tool_choice": "required"}, {"one", "other", "two"}),
+        ({"tool_choice": "required", "parallel_tool_calls": False}, {"one", "other"}),
+        ({"tool_choice": {"type": "function", "function": {"name": "first"}}}, {"one"}),
+        ({"guided_choice": ["words"]}, {"words", "one", "other", "two"}),
+        ({"guided_choice": ["silence"]}, {"one", "other", "two"}),
+    ],
+)
+def test_tools(fields, admitted):
+    texts = {"words": "words", "one": CALL % "first", "other": CALL % "second", "two": (CALL % "first") * 2}
+    constraint = read_request({"tools": TOOLS, **fields}).constraint
+    assert {name for name, text in texts.items() if admits(constraint, text)} == admitted
+
+
+def test_reasoning_follows_the_prompt_unless_the_request_says():
+    def constraint(reasoning, **options):
+        return read_request({"regex": "a", "grammar_options": {"reasoning": reasoning}}, **options).constraint
+
+    answer = tg.Regex("a")
+    assert constraint(None) == constraint(False, in_reasoning=True) == answer
+    assert constraint(None, in_reasoning=True) == tg.Reasoning(answer, opened=True)
+    assert constraint(True, reasoning_markers=("(", ")")) == tg.Reasoning(answer, start="(", end=")")
+    assert constraint({"end": "]", "budget": 9}) == tg.Reasoning(answer, end="]", budget=9)
+
+
+def test_the_mixin_reads_like_the_dict():
+    class Body(GrammarFields):
+        prompt: str
+
+    body = {"prompt": "hello", "outlines_type": "json", "json": json.dumps(SCHEMA), "grammar_engine": "native"}
+    assert read_request(Body.model_validate(body)) == read_request(body)
+
+
+def test_reading_needs_no_web_framework():
+    script = (
+        "import sys, tabby_grammar.api; sys.exit(bool({'fastapi', 'prometheus_client', 'torch'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -1,0 +1,106 @@
+"""The server in this process: stop strings, permissions, and the ExLlama backends on their CPU rigs."""
+
+from __future__ import annotations
+
+import gc
+import json
+import re
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from fastapi.testclient import TestClient
+from server.clients import PET, Pet
+
+import tabby_grammar as tg
+from tabby_grammar.server.app import create_app
+from tabby_grammar.server.settings import Settings
+from tabby_grammar.server.transcript import Transcript
+
+PIECES = [b"ab;c", b"d;", b"<special>", b"<end>"]
+VOCABULARY = tg.Vocabulary([*(bytes([byte]) for byte in range(256)), *PIECES], eos_ids=[259], special_ids=[258])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options", "text"),
+    [
+        (None, {}, "ab;cd;"),
+        (None, {"stop": [";"]}, "ab"),
+        (None, {"stop": ["cd", "b;cd"]}, "ab;"),
+        (None, {"stop": [";never"]}, "ab;cd;"),
+        (None, {"stop_at": ";"}, "ab;"),
+        ("[a-z;]+", {"stop": [";"]}, "ab"),
+        ("ab;cd;?", {"stop": [";"]}, "ab;cd"),
+        ("ab;cd;", {"stop": [";", "cd"]}, "ab;cd;"),
+        ("(ab;)(cd;)?", {"stop_at": ";"}, "ab;"),
+    ],
+)
+def test_a_stop_string_counts_only_where_the_output_is_complete(pattern, options, text):
+    transcript = Transcript(VOCABULARY, pattern and tg.compile(tg.Regex(pattern), VOCABULARY), **options)
+    pieces = [transcript.push([token]) for token in (256, 257, 259) if not transcript.stopped]
+    assert "".join(pieces) + transcript.finish() == text
+
+
+def test_special_tokens_show_only_where_they_may_be_markers():
+    assert Transcript(VOCABULARY).push([258, 259]) == "<special>"
+    assert Transcript(VOCABULARY, hide_special=True).push([258, 259]) == ""
+
+
+def test_loading_needs_a_key_or_the_operators_word(smollm_dir):
+    with TestClient(create_app(Settings())) as client:
+        assert client.post("/v1/model/load", json={"model": str(smollm_dir)}).status_code == 403
+        assert client.post("/v1/model/unload").status_code == 403
+        assert client.get("/v1/models").json()["data"] == []
+
+
+def use_v2_rig(monkeypatch) -> None:
+    from rigs import exllamav2 as rig
+
+    monkeypatch.setattr("exllamav2.ExLlamaV2", rig.CpuModel)
+    monkeypatch.setattr("exllamav2.ExLlamaV2Cache", rig.CpuCache)
+    monkeypatch.setattr(rig.CpuModel, "load_autosplit", lambda *_: None)
+
+
+def use_v3_rig(monkeypatch) -> None:
+    from rigs import exllamav3 as rig
+
+    def from_config(config):
+        model = rig.cpu_model(config)
+        model.load = model.unload = lambda: None
+        return model
+
+    monkeypatch.setattr("exllamav3.Model", SimpleNamespace(from_config=from_config))
+    monkeypatch.setattr("exllamav3.Cache", rig.CpuCache)
+
+
+@pytest.mark.parametrize(("backend", "use_rig"), [("exllamav2", use_v2_rig), ("exllamav3", use_v3_rig)])
+def test_exllama_backends(backend, use_rig, smollm_dir, monkeypatch):
+    use_rig(monkeypatch)
+    tokenizers = []
+
+    def watched(tokenizer):
+        tokenizers.append(weakref.ref(tokenizer))
+        return tg.vocabulary_for(tokenizer)
+
+    monkeypatch.setattr("tabby_grammar.server.exllama_models.vocabulary_for", watched)
+    settings = Settings(model=str(smollm_dir), backend=backend, allow_model_loading=True, context_length=2048)
+    bodies = [
+        {"json_schema": PET, "max_tokens": 200},
+        {"regex": "[0-9]{3}🦜", "temperature": 0, "max_tokens": 20},
+        {"json_schema": {"type": "string"}, "max_tokens": 6, "grammar_options": {"finish_within_max_tokens": True}},
+        {"regex": "[a-z]{900}", "max_tokens": 3, "top_p": 0.5, "top_k": 5, "seed": 1},
+        {"regex": "[a-z]{2}[a-z ]*", "stop_at": "e"},
+    ]
+    with TestClient(create_app(settings)) as client, ThreadPoolExecutor() as pool:
+        replies = pool.map(lambda body: client.post("/v1/completions", json={"prompt": "Hi", **body}), bodies)
+        pet, digits, string, cut, stopped = (reply.json()["choices"][0] for reply in replies)
+        assert client.post("/v1/model/unload").status_code == 200
+        gc.collect()
+        assert [tokenizer() for tokenizer in tokenizers] == [None]
+
+    Pet.model_validate_json(pet["text"])
+    assert re.fullmatch("[0-9]{3}🦜", digits["text"])
+    assert isinstance(json.loads(string["text"]), str) and string["finish_reason"] == "stop"
+    assert cut["finish_reason"] == "length"
+    assert stopped["text"].endswith("e")

@@ -1,0 +1,230 @@
+"""Unedited TabbyAPI checkouts, started through the hook. TABBYAPI_CHECKOUTS lists their folders, like PATH."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import jsonschema
+import openai
+import pytest
+from server.clients import PET, PET_TOOL, Pet, chat_text, client_for
+from server.serving import running
+
+CHECKOUTS = [Path(folder) for folder in os.environ.get("TABBYAPI_CHECKOUTS", "").split(os.pathsep) if folder]
+LAUNCHER = [sys.executable, str(Path(__file__).with_name("cpu_tabby.py"))]
+KEY, ADMIN_KEY = "user-key", "admin-key"
+MODEL = {"model_name": "smol", "max_seq_len": 1024, "cache_size": 4096, "chunk_size": 256}
+ASK = [{"role": "user", "content": "Describe a cat that is three years old."}]
+# SmolLM2 does not think, so its first full stop plays the end of the thinking.
+THINKING = {"response_prefix": "<think>"}
+
+pytestmark = pytest.mark.skipif(not CHECKOUTS, reason="set TABBYAPI_CHECKOUTS to TabbyAPI folders")
+
+
+@pytest.fixture(scope="module", params=CHECKOUTS, ids=lambda path: path.name)
+def checkout(request) -> Path:
+    return request.param
+
+
+def configured_copy(checkout: Path, folder: Path, smollm_dir: Path) -> Path:
+    """TabbyAPI keeps its settings and logs beside its code, so it runs from a copy."""
+    home = Path(shutil.copytree(checkout, folder / "tabby", ignore=shutil.ignore_patterns(".git", "models", "venv")))
+    (home / "models").mkdir()
+    (home / "models" / "smol").symlink_to(smollm_dir)
+    (home / "api_tokens.yml").write_text(json.dumps({"api_key": KEY, "admin_key": ADMIN_KEY}))
+
+    thinking = {"reasoning": True, "reasoning_end_token": ".", "tool_format": "qwen3_coder"}
+    (home / "config.yml").write_text(json.dumps({"model": {**MODEL, **thinking}}))
+    return home
+
+
+@pytest.fixture(scope="module")
+def url(checkout, smollm_dir, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tabby")
+    with running([*LAUNCHER, str(configured_copy(checkout, folder, smollm_dir))], folder / "log") as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def client(url):
+    with client_for(url, KEY) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def http(url):
+    with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {ADMIN_KEY}"}, timeout=300) as http:
+        yield http
+
+
+def complete(http: httpx.Client, **fields) -> httpx.Response:
+    return http.post("/v1/completions", json={"prompt": "The answer:", "max_tokens": 60, "temperature": 0, **fields})
+
+
+def text_of(response: httpx.Response) -> str:
+    assert response.status_code == 200, response.text
+    return response.json()["choices"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"json_schema": PET},
+        {"response_format": {"type": "json_schema", "json_schema": {"name": "pet", "schema": PET}}},
+        {"response_format": {"type": "json_object", "schema": PET}},
+        {"outlines_type": "json", "json": json.dumps(PET)},
+    ],
+)
+def test_schema(http, fields):
+    jsonschema.validate(json.loads(text_of(complete(http, **fields))), PET)
+
+
+@pytest.mark.parametrize(
+    ("fields", "pattern"),
+    [
+        ({"regex_pattern": r"\d{3}-[A-F]{2}"}, r"\d{3}-[A-F]{2}"),
+        ({"grammar_string": 'root ::= "(" [0-9] ("+" [0-9]){2} ")"'}, r"\(\d\+\d\+\d\)"),
+        ({"grammar_string": 'start: "x" DIGIT "y"\nDIGIT: /[0-9]/'}, r"x\dy"),
+        ({"structured_outputs": {"choice": ["🐈", "🐕"]}}, "🐈|🐕"),
+        ({"outlines_type": "choices", "choices": ["Fred"], "stop_at": "done"}, "Fred"),
+        ({"regex": "ab;|ab;cd", "stop_at": ";"}, "ab;"),
+        ({"prompt": "1, 2, 3,", "stop_at": "6"}, " 4, 5, 6"),
+        ({"prompt": "1, 2, 3,", "max_tokens": 2, "json_schema": {}, "grammar_string": ""}, " 4"),
+        ({"prompt": "The answer is unbeliev", "token_healing": True, "regex": "[0-9]{2}"}, r"\d\d"),
+    ],
+)
+def test_other_constraints(http, fields, pattern):
+    assert re.fullmatch(pattern, text_of(complete(http, **fields)))
+
+
+def test_json_object_finishes_within_max_tokens(http):
+    options = {"finish_within_max_tokens": True}
+    response = complete(http, response_format={"type": "json_object"}, max_tokens=12, grammar_options=options)
+    assert isinstance(json.loads(text_of(response)), dict)
+    assert response.json()["choices"][0]["finish_reason"] == "stop"
+
+
+@pytest.mark.parametrize("engine", ["native", "llguidance"])
+def test_engine_choice(http, engine):
+    response = complete(http, regex_pattern="yes|no", grammar_engine=engine)
+    assert text_of(response) in ("yes", "no")
+    assert response.headers["x-grammar-engine"] == engine
+    assert complete(http, regex="a", grammar_engine=engine, stream=True).headers["x-grammar-engine"] == engine
+    assert f'token_seconds_count{{engine="{engine}",role="serving"}}' in http.get("/v1/grammar/metrics").text
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("route", ["/v1/completions", "/v1/chat/completions"])
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("json_schema", {"type": "nonsense"}),
+        ("regex_pattern", "(a"),
+        ("regex_pattern", 5),
+        ("grammar_string", "root ::= missing"),
+        ("grammar_engine", "unheard-of"),
+    ],
+)
+def test_bad_constraint_is_400(http, route, stream, field, value):
+    response = http.post(route, json={"prompt": "a", "messages": ASK, "max_tokens": 5, "stream": stream, field: value})
+    assert response.status_code == 400
+    assert response.json()["error"].items() >= {"type": "invalid_request_error", "param": field}.items()
+
+
+def test_a_stop_string_that_breaks_the_constraint_fails_that_request_alone(http):
+    broken = {"regex": "one two three", "stop": ["two"]}
+    with ThreadPoolExecutor() as pool:
+        whole, streamed, neighbour = pool.map(
+            lambda fields: complete(http, **fields), [broken, {**broken, "stream": True}, {"regex": "[a-c]{9}"}]
+        )
+    assert (whole.status_code, whole.json()["error"]["code"]) == (400, "constraint_failed")
+    assert "constraint_failed" in streamed.text
+    assert re.fullmatch("[a-c]{9}", text_of(neighbour))
+    assert http.get("/health").status_code == 200
+
+
+def test_chat_parse(client):
+    reply = client.chat.completions.parse(model="smol", messages=ASK, response_format=Pet, max_tokens=80, temperature=0)
+    assert isinstance(reply.choices[0].message.parsed, Pet)
+
+
+def test_chat_streams_each_choice_under_its_own_matcher(client):
+    texts = ["", ""]
+    for chunk in client.chat.completions.create(
+        model="smol", messages=ASK, n=2, stream=True, temperature=0, extra_body={"guided_regex": "[a-z]{4} [0-9]{3}"}
+    ):
+        texts[chunk.choices[0].index] += chunk.choices[0].delta.content or ""
+    assert all(re.fullmatch("[a-z]{4} [0-9]{3}", text) for text in texts)
+
+
+@pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "add_pet"}}])
+def test_required_tool_call(client, choice):
+    options = {"tools": [PET_TOOL], "tool_choice": choice, "parallel_tool_calls": False, "temperature": 0}
+    whole = client.chat.completions.create(model="smol", messages=ASK, max_tokens=100, **options)
+    with client.chat.completions.stream(
+        model="smol", messages=ASK, max_tokens=100, stream_options={"include_usage": True}, **options
+    ) as stream:
+        streamed = stream.get_final_completion()
+    for reply in (whole.choices[0], streamed.choices[0]):
+        [call] = reply.message.tool_calls
+        assert (call.function.name, reply.finish_reason) == ("add_pet", "tool_calls")
+        assert not reply.message.content
+        Pet.model_validate_json(call.function.arguments)
+
+
+def test_tools_that_promise_nothing_are_left_to_tabbyapi(http):
+    tool = {"type": "function", "function": {"name": "now"}}
+    response = http.post("/v1/chat/completions", json={"messages": ASK, "tools": [tool], "max_tokens": 2, "top_k": 1})
+    assert response.status_code == 200
+    assert "x-grammar-engine" not in response.headers
+
+
+@pytest.mark.parametrize("options", [{}, {"reasoning": {"budget": 3}}])
+def test_the_constraint_waits_for_the_end_of_the_thinking(client, options):
+    body = {**THINKING, "guided_choice": ["Felix", "Tom"], "grammar_options": options}
+    messages = [{"role": "user", "content": "What is the capital of France?"}]
+    reply = client.chat.completions.create(
+        model="smol", messages=messages, max_tokens=60, temperature=0, extra_body=body
+    )
+    assert reply.choices[0].message.reasoning_content.strip()
+    assert reply.choices[0].message.content.strip() in ("Felix", "Tom")
+
+
+def test_auth_comes_first(url):
+    with client_for(url, "wrong") as stranger, pytest.raises(openai.AuthenticationError):
+        chat_text(stranger, {"regex": "(a"})
+    for route in ("engines", "metrics"):
+        assert httpx.get(f"{url}/v1/grammar/{route}").status_code == 401
+    assert httpx.post(f"{url}/v1/grammar/validate", json={"regex": "a"}).status_code == 401
+
+
+def test_the_fields_are_documented(http):
+    schemas = http.get("/openapi.json").json()["components"]["schemas"]
+    assert {"grammar_engine", "top_k"} <= schemas["CompletionRequest"]["properties"].keys()
+
+
+def test_unload_frees_the_tokenizer_and_a_reload_works(http):
+    assert text_of(complete(http, regex="abc")) == "abc"
+    assert http.get("/test/tokenizers").json() == 1
+    assert http.post("/v1/model/unload").status_code == 200
+    assert http.get("/test/tokenizers").json() == 0
+    assert http.post("/v1/grammar/validate", json={"regex": "a"}).status_code == 503
+    assert "finished" in http.post("/v1/model/load", json=MODEL).text
+    assert text_of(complete(http, regex="abc")) == "abc"
+
+
+def test_a_moved_seam_stops_the_start(checkout, smollm_dir, tmp_path):
+    home = configured_copy(checkout, tmp_path, smollm_dir)
+    for path in (home / "endpoints").rglob("*.py"):
+        path.write_text(path.read_text().replace("apply_chat_template", "render_prompt"))
+    result = subprocess.run([*LAUNCHER, str(home), "--host", "127.0.0.1"], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 2
+    assert "endpoints.OAI.router:apply_chat_template is missing" in result.stderr

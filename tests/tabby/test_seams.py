@@ -1,0 +1,48 @@
+"""The hook without TabbyAPI: its checks, and the launcher's answer to a folder that is something else."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+
+import pytest
+
+from tabby_grammar.tabby import SeamMoved
+from tabby_grammar.tabby.seams import seam
+
+
+@pytest.mark.parametrize(
+    ("path", "parameters", "message"),
+    [
+        ("json.absent:name", (), "json.absent is missing"),
+        ("json:JSONDecoder.absent", (), "json:JSONDecoder.absent is missing"),
+        ("json:dumps", ("obj", "absent"), "json:dumps has no parameter 'absent'"),
+    ],
+)
+def test_a_moved_seam_is_named(path, parameters, message):
+    with pytest.raises(SeamMoved, match=message):
+        seam(path, *parameters)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({}, "has no main.py"),
+        ({"main.py": ""}, "endpoints.server is not on sys.path"),
+        (
+            {
+                "main.py": "import sys\nassert 'torch' not in sys.modules and sys.argv[1:] == ['--port', '1']\n"
+                "import endpoints.server",
+                "endpoints/server.py": "",
+            },
+            "common.model is missing",
+        ),
+    ],
+)
+def test_the_launcher_stops_in_another_program(tmp_path, files, message):
+    (tmp_path / "endpoints").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    command = [sys.executable, "-m", "tabby_grammar.cli", "tabby", str(tmp_path), "--port", "1"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, message in result.stderr) == (2, True), result.stderr
