@@ -16,9 +16,24 @@ from ..limits import Limits
 from . import charsets
 from .automata import Automaton, States
 from .source import TOKEN_STEPS, Budget
-from .tree import Alternatives, Chars, Concat, Grammar, Literal, Node, Reference, Repeat, Token, fold, with_parts
+from .tree import (
+    MAX_CODE_POINT,
+    Alternatives,
+    Chars,
+    Concat,
+    Grammar,
+    Literal,
+    Node,
+    Reference,
+    Repeat,
+    Token,
+    fold,
+    with_parts,
+)
 
 _LARGEST_EXACT_COUNT = 16
+# For each length of UTF-8: its first code point, and the bits that lie in the bytes after the first.
+_UTF8_LENGTHS = ((0x10000, 0x3FFFF), (0x800, 0xFFF), (0x80, 0x3F), (0, 0))
 
 
 class Lexed(NamedTuple):
@@ -49,6 +64,16 @@ def choose_terminals(grammar: Grammar, regular_rules: set[str], budget: Budget) 
 
 def _key(node: Node) -> int | str:
     return node.name if isinstance(node, Reference) else id(node)
+
+
+def _same_first_byte(low: int, high: int) -> tuple[int, int]:
+    """The lexer reads bytes, so it cannot tell apart characters whose UTF-8 begins alike."""
+
+    def block(code: int) -> tuple[int, int]:
+        first, later_bits = next(length for length in _UTF8_LENGTHS if code >= length[0])
+        return max(first, code & ~later_bits), min(code | later_bits, MAX_CODE_POINT)
+
+    return block(low)[0], block(high)[1]
 
 
 def _lexed(
@@ -172,7 +197,9 @@ class _Lexer:
             if places not in starts:
                 starts[places] = automaton.moves(self._expected(places))
                 pending += starts[places]
-            following = charsets.merged(span for ranges in starts[places].values() for span in ranges)
+            following = charsets.merged(
+                _same_first_byte(*span) for ranges in starts[places].values() for span in ranges
+            )
             for continued, ranges in moves.items():
                 self._spend(2 * (len(following) + len(ranges)))
                 if charsets.without(ranges, following) != ranges:

@@ -79,7 +79,7 @@ class Terminals:
                 else:
                     others.append((node, traits))
         self._comment = alternatives(comments) if comments else None
-        pieces = [self._after_comment(node, traits) for node, traits in others]
+        pieces = [self._after_comment(_single(node), traits) for node, traits in others]
         self.rules[_IGNORED.name] = Repeat(alternatives(pieces), 0, None)
         self._ignores = True
 
@@ -96,6 +96,9 @@ class Terminals:
     def _after_comment(self, node: Node, traits: _Traits) -> Node:
         if self._comment is None or not traits.may_start_line:
             return node
+        if isinstance(node, Chars):
+            breaks = Chars(charsets.without(node.ranges, charsets.inverted(_LINE_BREAKS)))
+            return Alternatives((node, Concat((self._comment, breaks))))
         return Alternatives((node, Concat((self._comment, Intersection((node, _ON_NEW_LINE))))))
 
     def _behind_references(self, node: Node) -> Node:
@@ -135,6 +138,11 @@ class Terminals:
         else:
             shape = (any(empty), any(starts_line), all(ends_in_text))
         return _Traits(*shape, any(lazy), any(asserts))
+
+
+def _single(node: Node) -> Node:
+    """One round of an open repeat, which is all that a run of ignored texts needs."""
+    return node.part if isinstance(node, Repeat) and node.least <= 1 and node.most is None else node
 
 
 def _bounded(node: Node, traits: _Traits) -> Node:
