@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from ctypes import addressof, c_char
 from dataclasses import dataclass
 from operator import index
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from tabby_grammar.errors import GrammarError, UnsupportedFeature
 from tabby_grammar.vocabulary import Vocabulary
 
 Mask = NDArray[np.int32]
+State = TypeVar("State")
 _INT32 = np.dtype(np.int32)
 
 
@@ -35,6 +37,7 @@ class TokenTable:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         special = vocabulary.special_ids
+        self.vocabulary = vocabulary
         self.texts = [b"" if i in special else token for i, token in enumerate(vocabulary.tokens)]
         self.end_ids = vocabulary.eos_ids
         self.words = vocabulary.mask_words
@@ -47,7 +50,7 @@ class Cursor(ABC):
     """One library's position in a grammar. It is never fed an end token, and raises when the library fails."""
 
     marks_end = False
-    """Whether `fill` sets the end tokens' bits when the text is complete. Otherwise it leaves them clear."""
+    """Whether `fill` sets the end tokens' bits when the text is complete. Otherwise they are added here."""
 
     @abstractmethod
     def fill(self, mask: Mask, /) -> None:
@@ -69,6 +72,39 @@ class Cursor(ABC):
 
     def forced_bytes(self) -> bytes:
         return b""
+
+
+class Automaton(Protocol[State]):
+    """A grammar whose states are values that never change."""
+
+    def mask(self, state: State, /) -> Mask: ...
+
+    def after(self, state: State, token_id: int, /) -> State | None: ...
+
+    def is_complete(self, state: State, /) -> bool: ...
+
+
+class StackCursor(Cursor, Generic[State]):
+    def __init__(self, automaton: Automaton[State], states: list[State]) -> None:
+        self._automaton, self._states = automaton, states
+
+    def fill(self, mask: Mask, /) -> None:
+        mask[:] = self._automaton.mask(self._states[-1])
+
+    def advance(self, token_id: int, /) -> bool:
+        if (state := self._automaton.after(self._states[-1], token_id)) is not None:
+            self._states.append(state)
+        return state is not None
+
+    def is_complete(self) -> bool:
+        return self._automaton.is_complete(self._states[-1])
+
+    def fork(self) -> StackCursor[State]:
+        return StackCursor(self._automaton, self._states.copy())
+
+    def undo(self, count: int, /) -> bool:
+        del self._states[-count:]
+        return True
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,271 @@
+"""lm-format-enforcer as an engine. It works on characters, so tokens that hold part of one are never allowed."""
+
+from __future__ import annotations
+
+import json
+import re
+import threading
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tabby_grammar.constraints import JsonSchema
+from tabby_grammar.errors import GrammarError, LimitExceeded
+from tabby_grammar.syntax import charsets, tree
+from tabby_grammar.vocabulary import Vocabulary
+
+from ..shared.engine import WHITESPACE_RUN, LibraryEngine
+from ..shared.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, write_ids
+from ..shared.plain import make_plain, replace
+from ..shared.request import Request
+from ..shared.sandbox import Sandbox
+from ..shared.schema import BASIC_KEYWORDS, Node, read_schema
+from ..shared.trees import NEEDS_ESCAPE, as_pattern, map_leaves, plain_pattern, take_pattern
+from .guard import CONTROLS, Guard, GuardedParser, JsonPosition
+
+_MOST_INLINED_NODES = 10_000
+_RECENT_MASKS = 256
+
+
+class _Trial:
+    """Runs in the sandbox, to show that the automata of some regexes can be built."""
+
+    def __init__(self) -> None:
+        import interegular
+
+        self._parse = interegular.parse_pattern
+
+    def build(self, regexes: list[str]) -> None:
+        for regex in regexes:
+            self._parse(regex).to_fsm()
+
+
+class _Table(TokenTable):
+    def __init__(self, vocabulary: Vocabulary, lmfe: Any) -> None:
+        super().__init__(vocabulary)
+        self.strings: dict[int, str] = {}
+        for token_id, text in enumerate(self.texts):
+            with suppress(UnicodeDecodeError):
+                if text:
+                    self.strings[token_id] = text.decode()
+        self.alphabet = "".join(sorted(set().union(*self.strings.values())))
+        self.whole_characters = frozenset(text for text in self.strings.values() if len(text) == 1)
+        tokens = [(token_id, text, False) for token_id, text in self.strings.items()]
+        self.data = lmfe.TokenEnforcerTokenizerData(tokens, lambda _: "", [], False, len(self.texts))
+        self.sandbox = Sandbox(_Trial)
+        # Inside a string the enforcer takes most tokens from a list of its own, which the guard never sees.
+        self.with_control = self._mask_of(r'[^"]*[\x00-\x1f]|[^"]*\\')
+        self.with_space = self._mask_of(" ")
+
+    def _mask_of(self, prefix: str) -> Mask:
+        mask, starts = np.empty(self.words, np.int32), re.compile(prefix).match
+        write_ids((token_id for token_id, text in self.strings.items() if starts(text)), mask)
+        return mask
+
+    def print_regex(self, pattern: tree.Node, request: Request) -> str:
+        """For interegular, which lists every character of a class: so only those that some token has."""
+
+        def write(node: tree.Node, parts: list[str]) -> str:
+            if isinstance(node, tree.Literal):
+                self.check_spelling(node.text, request)
+                return "".join(map(_escaped, node.text))
+            if isinstance(node, tree.Chars):
+                inside = {char for char in self.alphabet if charsets.contains(node.ranges, char)}
+                if not inside & self.whole_characters:
+                    raise request.refusal("a character that has no token of its own")
+                outside = set(self.alphabet) - inside
+                negated = len(outside) < len(inside)
+                listed = "".join(map(_escaped, sorted(outside if negated else inside)))
+                return f"[{'^' * negated}{listed}]" if listed else "(?:.|\n)"
+            if isinstance(node, tree.Repeat):
+                return f"(?:{parts[0]}){{{node.least},{'' if node.most is None else node.most}}}"
+            text = ("" if isinstance(node, tree.Concat) else "|").join(parts)
+            if len(text) > request.limits.max_size:
+                raise LimitExceeded("written out for lmfe, the pattern is longer than max_size")
+            return f"(?:{text})"
+
+        return tree.fold(pattern, write)
+
+    def check_spelling(self, text: str, request: Request, place: str | None = None) -> None:
+        if missing := set(text) - self.whole_characters:
+            raise request.refusal(f"the character {min(missing)!r}, which has no token of its own", place)
+
+
+def _escaped(char: str) -> str:
+    return char if char.isalnum() or not char.isascii() else f"\\x{ord(char):02x}"
+
+
+class _Automaton:
+    """Its states are parsers. They never change, but share one scratch context, so a lock guards them all."""
+
+    def __init__(self, lmfe: Any, table: _Table, parser: Any, position: JsonPosition | None) -> None:
+        guard = Guard(lmfe.LMFormatEnforcerException, lru_cache(64)(lambda text, barred: frozenset(text) - barred))
+        self.initial = GuardedParser(guard, parser, position)
+        self._table, self._failure = table, guard.failure
+        self._enforcer = lmfe.TokenEnforcer(table.data, self.initial)
+        self._lock = threading.Lock()
+        self._masks: dict[Any, Mask] = {}
+
+    def mask(self, state: GuardedParser) -> Mask:
+        with self._lock:
+            key = state if state.position else state.cache_key()
+            if (mask := self._masks.get(key)) is None:
+                if len(self._masks) >= _RECENT_MASKS:
+                    self._masks.clear()
+                try:
+                    mask = self._masks[key] = self._compute(state)
+                except self._failure as error:
+                    raise GrammarError(f"lmfe failed: {error}") from error
+            return mask
+
+    def _compute(self, state: GuardedParser) -> Mask:
+        enforcer, table = self._enforcer, self._table
+        # Asked about the empty prefix of a new root each time, the enforcer keeps no history.
+        enforcer.root_parser, enforcer.prefix_states, enforcer.allowed_token_cache = state, {}, {}
+        mask = np.empty(table.words, np.int32)
+        write_ids(enforcer.get_allowed_tokens([]).allowed_tokens, mask)
+        if state.position and state.shortcut_key():
+            doubtful = (
+                table.with_control if state.position.barred() == CONTROLS else table.with_control | table.with_space
+            )
+            ids = np.flatnonzero(np.unpackbits((mask & doubtful).view(np.uint8), bitorder="little"))
+            for token_id in ids.tolist():
+                if self._step(state, table.strings[token_id]) is None:
+                    mask.view(np.uint32)[token_id >> 5] ^= 1 << (token_id & 31)
+        return mask
+
+    @staticmethod
+    def _step(state: GuardedParser, text: str) -> GuardedParser | None:
+        for char in text:
+            if char not in state.get_allowed_characters():
+                return None
+            state = state.add_character(char)
+        return state
+
+    def after(self, state: GuardedParser, token_id: int) -> GuardedParser | None:
+        if token_id not in self._table.strings:
+            return None
+        with self._lock:
+            try:
+                return self._step(state, self._table.strings[token_id])
+            except self._failure as error:
+                raise GrammarError(f"lmfe failed: {error}") from error
+
+    def is_complete(self, state: GuardedParser) -> bool:
+        with self._lock:
+            return state.can_end()
+
+
+class LMFEEngine(LibraryEngine[_Table]):
+    name = "lmfe"
+    summary = "lm-format-enforcer: character-level parsers in pure Python"
+    supports: ClassVar = {
+        "JsonSchema": "types, scalar enums, lengths, patterns, formats, recursion, disjoint oneOf, any key order; "
+        "no ranges",
+        "Regex": "without lookaround",
+        "Choice": "texts whose characters each have a token",
+        "Ebnf": "only grammars without recursion",
+        "composed": "without special tokens, a schema or a budget inside",
+    }
+    has_any_key_order = True
+
+    def __init__(self) -> None:
+        self._lmfe = self.require("lmformatenforcer")
+
+    def prepare(self, vocabulary: Vocabulary, /) -> _Table:
+        return _Table(vocabulary, self._lmfe)
+
+    def _config(self, table: _Table) -> Any:
+        # Every field is given, since the defaults come from the environment and cut arrays off at 20 items.
+        return self._lmfe.CharacterLevelParserConfig(
+            alphabet=table.alphabet,
+            max_consecutive_whitespaces=WHITESPACE_RUN,
+            force_json_field_order=False,
+            max_json_array_length=0,
+        )
+
+    def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
+        if constraint.whitespace != "flexible":
+            request.waive(f'whitespace="{constraint.whitespace}"')
+        document = read_schema(constraint, BASIC_KEYWORDS, request)
+        make_plain(document, request, extra_keys=constraint.extra_keys)
+        nodes = list(document.nodes())
+        for node in nodes:
+            _adapt(node, table, request)
+        if regexes := [node["pattern"] for node in nodes if "pattern" in node]:
+            table.sandbox.build(request, regexes)
+        text = json.dumps(document.data())
+        try:
+            parser = self._lmfe.JsonSchemaParser(json.loads(text), self._config(table), existing_stack=[])
+            # The class's own cache is global: it would grow for ever, and mix the alphabets of vocabularies.
+            parser.context.regex_parser_cache = {}
+            parser.object_stack = [self._lmfe.jsonschemaparser.get_parser(parser, parser.context.model_class)]
+        except Exception as error:
+            raise request.refusal(f"this schema: {error!s:.300}") from None
+        position = JsonPosition(any("pattern" in node or "maxLength" in node for node in nodes))
+        return self._grammar(table, parser, position, len(text))
+
+    def compile_pattern(self, pattern: tree.Node, table: _Table, request: Request) -> LibraryGrammar:
+        regex = table.print_regex(plain_pattern(pattern, request), request)
+        table.sandbox.build(request, [regex])
+        return self._grammar(table, self._lmfe.RegexParser(regex, self._config(table)), None, len(regex))
+
+    def compile_grammar(self, grammar: tree.Grammar, table: _Table, request: Request) -> LibraryGrammar:
+        if (pattern := as_pattern(grammar, _MOST_INLINED_NODES)) is None:
+            raise request.refusal("a grammar that is recursive, very large or names tokens")
+        return self.compile_pattern(pattern, table, request)
+
+    def _grammar(self, table: _Table, parser: Any, position: JsonPosition | None, length: int) -> LibraryGrammar:
+        automaton = _Automaton(self._lmfe, table, parser, position)
+        size = 4 * table.words * _RECENT_MASKS + 100 * length
+        return LibraryGrammar(self.name, table, lambda: StackCursor(automaton, [automaton.initial]), size)
+
+
+def _adapt(node: Node, table: _Table, request: Request) -> None:
+    """The library reads a schema only as it generates, so all that it would stumble on is dealt with here."""
+
+    def unescaped(leaf: tree.Node) -> tree.Node:
+        if isinstance(leaf, tree.Literal) and _needs_escape(leaf.text):
+            raise request.refusal("a character that JSON escapes")
+        return tree.Chars(charsets.without(leaf.ranges, NEEDS_ESCAPE)) if isinstance(leaf, tree.Chars) else leaf
+
+    def check(text: str, place: str) -> None:
+        if _needs_escape(text) or text.startswith(" "):
+            raise request.refusal(f"the text {text!r:.60}, for its escapes or its leading space", place)
+        table.check_spelling(text, request, place)
+
+    pattern = take_pattern(node, request, lambda pattern: table.print_regex(map_leaves(pattern, unescaped), request))
+    if pattern is not None:
+        node["pattern"] = f"(?:{pattern})"
+    elif not node:
+        node["anyOf"] = [{"type": name} for name in ("object", "array", "string", "number", "boolean", "null")]
+    elif "enum" in node:
+        if any(isinstance(value, dict | list) for value in node["enum"]):
+            raise request.refusal("an object or array in enum or const", node.place)
+        strings = [value for value in node["enum"] if isinstance(value, str)]
+        for text in strings:
+            check(text, node.place)
+        # A constant that is not a string is its text in a list, which the library reads back as it stands.
+        others = [{"enum": [value]} for value in node["enum"] if type(value) in (int, float)]
+        if None in node["enum"]:
+            others.append({"type": "null"})
+        if truths := {value for value in node["enum"] if isinstance(value, bool)}:
+            if len(truths) == 1:
+                raise request.refusal("true or false alone in enum or const", node.place)
+            others.append({"type": "boolean"})
+        replace(node, {"anyOf": [{"type": "string", "enum": strings}] * bool(strings) + others})
+    elif node.get("type") == "object":
+        for key in node.get("properties", ()):
+            check(key, f"{node.place}/properties")
+        if node.get("additionalProperties") is False:
+            node.setdefault("properties", {})
+        elif not node.get("properties"):
+            node.pop("properties", None)
+    elif node.get("items") is False:
+        del node["items"]
+
+
+def _needs_escape(text: str) -> bool:
+    return any(charsets.contains(NEEDS_ESCAPE, char) for char in text)

@@ -1,0 +1,91 @@
+"""Keeps lm-format-enforcer's parsers honest, from outside.
+
+Its JSON parser admits trailing commas, raw control characters and fractions among integers, and does not count a
+string's leading spaces. Its enforcer answers any exception but its own with a mask of EOS alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+CONTROLS = frozenset(map(chr, range(32)))
+_WHITESPACE = frozenset(" \t\n\r")
+_DIGITS = frozenset("0123456789")
+_NUMBER = _DIGITS | frozenset("+-.eE")
+
+
+class JsonPosition(NamedTuple):
+    """As much of JSON's lexical state as is needed to bar the characters above."""
+
+    counts_characters: bool
+    """Whether a leading space could make a string break a length or a pattern."""
+    in_string: bool = False
+    last: str = ""
+    """In a string, the opening quote or an unfinished escape if either came last. Outside, a comma or a number."""
+
+    def after(self, char: str) -> JsonPosition:
+        counts, in_string, last = self
+        if in_string and last == "\\":
+            return JsonPosition(counts, True)
+        if char == '"':
+            return JsonPosition(counts, not in_string, "" if in_string else char)
+        if in_string:
+            return JsonPosition(counts, True, char if char == "\\" else "")
+        if char in _WHITESPACE:
+            return self
+        return JsonPosition(counts, False, last.lstrip(",") + char if char in _NUMBER else char if char == "," else "")
+
+    def barred(self) -> frozenset[str]:
+        if self.in_string:
+            return CONTROLS | {" "} if self.last == '"' and self.counts_characters else CONTROLS
+        if self.last == ",":
+            return frozenset("]},")
+        return frozenset("-" if self.last[-1:] in ("e", "E") and "." not in self.last else "")
+
+
+@dataclass(frozen=True)
+class Guard:
+    """What all positions in one grammar share."""
+
+    failure: type[Exception]
+    as_set: Callable[[str, frozenset[str]], frozenset[str]]
+    """The characters of a string less the barred ones, cached: wide alphabets are most of the library's time."""
+
+
+class GuardedParser:
+    """Stands between the enforcer and a parser, with the interface of a `CharacterLevelParser`."""
+
+    __slots__ = ("_guard", "_parser", "config", "position")
+
+    def __init__(self, guard: Guard, parser: Any, position: JsonPosition | None) -> None:
+        self._guard, self._parser, self.position = guard, parser, position
+
+    def _call(self, method: str, *args: str) -> Any:
+        try:
+            return getattr(self._parser, method)(*args)
+        except Exception as error:
+            raise self._guard.failure(f"{type(error).__name__}: {error}") from error
+
+    def add_character(self, char: str) -> GuardedParser:
+        return GuardedParser(
+            self._guard, self._call("add_character", char), self.position and self.position.after(char)
+        )
+
+    def get_allowed_characters(self) -> frozenset[str]:
+        barred = self.position.barred() if self.position else frozenset()
+        allowed = self._guard.as_set(self._call("get_allowed_characters"), barred)
+        # An integer that begins "-0" could go on with a fraction.
+        if self.position and self.position.last == "-" and _DIGITS <= allowed:
+            return allowed if "." in self.add_character("1").get_allowed_characters() else allowed - {"0"}
+        return allowed
+
+    def can_end(self) -> bool:
+        return bool(self._call("can_end"))
+
+    def shortcut_key(self) -> Any:
+        return self._call("shortcut_key")
+
+    def cache_key(self) -> Any:
+        return self._call("cache_key")

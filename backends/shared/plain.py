@@ -1,0 +1,250 @@
+"""Plain schemas, the only kind that most converters get right.
+
+A plain node is one of: `{}`, a lone `$ref`, a lone `anyOf`, a lone `enum`, or one `type` with its own keywords. Its
+required keys are all declared, and `False` occurs only as `additionalProperties` or `items`.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import combinations
+from typing import Any
+
+from tabby_grammar.errors import InvalidGrammar, LimitExceeded
+
+from .request import Request
+from .schema import KEYWORDS_BY_TYPE, TYPES, Document, Node, same_value
+
+_BOUNDS = (("minLength", "maxLength"), ("minItems", "maxItems"), ("minProperties", "maxProperties"))
+# Keywords whose meaning depends on one another, so that they cannot come from two schemas.
+_GROUPS = ({"properties", "patternProperties", "additionalProperties"}, {"prefixItems", "items"})
+_STEPS_PER_REWRITE = 100
+
+
+def make_plain(document: Document, request: Request, *, extra_keys: bool) -> None:
+    """Rewrite in place, waiving what has no plain form."""
+    planer = _Planer(document, request)
+    # Before anything is rewritten, since closing an object could make branches look disjoint that are not.
+    for node in document.nodes():
+        planer.check_one_of(node)
+    for node in document.nodes():
+        planer.flatten(node)
+    for node in document.nodes():
+        if node.get("type") == ["object"] and not extra_keys:
+            node.setdefault("additionalProperties", False)
+    _prune(document, request)
+    for node in document.nodes():
+        if isinstance(node.get("type"), list):
+            (node["type"],) = node["type"]
+    _refer_to_shared(document)
+
+
+def _refer_to_shared(document: Document) -> None:
+    """Rewriting shares subschemas. Written out, they could take exponential room, or never end."""
+    nodes = list(document.nodes())
+    uses = Counter(id(child) for node in nodes if "$ref" not in node for child in document.children(node))
+    uses.update([id(document.root), *map(id, document.targets.values())])
+    for node in nodes:
+        if uses[id(node)] > 1 and "$ref" not in node:
+            replace(node, document.refer(Node.at(node.place, node)))
+
+
+def replace(node: Node, keywords: Any) -> None:
+    keywords = dict(keywords)
+    node.clear()
+    node.update(keywords)
+
+
+def type_of(value: Any) -> str:
+    if isinstance(value, float):
+        return "integer" if value.is_integer() else "number"
+    return {dict: "object", list: "array", str: "string", int: "integer", bool: "boolean"}.get(type(value), "null")
+
+
+def _common_types(left: list[str], right: list[str]) -> list[str]:
+    def admits(names: list[str], name: str) -> bool:
+        return name in names or (name == "integer" and "number" in names)
+
+    return [name for name in dict.fromkeys(left + right) if admits(left, name) and admits(right, name)]
+
+
+class _Planer:
+    def __init__(self, document: Document, request: Request) -> None:
+        self._document, self._request = document, request
+        self._steps = 0
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > self._request.limits.max_compile_work:
+            raise LimitExceeded("simplifying the schema takes more than max_compile_work")
+
+    def check_one_of(self, node: Node) -> None:
+        branches = [branch for branch in node.get("oneOf", ()) if branch is not False]
+        if not all(self._disjoint(left, right, node.get("type")) for left, right in combinations(branches, 2)):
+            self._request.waive("oneOf with branches that may overlap", f"{node.place}/oneOf")
+
+    def _resolve(self, node: Node) -> Node:
+        while "$ref" in node:
+            self._spend(_STEPS_PER_REWRITE)
+            node = self._document.targets[node["$ref"]]
+        return node
+
+    def _disjoint(self, left: Node, right: Node, outer: list[str] | None, *, deep: bool = True) -> bool:
+        """Whether types, listed values or a required discriminator keep the two apart."""
+        left, right = self._resolve(left), self._resolve(right)
+        self._spend(20 + 5 * len(left.get("enum", ())) * len(right.get("enum", ())))
+        if "enum" in left and "enum" in right:
+            return not any(same_value(a, b) for a in left["enum"] for b in right["enum"])
+        common = outer or list(TYPES)
+        for side in (left, right):
+            common = _common_types(common, side.get("type") or [*map(type_of, side.get("enum", ()))] or common)
+        if common != ["object"] or not deep:
+            return not common
+        for one, other in ((left, right), (right, left)):
+            closed = other.get("additionalProperties") is False and "patternProperties" not in other
+            for key in one.get("required", ()):
+                ours = one.get("properties", {}).get(key)
+                theirs = other.get("properties", {}).get(key, False if closed else None)
+                if theirs is False or (ours and theirs and self._disjoint(ours, theirs, None, deep=False)):
+                    return True
+        return False
+
+    def flatten(self, node: Node) -> None:
+        while "allOf" in node or ("$ref" in node and len(node) > 1):
+            keyword = "allOf" if "allOf" in node else "$ref"
+            value = node.pop(keyword)
+            if keyword == "$ref" and self._implies(self._document.targets[value], node):
+                replace(node, {"$ref": value})
+                continue
+            for part in value if keyword == "allOf" else [self._document.targets[value]]:
+                self._absorb(node, part, f"{node.place}/{keyword}")
+        for keyword in ("anyOf", "oneOf"):
+            if keyword in node:
+                branches = [branch for branch in node.pop(keyword) if branch is not False]
+                rest = Node.at(node.place, node)
+                if rest:
+                    branches = [Node.at(branch.place, {"allOf": [branch, rest]}) for branch in branches]
+                return replace(node, {"anyOf": branches})
+        if "enum" in node:
+            self._filter_enum(node)
+        elif node and "$ref" not in node:
+            self._split_types(node)
+
+    @staticmethod
+    def _implies(target: Node, siblings: Node) -> bool:
+        return all(key in target and same_value(target[key], value) for key, value in siblings.items())
+
+    def _absorb(self, node: Node, part: Node | bool, place: str) -> None:
+        """Add the keywords of `part` to `node`."""
+        if not isinstance(part, Node):
+            return replace(node, {"enum": []})
+        self._spend(_STEPS_PER_REWRITE * (1 + len(part.get("properties", ()))))
+        part = Node.at(part.place, part)
+        for group in _GROUPS:
+            used = group & (node.keys() | part.keys())
+            if group & node.keys() and group & part.keys() and used not in ({"properties"}, {"items"}):
+                self._request.waive(f"{' with '.join(sorted(used))} from two schemas at once", place)
+                replace(part, {key: value for key, value in part.items() if key not in group})
+        for key, value in part.items():
+            if key not in node:
+                node[key] = value
+            elif key == "type":
+                node[key] = _common_types(*(t if isinstance(t, list) else [t] for t in (node[key], value)))
+            elif key == "required":
+                node[key] = list(dict.fromkeys(node[key] + value))
+            elif key == "allOf":
+                node[key] = node[key] + value
+            elif key == "$ref":
+                node["allOf"] = [*node.get("allOf", ()), self._document.targets[value]]
+            elif key == "properties":
+                node[key] = node[key] | {name: _both(node[key].get(name), child) for name, child in value.items()}
+            elif key == "items":
+                node[key] = _both(node[key], value)
+            elif key.startswith(("min", "max", "exclusive")):
+                node[key] = (max if "min" in key.lower() else min)(node[key], value)
+            elif not same_value(node[key], value):
+                self._request.waive(f"{key} from two schemas at once", place)
+
+    def _filter_enum(self, node: Node) -> None:
+        types = node.pop("type", list(TYPES))
+        values = [value for value in node.pop("enum") if _common_types(types, [type_of(value)]) == [type_of(value)]]
+        for keyword, bound in node.items():
+            affected = [value for value in values if keyword in KEYWORDS_BY_TYPE[type_of(value)]]
+            if keyword in _VALUE_TESTS:
+                failing = {id(value) for value in affected if not _VALUE_TESTS[keyword](value, bound)}
+                values = [value for value in values if id(value) not in failing]
+            elif affected:
+                self._request.waive(f"{keyword} beside enum or const", f"{node.place}/{keyword}")
+        replace(node, {"enum": values})
+
+    def _split_types(self, node: Node) -> None:
+        types = node.get("type", list(TYPES))
+        branches = []
+        for name in types:
+            if name != "integer" or "number" not in types:
+                keywords = {key: value for key, value in node.items() if key in KEYWORDS_BY_TYPE[name]}
+                branches.append(Node.at(node.place, {"type": [name], **keywords}))
+        replace(node, branches[0] if len(branches) == 1 else {"anyOf": branches})
+        if missing := [key for key in node.get("required", ()) if key not in node.get("properties", ())]:
+            if "patternProperties" in node:
+                self._request.waive("undeclared required keys beside patternProperties", f"{node.place}/required")
+            value = node.get("additionalProperties", Node.at(node.place))
+            node["properties"] = node.get("properties", {}) | dict.fromkeys(missing, value)
+
+
+_VALUE_TESTS: dict[str, Any] = {
+    "minLength": lambda value, bound: len(value) >= bound,
+    "maxLength": lambda value, bound: len(value) <= bound,
+    "minimum": lambda value, bound: value >= bound,
+    "maximum": lambda value, bound: value <= bound,
+    "exclusiveMinimum": lambda value, bound: value > bound,
+    "exclusiveMaximum": lambda value, bound: value < bound,
+}
+
+
+def _both(left: Any, right: Any) -> Any:
+    if left is False or right is False:
+        return False
+    return Node.at(right.place, {"allOf": [left, right]}) if left and left is not right else right
+
+
+def _prune(document: Document, request: Request) -> None:
+    """Take out the subschemas that nothing satisfies. The converters turn them into broken JSON, or into anything."""
+    nodes = list(document.nodes())[::-1]
+    empty = {id(False)}
+    for _ in range(request.limits.max_nesting):
+        found = [node for node in nodes if id(node) not in empty and _drop_empty_parts(node, document, empty)]
+        if not found:
+            break
+        empty.update(map(id, found))
+    else:
+        raise LimitExceeded("the schema's references go deeper than max_nesting")
+    if id(document.root) in empty:
+        raise InvalidGrammar("nothing satisfies the schema")
+    for node in document.nodes():
+        if barred := [key for key, value in node.get("properties", {}).items() if id(value) in empty]:
+            # Closing the object keeps the barred keys out, at the price of the other undeclared ones.
+            node["properties"] = {key: value for key, value in node["properties"].items() if key not in barred}
+            node["additionalProperties"] = False
+            node.pop("patternProperties", None)
+
+
+def _drop_empty_parts(node: Node, document: Document, empty: set[int]) -> bool:
+    """Whether nothing satisfies `node`, given the nodes known to be `empty`."""
+    if "$ref" in node:
+        return id(document.targets[node["$ref"]]) in empty
+    if "anyOf" in node:
+        node["anyOf"] = [branch for branch in node["anyOf"] if id(branch) not in empty]
+    for keyword in ("additionalProperties", "items"):
+        if id(node.get(keyword)) in empty:
+            node[keyword] = False
+    prefix = node.get("prefixItems", [])
+    if (stop := next((i for i, item in enumerate(prefix) if id(item) in empty), None)) is not None:
+        node["prefixItems"], node["items"] = prefix[:stop], False
+    if node.get("items") is False:
+        node["maxItems"] = min(len(node.get("prefixItems", ())), node.get("maxItems", len(prefix)))
+    return (
+        node.get("enum", node.get("anyOf")) == []
+        or any(id(node["properties"][key]) in empty for key in node.get("required", ()))
+        or any(high in node and node.get(low, 0) > node[high] for low, high in _BOUNDS)
+    )

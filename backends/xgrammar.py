@@ -1,0 +1,140 @@
+"""The engine over XGrammar."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from tabby_grammar import syntax
+from tabby_grammar.constraints import JsonSchema
+from tabby_grammar.errors import InvalidGrammar, LimitExceeded
+from tabby_grammar.syntax import tree
+from tabby_grammar.vocabulary import Vocabulary
+
+from .shared.engine import WHITESPACE_RUN, LibraryEngine
+from .shared.matcher import Cursor, LibraryGrammar, Mask, TokenTable
+from .shared.plain import make_plain
+from .shared.request import Request
+from .shared.schema import BASIC_KEYWORDS, read_schema
+from .shared.trees import json_regex, take_pattern
+
+_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+_KEYWORDS = BASIC_KEYWORDS | _BOUNDS | {"prefixItems"}
+_WHITESPACE: dict[str, dict[str, Any]] = {
+    "flexible": {"max_whitespace_cnt": WHITESPACE_RUN},
+    "compact": {"any_whitespace": False, "separators": (",", ":")},
+    "spaced": {"any_whitespace": False, "separators": (", ", ": ")},
+}
+_CACHE_BYTES = 64 << 20  # By default the compiler keeps every grammar for ever.
+
+
+class _Table(TokenTable):
+    compiler: Any
+
+
+class _Cursor(Cursor):
+    marks_end = True
+
+    def __init__(self, matcher: Any) -> None:
+        self._matcher = matcher
+
+    def fill(self, mask: Mask, /) -> None:
+        self._matcher.fill_next_token_bitmask(mask)
+
+    def advance(self, token_id: int, /) -> bool:
+        return self._matcher.accept_token(token_id)  # type: ignore[no-any-return]
+
+    def is_complete(self) -> bool:
+        return bool(self._matcher.is_completed())
+
+    def fork(self) -> _Cursor:
+        return _Cursor(self._matcher.fork())
+
+    def undo(self, count: int, /) -> bool:
+        self._matcher.rollback(count)
+        return True
+
+
+class XGrammarEngine(LibraryEngine[_Table]):
+    name = "xgrammar"
+    summary = "XGrammar: an Earley parser in C++ with cached masks; imports torch"
+    supports: ClassVar = {
+        "JsonSchema": "types, enums, ranges, lengths, patterns, formats, recursion, disjoint oneOf",
+        "Regex": "without lookaround",
+        "Choice": "all",
+        "Ebnf": "all three dialects",
+        "composed": "without special tokens, a schema or a budget inside",
+    }
+
+    def __init__(self) -> None:
+        self._xgr = self.require("xgrammar")
+
+    def prepare(self, vocabulary: Vocabulary, /) -> _Table:
+        table = _Table(vocabulary)
+        tokens = self._xgr.TokenizerInfo(table.texts, stop_token_ids=list(table.end_ids))
+        # Dynamic: masks are worked out when first needed, since working out all of them can take minutes.
+        table.compiler = self._xgr.GrammarCompiler(
+            tokens, max_threads=1, cache_limit_bytes=_CACHE_BYTES, enable_dynamic_compilation=True
+        )
+        return table
+
+    def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
+        document = read_schema(constraint, _KEYWORDS, request)
+        make_plain(document, request, extra_keys=constraint.extra_keys)
+        regex = _PatternBudget(request).regex
+        for node in document.nodes():
+            if (pattern := take_pattern(node, request, regex)) is not None:
+                node["pattern"] = f"^{pattern}$"
+        text, options = json.dumps(document.data(), ensure_ascii=False), _WHITESPACE[constraint.whitespace]
+
+        def compile_() -> Any:
+            if not re.search('"m..Length"', text):
+                return table.compiler.compile_json_schema(text, strict_mode=False, **options)
+            grammar = self._xgr.Grammar.from_json_schema(text, strict_mode=False, **options)
+            return table.compiler.compile_grammar(_without_controls(str(grammar)))
+
+        return self._build(table, request, compile_)
+
+    def compile_grammar(self, grammar: tree.Grammar, table: _Table, request: Request) -> LibraryGrammar:
+        if any(isinstance(node, tree.Token) for rule in grammar.rules.values() for node in tree.walk(rule)):
+            raise request.refusal("a grammar that names tokens")
+        text = syntax.print_grammar(grammar, "gbnf", limits=request.limits)
+        return self._build(table, request, lambda: table.compiler.compile_grammar(text))
+
+    def _build(self, table: _Table, request: Request, compile_: Callable[[], Any]) -> LibraryGrammar:
+        try:
+            compiled = compile_()
+        except RuntimeError as error:
+            problem = re.sub(r"^.*?\.cc:\d+: ", "", str(error).strip())[:300]
+            if re.search("greater than|Invalid range", problem):
+                raise InvalidGrammar(f"nothing satisfies the schema: {problem}") from None
+            raise request.refusal(f"this constraint: {problem}") from None
+        start = self._xgr.GrammarMatcher
+        return LibraryGrammar(self.name, table, lambda: _Cursor(start(compiled)), compiled.memory_size_bytes)
+
+
+class _PatternBudget:
+    """XGrammar unrolls the counts in a schema's patterns, in time that grows with their square."""
+
+    def __init__(self, request: Request) -> None:
+        self._steps_left = request.limits.max_compile_work
+
+    def regex(self, pattern: tree.Node) -> str:
+        def span(node: tree.Node, parts: list[int]) -> int:
+            if isinstance(node, tree.Repeat):
+                return parts[0] * (node.most or node.least + 1)
+            return max(parts) if isinstance(node, tree.Alternatives) else sum(parts) or 1
+
+        self._steps_left -= 5 * tree.fold(pattern, span) ** 2
+        if self._steps_left < 0:
+            raise LimitExceeded("xgrammar needs more than max_compile_work allows to unroll the counts")
+        return json_regex(pattern)
+
+
+def _without_controls(grammar: str) -> str:
+    """Mend XGrammar's rule for a string of bounded length, which admits raw control characters."""
+    grammar = re.sub(r'(?m)^(\w+ ::= \(\(\[\^)(\\"\\\\\\r\\n\])', r"\1\\0-\\x1f\2", grammar)
+    # It prints two digits after \x, but would read as many as follow.
+    return re.sub(r"\\(.)", lambda escape: r"\u00" if escape[1] == "x" else escape[0], grammar)

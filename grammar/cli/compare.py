@@ -1,0 +1,145 @@
+"""Compare engines on one constraint or a corpus: correctness, speed, memory and where their masks differ.
+
+Each engine runs in a process of its own. A case without example texts gets them from random walks, which an
+independent validator judges.
+"""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import fields
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..limits import Limits
+from .options import DEFAULT_MODEL, add_constraint_arguments, constraint_from
+
+if TYPE_CHECKING:
+    from ..compare import Case, Report
+
+_SHOWN = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("corpus", nargs="?", help="JSON Lines (may be gzipped), or a folder of schemas and grammars")
+    add("--engines", metavar="NAME[,NAME...]", help="the first is the reference for masks (default: all installed)")
+    add("--tokenizer", help=f"model folder, tokenizer file or hub name (default: --model, else {DEFAULT_MODEL})")
+    add("--every", metavar="N", type=_positive, default=1, help="take every Nth case")
+    add("--first", metavar="N", type=_positive, help="then take the first N")
+    add("--seconds", type=float, default=10, help="processor time for one engine on one case (default: 10)")
+    add("--memory", metavar="MB", type=_positive, default=4096, help="memory for the same (default: 4096)")
+    add("--limit", metavar="NAME=VALUE", type=_limit, action="append", default=[], help="change a field of Limits")
+    add("--lenient", action="store_true", help="let engines leave out what they cannot enforce")
+    add("--walks", metavar="N", type=int, default=3, help="per engine, for a case without texts (default: 3)")
+    add("--seed", type=int, default=0, help="of the walks, and of the first generation")
+    add("--model", help="also compare real generations of this transformers model")
+    add("--generations", metavar="N", type=_positive, default=3, help="per engine and case (default: 3)")
+    add("--max-tokens", metavar="N", type=_positive, default=200, help="of one generation (default: 200)")
+    add("--json", metavar="FILE", type=Path, help="write every finding as JSON")
+    add("--html", metavar="FILE", type=Path, help="write a page with plots")
+    add_constraint_arguments(parser, required=False)
+    texts = parser.add_argument_group("examples for a single constraint").add_argument
+    texts("--valid", metavar="TEXT", action="append", default=[], help="a text that satisfies it")
+    texts("--invalid", metavar="TEXT", action="append", default=[], help="a text that does not")
+    texts("--prompt", help="for --model")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("must be a whole number above 0")
+    return int(text)
+
+
+def _limit(text: str) -> tuple[str, int]:
+    name, _, value = text.partition("=")
+    if name not in (names := [field.name for field in fields(Limits)]):
+        raise argparse.ArgumentTypeError(f"the limits are {', '.join(names)}")
+    return name, _positive(value)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not find_spec("rich"):
+        raise ImportError("compare needs the extra tabby-grammar[compare]")
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from ..compare import compare
+
+    cases = _cases(args)
+    for path in filter(None, (args.json, args.html)):
+        path.touch()  # Fails now, and not after the run.
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=2
+    ) as bar:
+        task = bar.add_task("starting", total=None)
+        report = compare(
+            cases,
+            args.tokenizer or args.model or DEFAULT_MODEL,
+            args.engines and [name.strip() for name in args.engines.split(",")],
+            seconds=args.seconds,
+            memory=args.memory << 20,
+            walks=args.walks,
+            seed=args.seed,
+            model=args.model,
+            generations=args.generations,
+            max_tokens=args.max_tokens,
+            limits=Limits(**dict(args.limit)),
+            lenient=args.lenient,
+            progress=lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total),
+        )
+    if args.json:
+        args.json.write_text(report.to_json(), encoding="utf-8")
+    if args.html:
+        args.html.write_text(report.to_html(), encoding="utf-8")
+    _show(report)
+    return 0
+
+
+def _cases(args: argparse.Namespace) -> list[Case]:
+    from ..compare import Case, load_corpus
+
+    single = any(value is not None for value in (args.schema, args.regex, args.choice, args.grammar))
+    if single == (args.corpus is not None):
+        raise ValueError("give either a corpus or one of --schema, --regex, --choice and --grammar")
+    if single:
+        valid, invalid = tuple(args.valid), tuple(args.invalid)
+        return [Case("constraint", constraint_from(args), valid=valid, invalid=invalid, prompt=args.prompt)]
+    options = (args.valid, args.invalid, args.prompt, args.dialect, args.whitespace, args.key_order)
+    if any(options) or args.extra_keys is not None:
+        raise ValueError("a corpus gives each case's texts, prompt and options itself")
+    return load_corpus(args.corpus)[:: args.every][: args.first]
+
+
+def _show(report: Report) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from ..compare.wording import disagreement, ending, figure, printable, reason
+
+    summary = report.summary()
+    columns = (Column(engine, justify="right", overflow="fold") for engine in summary)
+    table = Table(Column("", overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for label in summary[report.engines[0]]:
+        table.add_row(label, *(figure(figures[label]) for figures in summary.values()))
+    Console(markup=False, width=None if Console().is_terminal else 200).print(table)
+    faults = [
+        f"{printable(case.id)}: {engine} {result.outcome}: {reason(result)}"
+        for case in report.cases
+        for engine, result in case.results.items()
+        if result.outcome != "passed"
+    ]
+    differences = [
+        f"{printable(case.id)}: {' and '.join(found.engines)}, token {found.position}, "
+        f"after «{ending(found.text_so_far, 60)}»" + "".join(f"\n    {line}" for line in disagreement(found))
+        for case in report.cases
+        for found in case.differences
+    ]
+    for title, entries in (("Cases not passed", faults), ("First difference between masks", differences)):
+        if entries:
+            print(f"{title}:", *entries[:_SHOWN], sep="\n  ")
+            print(f"  and {len(entries) - _SHOWN} more: see --html or --json\n" if len(entries) > _SHOWN else "")

@@ -1,0 +1,130 @@
+"""The part of a comparison that runs in an engine's own process."""
+
+from __future__ import annotations
+
+import zlib
+from time import perf_counter_ns as now
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compiler import CompiledGrammar, compile
+from ..constraints import Constraint, JsonSchema, Regex
+from ..engine import Matcher
+from ..errors import GrammarError
+from ..isolation import process_memory
+from ..limits import Limits
+from ..vocabulary import Vocabulary
+from .results import Result
+
+_WALK_STEPS = 300
+_CLOSERS = (b'"', b"}", b"]", b")", b",", b":")
+
+
+def as_text(vocabulary: Vocabulary, ids: list[int]) -> str:
+    """Bytes that are not UTF-8 become lone surrogates, which no valid text has."""
+    return b"".join(vocabulary.tokens[i] for i in ids).decode(errors="surrogateescape")
+
+
+def allowed_tokens(mask: NDArray[np.int32]) -> NDArray[np.bool_]:
+    return np.unpackbits(mask.astype("<i4").view(np.uint8), bitorder="little").view(np.bool_)
+
+
+class Bench:
+    def __init__(self, engine: str, vocabulary: Vocabulary, limits: Limits | None, lenient: bool) -> None:
+        self._engine, self._vocabulary, self._limits, self._lenient = engine, vocabulary, limits, lenient
+        self._mask = np.zeros(vocabulary.mask_words, np.int32)
+        self._baseline = process_memory("VmRSS")
+        # Imports and the per-vocabulary data are paid for here, as a server pays for them when it loads a model.
+        for warm_up in (JsonSchema({"type": "array", "items": {"type": "string"}}), Regex("warm up")):
+            try:
+                self.compile(warm_up, patient=True).matcher().fill_mask(self._mask)
+                break
+            except GrammarError:
+                continue
+
+    def compile(self, constraint: Constraint, *, patient: bool = False) -> CompiledGrammar:
+        limits = None if patient else self._limits
+        return compile(constraint, self._vocabulary, self._engine, limits=limits, lenient=self._lenient)
+
+    def peak_memory(self) -> int | None:
+        """The most that the process has held, beyond what it held before the engine was imported."""
+        peak = process_memory("VmHWM")
+        return peak - self._baseline if peak and self._baseline else None
+
+    def measure(
+        self, constraint: Constraint, valid: list[list[int]], invalid: list[list[int]]
+    ) -> tuple[Result, list[list[int]]]:
+        """The result, and a checksum of each mask along each text."""
+        started = now()
+        try:
+            compiled = self.compile(constraint)
+        except GrammarError as error:
+            return Result("refused", str(error)), []
+        matcher = compiled.matcher()
+        matcher.fill_mask(self._mask)
+        result, checksums = Result(first=now() - started), []
+        for number, ids in enumerate(valid + invalid):
+            generable, steps, sums = self._replay(compiled.matcher() if number else matcher, ids)
+            checksums.append(sums)
+            if number >= len(valid):
+                if generable:
+                    result.let_through.append(as_text(self._vocabulary, ids))
+            elif not generable:
+                result.blocked.append(as_text(self._vocabulary, ids[: len(steps) + 1]))
+            elif number == 0:
+                result.cold, result.warm = steps, self._replay(compiled.matcher(), ids)[1]
+        if result.let_through or result.blocked:
+            result.outcome = "let invalid through" if result.let_through else "blocked valid"
+        return result, checksums
+
+    def _replay(self, matcher: Matcher, ids: list[int]) -> tuple[bool, list[int], list[int]]:
+        mask, fill, accept = self._mask, matcher.fill_mask, matcher.accept
+        steps: list[int] = []
+        sums = []
+        for token in [*ids, self._vocabulary.eos_ids[0]]:
+            before = now()
+            fill(mask)
+            filling = now() - before
+            sums.append(zlib.crc32(mask.data))
+            if not mask[token >> 5] >> (token & 31) & 1:
+                return False, steps, sums
+            before = now()
+            accepted = accept(token)
+            steps.append(now() - before + filling)
+            if not accepted:
+                raise RuntimeError(f"token {token} is in the mask, but is not accepted")
+        return True, steps[:-1], sums
+
+    def mask_after(self, constraint: Constraint, ids: list[int]) -> NDArray[np.int32]:
+        matcher = self.compile(constraint).matcher()
+        for token in ids:
+            matcher.accept(token)
+        matcher.fill_mask(self._mask)
+        return self._mask
+
+    def walk(self, constraint: Constraint, count: int, seed: int) -> list[list[int]]:
+        """Finished outputs of up to `count` random walks through the masks."""
+        vocabulary, random = self._vocabulary, np.random.default_rng(seed)
+        ends = np.array(vocabulary.eos_ids)
+        single = np.array([i for i, token in enumerate(vocabulary.tokens) if len(token) == 1], np.intp)
+        # Picking from the whole vocabulary alone would almost never close a string.
+        closers = np.array([*ends, *(i for i in single if vocabulary.tokens[i] in _CLOSERS)])
+        pools = (closers, single, np.arange(len(vocabulary)))
+        compiled, outputs = self.compile(constraint), []
+        for _ in range(count):
+            matcher = compiled.matcher()
+            ids: list[int] = []
+            while len(ids) < _WALK_STEPS:
+                matcher.fill_mask(self._mask)
+                allowed = allowed_tokens(self._mask)
+                pool = closers if random.random() < 0.3 + len(ids) / 100 else pools[random.integers(1, 3)]
+                choices = pool[allowed[pool]]
+                token = int(random.choice(choices if len(choices) else np.flatnonzero(allowed)))
+                if token in vocabulary.eos_ids:
+                    outputs.append(ids)
+                    break
+                if not matcher.accept(token):
+                    break
+                ids.append(token)
+        return outputs

@@ -1,0 +1,126 @@
+"""Whether a text satisfies a constraint, according to libraries that are no engine: jsonschema, re and lark."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from decimal import Decimal, localcontext
+from typing import Any
+
+from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
+from ..syntax import parse_grammar, tree
+
+
+class Judge:
+    """Lives in a capped process of its own, since validators backtrack."""
+
+    def verdicts(self, constraint: Constraint, texts: list[str]) -> list[bool | None]:
+        """For each text whether it is valid, or None where the validator cannot tell."""
+        try:
+            is_valid = _validator(constraint)
+        except Exception:
+            return [None] * len(texts)
+        return [_verdict(is_valid, text) for text in texts]
+
+
+def _verdict(is_valid: Callable[[str], bool], text: str) -> bool | None:
+    if re.search("[\ud800-\udfff]", text):  # How bytes that are not UTF-8 arrive.
+        return False
+    try:
+        return is_valid(text)
+    except Exception:
+        return None
+
+
+def _validator(constraint: Constraint) -> Callable[[str], bool]:
+    if isinstance(constraint, JsonSchema):
+        return _schema_validator(constraint.text)
+    if isinstance(constraint, Choice):
+        return constraint.options.__contains__
+    if isinstance(constraint, Regex):
+        pattern = re.compile(constraint.pattern)
+        return lambda text: pattern.fullmatch(text) is not None
+    if isinstance(constraint, Ebnf):
+        return _grammar_validator(parse_grammar(constraint.text, constraint.dialect))
+    raise TypeError(f"no validator for {type(constraint).__name__}")
+
+
+def _exact_number(spelling: str) -> int | Decimal:
+    value = Decimal(spelling)
+    return int(value) if abs(value.adjusted()) < 400 and value == value.to_integral_value() else value
+
+
+def _not_json(spelling: str) -> None:
+    raise ValueError(spelling)
+
+
+def _schema_validator(source: str) -> Callable[[str], bool]:
+    import jsonschema
+    from referencing import Registry
+
+    schema = json.loads(source, parse_float=_exact_number)
+    draft = jsonschema.validators.validator_for(schema)
+    # An empty registry, because the default one fetches remote references.
+    validator = draft(schema, registry=Registry())
+
+    def is_valid(text: str) -> bool:
+        try:
+            value = json.loads(text, parse_float=_exact_number, parse_constant=_not_json)
+        except ValueError:
+            return False
+        with localcontext() as context:
+            context.prec = 2000
+            return bool(validator.is_valid(value))
+
+    return is_valid
+
+
+def _grammar_validator(grammar: tree.Grammar) -> Callable[[str], bool]:
+    """Lark's Earley parser over single characters, which leaves its lexer nothing to decide."""
+    import lark
+
+    names = {name: f"r{i}" for i, name in enumerate(grammar.rules)}
+    lines = [f"start: {names[grammar.start]}"]
+    classes: dict[tree.Ranges, str] = {}
+
+    def one_of(ranges: tree.Ranges) -> str:
+        return classes.setdefault(ranges, f"C{len(classes)}")
+
+    def define(node: tree.Node, parts: list[str]) -> str:
+        if isinstance(node, tree.Reference):
+            return names[node.name]
+        if isinstance(node, tree.Chars):
+            body = one_of(node.ranges)
+        elif isinstance(node, tree.Literal):
+            body = " ".join(one_of(((ord(char), ord(char)),)) for char in node.text)
+        elif isinstance(node, tree.Repeat):
+            count = f"~{node.least}..{node.most}" if node.most is not None else f"~{node.least} {parts[0]}*"
+            body = parts[0] + count
+        elif isinstance(node, tree.Concat | tree.Alternatives):
+            body = (" " if isinstance(node, tree.Concat) else " | ").join(parts)
+        else:
+            raise TypeError(f"no validator for {type(node).__name__}")
+        lines.append(f"n{len(lines)}: {body}")
+        return f"n{len(lines) - 1}"
+
+    for name, rule in grammar.rules.items():
+        symbol = tree.fold(rule, define)
+        lines.append(f"{names[name]}: {symbol}")
+    # The patterns are put in afterwards, because Lark's reader would undo their escapes.
+    patterns = {name: "".join(rf"\U{a:08x}-\U{b:08x}" for a, b in ranges) for ranges, name in classes.items()}
+    lines += [f'{name}: "{name}"' for name in patterns]
+
+    def set_pattern(terminal: Any) -> None:
+        terminal.pattern = lark.lexer.PatternRE(f"[{patterns[terminal.name]}]")
+
+    parser = lark.Lark("\n".join(lines), parser="earley", ambiguity="forest", edit_terminals=set_pattern)
+
+    def is_valid(text: str) -> bool:
+        try:
+            parser.parse(text)
+        except lark.UnexpectedInput:
+            return False
+        return True
+
+    return is_valid

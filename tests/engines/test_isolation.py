@@ -1,0 +1,58 @@
+"""The child process behind the bounded compiles and the comparisons."""
+
+import importlib
+import os
+import sys
+
+import pytest
+
+from tabby_grammar.isolation import Died, Isolated, OutOfTime
+
+CAPS = {"seconds": 60, "memory": 1 << 30}
+
+
+def module(name):
+    return Isolated(importlib.import_module, name)
+
+
+def test_results_and_errors_come_back_and_prints_do_not():
+    child = module("builtins")
+    assert child.call("exec", "print('noise', flush=True)", **CAPS) is None
+    with pytest.raises(ZeroDivisionError):
+        child.call("divmod", 1, 0, **CAPS)
+    assert child.call("divmod", 7, 2, **CAPS) == (3, 1)
+
+
+def test_a_failure_to_start_is_raised():
+    with pytest.raises(ModuleNotFoundError):
+        module("no_such_module")
+
+
+@pytest.mark.parametrize("code", ["while True: pass", "import time; time.sleep(99)"])
+def test_time_cap(code):
+    child = module("builtins")
+    with pytest.raises(OutOfTime):
+        child.call("exec", code, seconds=0.02, memory=1 << 30)
+    assert not child.alive
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is capped only on Linux")
+def test_memory_cap_holds_for_one_call():
+    child = module("builtins")
+    with pytest.raises(MemoryError):
+        child.call("exec", "bytes(100 << 20)", seconds=60, memory=10 << 20)
+    assert child.call("eval", "len(bytes(100 << 20))", **CAPS) == 100 << 20
+
+
+def test_an_abort():
+    with pytest.raises(Died):
+        module("os").call("abort", **CAPS)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="signal 0 is not a probe there")
+def test_the_process_ends_with_its_object():
+    child = module("os")
+    pid = child.call("getpid", **CAPS)
+    del child
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)

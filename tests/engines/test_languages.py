@@ -1,0 +1,201 @@
+"""One constraint means the same on every engine that takes it."""
+
+import json
+from dataclasses import dataclass, field
+
+import pytest
+
+import tabby_grammar as tg
+from support import BYTE_VOCABULARY, admits
+from tabby_grammar.compare.bench import Bench, as_text
+from tabby_grammar.compare.judge import Judge
+
+INTEGER, STRING = {"type": "integer"}, {"type": "string"}
+SPLIT = {"lmfe": "works on characters, so it allows no token that holds part of one"}
+NO_RANGES = ("outlines", "formatron", "lmfe")
+ALL = ("llguidance", "xgrammar", *NO_RANGES)
+
+
+@dataclass
+class Language:
+    constraint: object
+    accept: list
+    reject: list
+    refused_by: tuple = ()
+    narrow: dict = field(default_factory=dict)
+    """Engines that block a text of `accept`, and why."""
+
+
+def record(required=None, **properties):
+    required = list(properties) if required is None else required
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def schema(source, accept, reject, refused_by=(), narrow=None, **options):
+    return Language(tg.JsonSchema(source, **options), accept, reject, refused_by, narrow or {})
+
+
+NESTED = ("(1+2)+30", "7"), ("(1+2", "1++2")
+LANGUAGES = {
+    "choice": Language(
+        tg.Choice(["yes", "yes please", 'a"b\\', "x.y", ""]), ["yes please", 'a"b\\', ""], ["xzy", "ye"]
+    ),
+    "regex anchors": Language(tg.Regex(r"^\d{2}$"), ["12"], ["1", "123", "ab"]),
+    "regex flags": Language(tg.Regex(r"(?i)pass|fail"), ["PASS", "Fail"], ["passfail"]),
+    "regex beyond ASCII": Language(tg.Regex(r"\d.[^a]"), ["1é😀"], ["1\nb", b"1\xc3b"], narrow=SPLIT),
+    "regex NUL": Language(tg.Regex("a.b"), ["a\0b"], ["ab"], narrow={"formatron": "U+0000 is its end marker"}),
+    "lookahead": Language(tg.Regex(r"(?=.*1)[a1]{2}"), ["a1"], ["aa"], ALL),
+    "gbnf": Language(tg.Ebnf('root ::= root "+" t | t\nt ::= [0-9]+ | "(" root ")"'), *NESTED, ("lmfe",)),
+    "lark": Language(tg.Ebnf('start: start "+" t | t\nt: INT | "(" start ")"\n%import common.INT'), *NESTED, ("lmfe",)),
+    "kbnf": Language(tg.Ebnf("start ::= start '+' t | t;\nt ::= #'[0-9]+' | '(' start ')';"), *NESTED, ("lmfe",)),
+    "no longest match": Language(tg.Ebnf('root ::= w "ing"\nw ::= [a-z]+'), ["singing"], ["ing"]),
+    "no longest match, nested": Language(
+        tg.Ebnf('root ::= w "a" | "(" root ")"\nw ::= [a-z]+'), ["(baa)"], ["(a)"], ("lmfe",)
+    ),
+    "root number": schema({"type": "number"}, ["1.5", "-12", "0"], ["01", "1.", '"1"']),
+    "integer": schema(INTEGER, ["-3", "40"], ["1.5", "1e-5", "-0.5"]),
+    "syntax": schema(
+        record(s=STRING, n={"type": "array", "items": INTEGER}),
+        ['{"s":"a\\n\\"","n":[]}', '{"s": "", "n": [1, 2]}'],
+        [
+            '{"s":"a\tb","n":[]}',
+            '{"s":"","n":[1,]}',
+            '{"s":"","n":[],}',
+            '{"s":""}',
+            '{"s":"","n":[' + " " * 999 + "]}",
+        ],
+    ),
+    "indented": schema(
+        record(a=INTEGER), ['{\n    "a": 1\n}'], [], narrow={"outlines": "each state of a run costs a vocabulary pass"}
+    ),
+    "unicode escape": schema(STRING, ['"\\u00e9"'], ['"\\u00"'], narrow={"outlines": "its strings have no \\u"}),
+    "escaped slash": schema(STRING, ['"\\/"'], [], narrow=dict.fromkeys(("llguidance", "formatron"), "has no \\/")),
+    "compact": schema(
+        record(a=INTEGER, b=INTEGER), ['{"a":1,"b":2}'], ['{"a": 1,"b":2}'], ("lmfe",), whitespace="compact"
+    ),
+    "spaced": schema(
+        record(["b"], a=INTEGER, b={"type": "array", "items": INTEGER}),
+        ['{"a": 1, "b": [1, 2]}', '{"b": []}'],
+        ['{"b":[]}', '{ "b": []}'],
+        ("lmfe",),
+        whitespace="spaced",
+    ),
+    "any key order": schema(
+        record(a=INTEGER, b=INTEGER), ['{"b":1,"a":2}'], ['{"a":1,"a":2}'], ALL[:-1], key_order="any"
+    ),
+    "optional key": schema(record(["a"], a=INTEGER, b=INTEGER), ['{"a":1}', '{"a":1,"b":2}'], ['{"a":1,"b":}', "{}"]),
+    "extra keys": schema(
+        {"type": "object", "properties": {"a": INTEGER}},
+        ['{"a":1,"z":2}'],
+        ['{"a":"x"}'],
+        narrow=dict.fromkeys(NO_RANGES, "writes only declared keys"),
+    ),
+    "no extra keys": schema({"type": "object", "properties": {"a": INTEGER}}, ["{}"], ['{"z":2}'], extra_keys=False),
+    "undeclared required key": schema(
+        {"type": "object", "required": ["a"], "additionalProperties": INTEGER}, ['{"a":1}'], ["{}", '{"a":""}']
+    ),
+    "forbidden key": schema({"type": "object", "properties": {"a": False, "b": INTEGER}}, ['{"b":1}'], ['{"a":1}']),
+    "map": schema({"type": "object", "additionalProperties": INTEGER}, ['{"x":1,"y":2}', "{}"], ['{"x":"1"}']),
+    "odd keys": schema(
+        record(**{'a"é': {"type": "string", "maxLength": 1}, "éa.b": INTEGER}),
+        ['{"a\\"é":"","éa.b":1}'],
+        ['{"a"é":"","éa.b":1}', '{"a\\"é":"","éaxb":1}'],
+        ("lmfe",),
+    ),
+    "mixed enum": schema({"enum": ["x.y", 1, None]}, ['"x.y"', "1", "null"], ['"xzy"', "2"]),
+    "enum under a type": schema({"type": "string", "enum": ["a", "bb", 1], "maxLength": 1}, ['"a"'], ['"bb"', "1"]),
+    "type list": schema({"type": ["string", "null"], "maxLength": 1}, ['"a"', "null"], ['"ab"', "1"]),
+    "lengths": schema(
+        {"type": "string", "minLength": 2, "maxLength": 3}, ['"ab"'], ['"a"', '"abcd"', '"a\tb"', '"\\n"', '" abc"']
+    ),
+    "lengths with escapes": schema(
+        {"type": "string", "maxLength": 2}, ['"a\\n"'], [], narrow={"xgrammar": "a bounded string has no escapes"}
+    ),
+    "unanchored pattern": schema({"type": "string", "pattern": "a.c"}, ['"xxabcx"'], ['"ac"', '"a"c"', '"a\tc"']),
+    "pattern branches": schema({"type": "string", "pattern": "^(a|b)$", "minLength": 1}, ['"b"'], ['"a', 'b"', '"ab"']),
+    "pattern and length": schema({"type": "string", "pattern": "^a+$", "maxLength": 2}, ['"aa"'], ['"aaa"'], ALL[1:]),
+    "date": schema({"type": "string", "format": "date"}, ['"2024-02-29"'], ['"2023-02-29"', '"2023-04-31"']),
+    "unknown format": schema({"type": "string", "format": "colour", "x-note": {"not": {}}}, ['"x"'], ["1"]),
+    "range": schema({"type": "integer", "minimum": 5, "exclusiveMaximum": 20}, ["5", "19"], ["4", "20"], NO_RANGES),
+    "draft 4 range": schema({"type": "integer", "minimum": 5, "exclusiveMinimum": True}, ["6"], ["5"], NO_RANGES),
+    "multipleOf": schema({"type": "integer", "multipleOf": 5}, ["15"], ["16"], ALL[1:]),
+    "item counts": schema(
+        {"type": "array", "items": STRING, "minItems": 2, "maxItems": 3},
+        ['["a","b"]', '["a", "b", "c"]'],
+        ['["a"]', '["a","b","c","d"]', "[1,2]"],
+    ),
+    "at least one item": schema({"type": "array", "items": INTEGER, "minItems": 1}, ["[1]", "[1,2]"], ["[]", "[,1]"]),
+    "long array": schema({"type": "array", "items": INTEGER}, [json.dumps([1] * 30)], ['[1,"a"]']),
+    "tuple": schema(
+        {"type": "array", "items": [INTEGER, STRING], "additionalItems": False}, ['[1,"a"]'], ['[1,"a",1]'], ("lmfe",)
+    ),
+    "allOf": schema(
+        {"allOf": [{"type": "object", "properties": {k: INTEGER}, "required": [k]} for k in "ab"]},
+        ['{"a":1,"b":2}'],
+        ['{"a":1}', "7", '{"a":1}{"b":2}'],
+    ),
+    "tagged oneOf": schema(
+        {"oneOf": [record(kind={"const": "n"}, v=INTEGER), record(kind={"const": "s"}, v=STRING)]},
+        ['{"kind":"s","v":"x"}'],
+        ['{"kind":"n","v":"x"}'],
+    ),
+    "overlapping oneOf": schema({"oneOf": [INTEGER, {"type": "number"}]}, ["1.5"], ["1"], ALL),
+    "not": schema({"type": "string", "not": {"const": "a"}}, ['"b"'], ['"a"'], ALL),
+    "if": schema({"enum": [1, 2], "if": {"const": 1}, "then": False}, ["2"], ["1"], ALL),
+    "uniqueItems": schema({"type": "array", "items": {"enum": [1, 2]}, "uniqueItems": True}, ["[1,2]"], ["[1,1]"], ALL),
+    "idle keywords": schema({"type": "integer", "uniqueItems": True, "then": False, "required": []}, ["1"], ['"a"']),
+    "recursive root": schema(record([], a={"$ref": "#"}), ['{"a":{"a":{"a":{"a":{}}}}}'], ['{"a":1}'], ("outlines",)),
+    "references": schema(
+        {
+            "$id": "urn:example:root",
+            **record(a={"$ref": "#/definitions/x~1y"}, b={"$ref": "#flag"}, c={"$ref": "#/properties/a"}),
+            "definitions": {"x/y": INTEGER, "f": {"$anchor": "flag", "type": "boolean"}, "unused": {"not": {}}},
+        },
+        ['{"a":1,"b":true,"c":2}'],
+        ['{"a":1,"b":1,"c":2}', '{"a":1,"b":true,"c":true}'],
+    ),
+    "reference with siblings": schema(
+        {"$ref": "#/$defs/s", "maxLength": 1, "$defs": {"s": STRING}}, ['"a"'], ['"ab"', "1"]
+    ),
+}
+
+
+def taken(engine, name):
+    language = LANGUAGES[name]
+    if engine in language.refused_by:
+        with pytest.raises(tg.UnsupportedFeature):
+            tg.compile(language.constraint, BYTE_VOCABULARY, engine)
+        return None
+    return language
+
+
+@pytest.mark.parametrize("name", LANGUAGES)
+def test_invalid_texts_are_blocked_or_the_constraint_refused(engine, name):
+    if language := taken(engine, name):
+        assert [text for text in language.reject if admits(language.constraint, text, engine)] == []
+
+
+@pytest.mark.parametrize("name", LANGUAGES)
+def test_valid_texts_can_be_generated(engine, name, known_fault):
+    if language := taken(engine, name):
+        known_fault(engine, language.narrow)
+        assert [text for text in language.accept if not admits(language.constraint, text, engine)] == []
+
+
+def test_random_walks_end_in_valid_texts(library, pieces):
+    bench, judged = Bench(library, pieces, None, False), 0
+    for name, language in LANGUAGES.items():
+        if library not in language.refused_by and name not in (
+            "date",
+            "draft 4 range",
+        ):  # The judge reads these otherwise.
+            texts = [as_text(pieces, ids) for ids in bench.walk(language.constraint, 3, 0)]
+            verdicts = Judge().verdicts(language.constraint, texts)
+            assert [text for text, valid in zip(texts, verdicts, strict=True) if valid is False] == [], name
+            judged += verdicts.count(True)
+    assert judged > 70
+
+
+def test_an_undeclared_key_is_not_repeated(engine, known_fault):
+    known_fault(engine, dict.fromkeys(ALL, "does not remember the keys of a map"))
+    assert not admits(tg.JsonSchema({"type": "object", "additionalProperties": INTEGER}), '{"x":1,"x":2}', engine)

@@ -1,0 +1,149 @@
+"""What an engine does with a constraint that is beyond it, malformed or too costly, and when its library fails."""
+
+import sys
+from importlib.metadata import entry_points
+
+import pytest
+from loguru import logger
+
+import tabby_grammar as tg
+from support import BYTE_VOCABULARY, admits, allowed_ids
+from tabby_grammar.constraints import Intersection
+
+NEGATION = tg.JsonSchema({"type": "array", "items": {"type": "string", "not": {"const": "a"}}})
+
+
+def compiled(constraint, engine, **options):
+    return tg.compile(constraint, BYTE_VOCABULARY, engine, **options)
+
+
+def test_a_refusal_names_the_place_and_an_engine_that_can(library):
+    with pytest.raises(tg.UnsupportedFeature, match=f"{library} cannot enforce not.*native") as caught:
+        compiled(NEGATION, library)
+    assert caught.value.place == "#/items/not"
+
+
+def test_lenient_warns_and_enforces_the_rest(library):
+    schema = {"type": "array", "items": {"oneOf": [{"type": "integer"}, {"type": "number"}]}, "uniqueItems": True}
+    warnings = []
+    handler = logger.add(warnings.append, level="WARNING")
+    try:
+        matcher = compiled(tg.JsonSchema(schema), library, lenient=True).matcher()
+    finally:
+        logger.remove(handler)
+    assert "#/uniqueItems" in warnings[0] and "#/items/oneOf" in warnings[1]
+    assert all(map(matcher.accept, b"[1,1,")) and not matcher.accept(ord('"'))
+
+
+def test_a_list_means_the_first_that_accepts():
+    ranged = tg.JsonSchema({"type": "integer", "minimum": 3})
+    assert compiled(ranged, ["lmfe", "outlines", "xgrammar", "native"]).engine == "xgrammar"
+
+
+def test_budgets_and_intersections_are_refused(library):
+    with pytest.raises(tg.UnsupportedFeature, match="max_tokens"):
+        compiled(tg.Regex("a+"), library).matcher(5)
+    with pytest.raises(tg.UnsupportedFeature, match="several constraints"):
+        compiled(Intersection((tg.Regex("a+"), tg.Regex("a{2}"))), library)
+
+
+def test_a_schema_cannot_set_llguidance_options():
+    options = {"lenient": True, "coerce_one_of": True}
+    schema = {"oneOf": [{"type": "integer"}, {"type": "number"}], "x-guidance": options}
+    with pytest.raises(tg.UnsupportedFeature, match="oneOf"):
+        compiled(tg.JsonSchema(schema), "llguidance")
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        tg.JsonSchema(False),
+        tg.JsonSchema({"enum": []}),
+        tg.JsonSchema({"type": "object", "properties": {"v": {"enum": []}}, "required": ["v"]}),
+        tg.JsonSchema({"type": "string", "minLength": 3, "maxLength": 2}),
+        tg.JsonSchema({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}),
+        tg.JsonSchema({"$ref": "#"}),
+        tg.JsonSchema({"$ref": "#/$defs/missing"}),
+        tg.JsonSchema({"type": "str"}),
+        tg.JsonSchema({"type": "string", "maxLength": "3"}),
+        tg.JsonSchema({"type": "string", "pattern": "("}),
+        tg.JsonSchema({"properties": {"a": 5}}),
+        tg.Regex("("),
+        tg.Regex(r"[^\s\S]"),
+        tg.Ebnf('root ::= "a" root'),
+        tg.Ebnf("root ::= missing"),
+    ],
+    ids=lambda constraint: getattr(constraint, "text", None) or constraint.pattern,
+)
+def test_malformed_or_unsatisfiable(library, constraint):
+    with pytest.raises(tg.InvalidGrammar):
+        compiled(constraint, library)
+
+
+def test_a_reference_is_never_fetched(library):
+    with pytest.raises(tg.UnsupportedFeature, match="nothing is fetched"):
+        compiled(tg.JsonSchema({"$ref": "other.json"}), library)
+
+
+def test_deep_nesting(library):
+    text = '{"type":"array","items":' * 300 + "{}" + "}" * 300
+    with pytest.raises(tg.LimitExceeded, match="max_nesting"):
+        compiled(tg.JsonSchema(text), library)
+
+
+@pytest.mark.parametrize("name", ["outlines", "formatron", "lmfe"])
+@pytest.mark.parametrize(
+    ("limits", "named"),
+    [
+        (tg.Limits(max_compile_work=500_000), "max_compile_work"),
+        pytest.param(
+            tg.Limits(max_compile_work=10**8, max_states=10_000),
+            "max_states",
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="memory is capped only on Linux"),
+        ),
+    ],
+)
+def test_a_runaway_compile_is_stopped_and_the_next_one_works(name, limits, named):
+    with pytest.raises(tg.LimitExceeded, match=named):
+        compiled(tg.Regex("[ab]*a[ab]{40}"), name, limits=limits)
+    assert admits(tg.Regex(f"after {named}"), f"after {named}", name)
+
+
+def test_xgrammar_is_not_given_counts_that_it_would_unroll():
+    with pytest.raises(tg.LimitExceeded, match="max_compile_work"):
+        compiled(tg.JsonSchema({"type": "string", "pattern": "^[a-z]{0,5000}$"}), "xgrammar")
+
+
+def test_a_failure_of_llguidance_is_not_an_end():
+    grammar = tg.Ebnf('root ::= root root | "a" | "(" root ")" | [ab]* "a" [ab]{20}')
+    matcher = compiled(grammar, "llguidance", limits=tg.Limits(max_parser_items=30)).matcher()
+    with pytest.raises(tg.LimitExceeded, match="max_parser_items"):
+        for _ in range(200):
+            assert ord("a") in allowed_ids(matcher, BYTE_VOCABULARY) and matcher.accept(ord("a"))
+    with pytest.raises(tg.GrammarError):
+        matcher.can_end()
+
+
+def test_a_failure_of_lmfe_is_not_an_end():
+    # It expands a reference only when it gets there, and then never stops.
+    loop = {"anyOf": [{"$ref": "#/$defs/loop"}, {"type": "null"}]}
+    schema = {"type": "object", "properties": {"v": {"$ref": "#/$defs/loop"}}, "$defs": {"loop": loop}}
+    matcher = compiled(tg.JsonSchema(schema), "lmfe").matcher()
+    assert all(map(matcher.accept, b'{"v"'))
+    with pytest.raises(tg.GrammarError, match="lmfe failed"):
+        allowed_ids(matcher, BYTE_VOCABULARY)
+
+
+def test_a_vocabulary_that_cannot_go_on_is_an_error(library):
+    vocabulary = tg.Vocabulary([b"a", b"c", b""], eos_ids=[2])
+    with pytest.raises(tg.GrammarError):
+        matcher = tg.compile(tg.Regex("ab"), vocabulary, library).matcher()
+        matcher.accept(0)
+        allowed_ids(matcher, vocabulary)
+
+
+def test_a_missing_library_names_the_extra(library, monkeypatch):
+    module = {"outlines": "outlines_core", "formatron": "kbnf", "lmfe": "lmformatenforcer"}.get(library, library)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(tg.EngineUnavailable, match=rf"tabby-grammar\[{library}\]"):
+        entry_points(group="tabby_grammar.engines")[library].load()()
