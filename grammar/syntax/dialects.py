@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 from typing import Literal
 
 from ..errors import GrammarError, InvalidGrammar
@@ -48,9 +49,10 @@ def _detect(source: Source) -> Dialect:
 
 
 def _is_kbnf(source: Source) -> bool:
-    """Whether it is all KBNF lexemes, up to a last semicolon. GBNF has none outside strings, classes and comments."""
+    """Whether it is KBNF lexemes, and semicolons end its rules. GBNF has none but in strings, classes and comments."""
     kinds = [lexeme.kind for lexeme in KbnfReader(Source(source.text, source.limits)).lexemes]
-    return kinds[0] == "head" and kinds[-2] == ";"
+    after_semicolons = {following for kind, following in pairwise(kinds) if kind == ";"}
+    return kinds[0] == "head" and "end" in after_semicolons and after_semicolons <= {"head", "end"}
 
 
 def _slip(source: Source, first: int) -> GrammarError:

@@ -224,7 +224,7 @@ class _KbnfPrinter(_GrammarPrinter):
         if (least, most) in _POSTFIX:
             return super().repeat(atom, least, most)
         doubles = [self.helper(atom)]
-        while 2 ** len(doubles) <= max(least, most or 0):
+        while 2 ** len(doubles) <= max(least, (most or 0) - least):
             doubles.append(self.helper(f"{doubles[-1]} {doubles[-1]}"))
         words = [double for bit, double in enumerate(doubles) if least >> bit & 1]
         if most is None:
