@@ -29,5 +29,6 @@ setup(
     package_dir=FOLDERS,
     packages=[*FOLDERS, *(f"{name}.{sub}" for name, folder in FOLDERS.items() for sub in find_packages(folder))],
     package_data={"": ["py.typed", "*.pyi"]},
+    include_package_data=False,
     ext_modules=[kernel],
 )

@@ -99,6 +99,7 @@ def check_generation(environment, model):
 def test_the_wheel_has_one_top_level_name_and_all_its_files(wheel, repository):
     names = set(zipfile.ZipFile(wheel).namelist())
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"tabby_grammar"}
+    assert not [name for name in names if name.endswith((".h", ".cpp"))]
     for folder, package in (("grammar", "tabby_grammar"), ("backends", "tabby_grammar/backends")):
         files = (path.relative_to(repository / folder) for path in (repository / folder).rglob("*") if path.is_file())
         assert {f"{package}/{path}" for path in files if "kernel" not in path.parts} - names == set()
