@@ -86,7 +86,9 @@ class _Lowering:
             return self._sequence(parts)
         if isinstance(node, tree.Repeat):
             return self._loop(parts[0], node.least, node.most)
-        raise LimitExceeded("a terminal with lookaround or a lazy end is too large or deep for any max_nesting")
+        raise LimitExceeded(
+            "a terminal with lookaround or a lazy end is too deep or large, whatever max_nesting allows"
+        )
 
     def _reference(self, name: str) -> _Lowered:
         lowered = self._rules.get(name)

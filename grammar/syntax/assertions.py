@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from ..errors import UnsupportedFeature
 from . import charsets
-from .regex_classes import ECMA, MULTILINE, Fault, shorthand
+from .regex_classes import ASCII, ECMA, MULTILINE, UNICODE, Fault, shorthand
 from .tree import (
     ANY_TEXT,
     EMPTY,
@@ -74,8 +76,12 @@ def anchor(text: str, flags: int) -> Node:
         return Behind(newlines, True) if text == "^" else lookahead(Chars(charsets.inverted(newlines)), negated=True)
     if text[1] in "AZz":
         return START if text[1] == "A" else END
+    return _word_boundary(flags & (ASCII | UNICODE | ECMA), text[1] == "b")
+
+
+@cache
+def _word_boundary(flags: int, is_boundary: bool) -> Node:
     word = Chars(shorthand("w", flags))
-    is_boundary = text[1] == "b"
     after_word = Concat((lookbehind(word, negated=False), lookahead(word, negated=is_boundary)))
     elsewhere = Concat((lookbehind(word, negated=True), lookahead(word, negated=not is_boundary)))
     return Alternatives((after_word, elsewhere))

@@ -18,7 +18,7 @@ from .tree import Grammar
 Dialect = Literal["gbnf", "lark", "kbnf"]
 
 _READERS: dict[str, type[Reader]] = {"gbnf": GbnfReader, "lark": LarkReader, "kbnf": KbnfReader}
-_PREAMBLE = re.compile(r"(?:[\s\ufeff]+|(?:#|//)[^\r\n]*|\(\*.*?\*\))*", re.DOTALL)
+_PREAMBLE = re.compile(r"(?:[\s\ufeff]+|(?:#|//)[^\r\n]*|\(\*.*?\*\)){0,200000}", re.DOTALL)
 _BNF_HEAD = re.compile(r"[\w-]+\s*::=")
 _LARK_HEAD = re.compile(r"%[a-z]|[!?]{0,2}[\w-]+[ \t]*(?:\{[\w\s,]*\}[ \t]*|\[[^\]]*\])?(?:\.-?[0-9]+[ \t]*)?:(?!=)")
 _ROOT_RULE = re.compile(r"(?<![\w-])root\s*::=")

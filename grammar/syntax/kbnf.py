@@ -29,6 +29,15 @@ _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _STRING = DOUBLE_QUOTED + "|" + DOUBLE_QUOTED.replace('"', "'")
 
 
+class _Pieces(NamedTuple):
+    """A text, and its pieces of at least one character."""
+
+    whole: Node
+    prefixes: Node
+    suffixes: Node
+    substrings: Node
+
+
 class KbnfReader(Reader):
     KINDS: ClassVar[Mapping[str, str]] = {
         "skip": r"[\s\ufeff]+|\(\*.*?\*\)",
@@ -78,8 +87,7 @@ class KbnfReader(Reader):
     def _pattern(self, prefix: str, quoted: str, offset: int) -> Node:
         text = self.unescaped(quoted, offset)
         if prefix == "#substrs":
-            self.source.spend(8 * TOKEN_STEPS * len(text))
-            return optional(_pieces(text).substrings) if text else EMPTY
+            return optional(self._pieces(text, {}).substrings) if text else EMPTY
         reader = RegexReader(self.source, locate=self.locator(quoted, offset))
         node = reader.read(text, search=prefix == "#ex")
         if reader.needs_scope:
@@ -88,25 +96,19 @@ class KbnfReader(Reader):
             return Intersection((Repeat(ANY_CHAR, 1, None), Complement(node)))
         return Shortest(node) if prefix == "#e" else node
 
-
-class _Pieces(NamedTuple):
-    """A text, and its pieces of at least one character."""
-
-    whole: Node
-    prefixes: Node
-    suffixes: Node
-    substrings: Node
-
-
-def _pieces(text: str) -> _Pieces:
-    """Halving gives a tree of linear size and logarithmic depth."""
-    whole = Literal(text)
-    if len(text) == 1:
-        return _Pieces(whole, whole, whole, whole)
-    left, right = _pieces(text[: len(text) // 2]), _pieces(text[len(text) // 2 :])
-    return _Pieces(
-        whole,
-        Alternatives((left.prefixes, Concat((left.whole, right.prefixes)))),
-        Alternatives((right.suffixes, Concat((left.suffixes, right.whole)))),
-        Alternatives((left.substrings, right.substrings, Concat((left.suffixes, right.prefixes)))),
-    )
+    def _pieces(self, text: str, known: dict[str, _Pieces]) -> _Pieces:
+        """Halving gives a tree of linear size and logarithmic depth."""
+        if text not in known:
+            self.source.spend(12 * TOKEN_STEPS)
+            whole = Literal(text)
+            if len(text) == 1:
+                known[text] = _Pieces(whole, whole, whole, whole)
+            else:
+                left, right = self._pieces(text[: len(text) // 2], known), self._pieces(text[len(text) // 2 :], known)
+                known[text] = _Pieces(
+                    whole,
+                    Alternatives((left.prefixes, Concat((left.whole, right.prefixes)))),
+                    Alternatives((right.suffixes, Concat((left.suffixes, right.whole)))),
+                    Alternatives((left.substrings, right.substrings, Concat((left.suffixes, right.prefixes)))),
+                )
+        return known[text]

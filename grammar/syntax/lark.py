@@ -83,7 +83,7 @@ class LarkReader(Reader):
         super().__init__(source)
         self._written: dict[str, _Definition] = {}
         self._ignored: list[Node] = []
-        self._terminals = Terminals()
+        self._terminals = Terminals(source.spend)
         self._in_rule: dict[str | int, Node] = {}
         self._instances: dict[tuple[str | int, ...], str] = {}
         self._pending: list[tuple[str, Node, dict[str, Node]]] = []
@@ -234,7 +234,6 @@ class LarkReader(Reader):
             reader = RegexReader(self.source, with_flags(0, letters), locate=lambda index: offset + 1 + index)
         except Fault as fault:
             raise self.source.error(offset + len(pattern) + 2, fault.message) from None
-        self.source.spend(TOKEN_STEPS * len(pattern) // 2)
         return Pattern(reader.read(pattern), reader.is_lazy)
 
     # Resolution

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from . import charsets
+from .source import TOKEN_STEPS
 from .tree import (
     ANY_TEXT,
     Ahead,
@@ -28,6 +29,7 @@ from .tree import (
 )
 
 _LINE_BREAKS = charsets.spans("\n", "\r")
+_WITHIN_LINE = (charsets.inverted(charsets.NEWLINE), charsets.inverted(_LINE_BREAKS))
 _ON_NEW_LINE = Concat((Chars(_LINE_BREAKS), ANY_TEXT))
 _IGNORED = Reference("%ignore")
 
@@ -52,7 +54,8 @@ class _Traits(NamedTuple):
 class Terminals:
     """Turns terminals into the nodes that stand for them in rules. Named ones are added in dependency order."""
 
-    def __init__(self) -> None:
+    def __init__(self, spend: Callable[[int], None]) -> None:
+        self._spend = spend
         self.rules: dict[str, Node] = {}
         self._named: dict[str, _Traits] = {}
         self._ignores = False
@@ -71,8 +74,9 @@ class Terminals:
         comments, others = [], []
         for pattern in patterns:
             body = self._behind_references(pattern.node)
+            is_lazy = self._traits(pattern.node, pattern.is_lazy).is_lazy
             for branch in body.parts if isinstance(body, Alternatives) else (body,):
-                traits = self._traits(branch, pattern.is_lazy or self._traits(pattern.node, False).is_lazy)
+                traits = self._traits(branch, is_lazy)
                 node = _bounded(branch, traits)
                 if node is branch and self._takes_rest_of_line(branch):
                     comments.append(node)
@@ -97,32 +101,36 @@ class Terminals:
         if self._comment is None or not traits.may_start_line:
             return node
         if isinstance(node, Chars):
+            self._spend(5 * len(node.ranges))
             breaks = Chars(charsets.without(node.ranges, charsets.inverted(_LINE_BREAKS)))
             return Alternatives((node, Concat((self._comment, breaks))))
         return Alternatives((node, Concat((self._comment, Intersection((node, _ON_NEW_LINE))))))
 
     def _behind_references(self, node: Node) -> Node:
         while isinstance(node, Reference):
+            self._spend(1)
             node = self.rules[node.name]
         return node
 
     def _takes_rest_of_line(self, node: Node) -> bool:
         while isinstance(node := self._behind_references(node), Concat):
+            self._spend(3)
             node = node.parts[-1]
         if not isinstance(node, Repeat) or node.most is not None:
             return False
         chars = self._behind_references(node.part)
-        return isinstance(chars, Chars) and charsets.inverted(chars.ranges) in (charsets.NEWLINE, _LINE_BREAKS)
+        return isinstance(chars, Chars) and chars.ranges in _WITHIN_LINE
 
     def _traits(self, node: Node, is_lazy: bool) -> _Traits:
         traits = fold(node, self._combine)
         return traits._replace(is_lazy=True) if is_lazy else traits
 
     def _combine(self, node: Node, parts: list[_Traits]) -> _Traits:
+        self._spend(TOKEN_STEPS)
         if isinstance(node, Literal):
             return _Traits(not node.text, node.text.startswith(("\n", "\r")), bool(node.text))
         if isinstance(node, Chars):
-            return _Traits(False, any(charsets.contains(node.ranges, char) for char in "\n\r"))
+            return _Traits(False, charsets.contains(node.ranges, "\n") or charsets.contains(node.ranges, "\r"))
         if isinstance(node, Reference):
             return self._named[node.name]
         if isinstance(node, (Ahead, Behind)):

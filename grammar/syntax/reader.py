@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import islice
@@ -191,7 +192,6 @@ class Reader:
     def unescaped(self, text: str, offset: int) -> str:
         """The value of the text between a string's quotes, which starts at `offset`."""
         if "\\" in text:
-            self.source.spend(10 * text.count("\\"))
             text = _ESCAPES.sub(lambda escape: self.escaped(escape[0], offset + escape.start()), text)
         if not text.isascii() and SURROGATE.search(text):
             raise self.source.error(offset, "a lone surrogate is not a character")
@@ -199,16 +199,11 @@ class Reader:
 
     def locator(self, text: str, offset: int) -> Callable[[int], int]:
         """Maps an index in the value of a string back to the source."""
-        shifts = [(escape.start(), len(escape[0]) - 1) for escape in _ESCAPES.finditer(text)]
-
-        def locate(index: int) -> int:
-            for start, shift in shifts:
-                if start >= index:
-                    break
-                index += shift
-            return offset + index
-
-        return locate
+        indices, shifts = [], [offset]
+        for escape in _ESCAPES.finditer(text):
+            indices.append(offset + escape.start() - shifts[-1])
+            shifts.append(shifts[-1] + len(escape[0]) - 1)
+        return lambda index: index + shifts[bisect_left(indices, index)]
 
     def undefined(self, name: str) -> str:
         known = [other for other in islice(self.definitions, _SUGGESTION_CANDIDATES) if other == brief(other)]

@@ -7,14 +7,15 @@ from typing import TypeVar
 
 from .analysis import components, references
 from .source import TOKEN_STEPS
-from .tree import EMPTY, NOTHING, Alternatives, Concat, Grammar, Node, Reference, Repeat, alternatives, concat
+from .tree import EMPTY, NOTHING, Alternatives, Concat, Grammar, Node, Reference, Repeat, alternatives, concat, fold
 
 Name = TypeVar("Name", bound=Hashable)
 
 HEAD, TAIL = 0, -1
 
 _SPLIT_DEPTH = 16
-_LARGEST_GROUP = 40
+_LARGEST_GROUP = 24
+_LARGEST_SOLUTION = 10_000
 
 
 def chain(*parts: Node) -> Node:
@@ -106,6 +107,10 @@ def _without_self_calls(name: str, body: Node) -> Node:
     return chain(operand, _star(chain(infix, operand)))
 
 
+def _size(node: Node, parts: list[int]) -> int:
+    return 1 + sum(parts)
+
+
 def _as_automaton(bodies: Mapping[str, Node], spend: Callable[[int], None]) -> dict[str, Node] | None:
     """Rules that call each other only last, or only first, without their recursion."""
     if len(bodies) > _LARGEST_GROUP:
@@ -114,7 +119,10 @@ def _as_automaton(bodies: Mapping[str, Node], spend: Callable[[int], None]) -> d
         rows = {name: _split(body, bodies, side) for name, body in bodies.items()}
         texts = Concat(tuple(text for row in rows.values() for text in row.values()))
         if bodies.keys().isdisjoint(references(texts)):
-            return solve(rows, side, spend)
+            solved = solve(rows, side, spend)
+            # A dense automaton has only exponential expressions, and is better left to the parser.
+            written_size = fold(Concat(tuple(solved.values())), _size)
+            return solved if written_size <= _LARGEST_SOLUTION * len(solved) else None
     return None
 
 

@@ -24,7 +24,7 @@ _MEMBER = re.compile(rf"{ESCAPE}|{_POSIX}|.", re.DOTALL)
 _ECMA_MEMBER = re.compile(rf"{ESCAPE}|.", re.DOTALL)
 
 # A leading `]` is a member to Python and the end to JavaScript, whose `[^]` is the fallback.
-CLASS = rf"\[(?:\^|(?!\^))(?:\]|(?!\]))(?:{_POSIX}|(?!{_POSIX})[^\]\\]|\\.)*\]|\[\^\]"
+CLASS = rf"\[(?:\^|(?!\^))(?:\]|(?!\]))[^\]\[\\]*(?:(?:{_POSIX}|(?!{_POSIX})\[|\\.)[^\]\[\\]*)*\]|\[\^\]"
 ECMA_CLASS = r"\[[^\]\\]*(?:\\.[^\]\\]*)*\]"
 
 _CONTROLS = {"n": 10, "r": 13, "t": 9, "f": 12, "v": 11, "b": 8}
@@ -74,7 +74,7 @@ def read_escape(escape: str, flags: int, source: Source) -> int | Ranges:
     letter = escape[1]
     if letter in "dwsDWS":
         ranges = shorthand(letter.lower(), flags)
-        source.spend(len(ranges))
+        source.spend(5 * len(ranges))
         return ranges if letter.islower() else charsets.inverted(ranges)
     if letter in "01234567":
         return int(escape[1:], 8)
@@ -113,13 +113,13 @@ def _property(name: str, negated: bool, flags: int, source: Source) -> Ranges:
 def _finished(ranges: Ranges, negated: bool, flags: int, source: Source) -> Ranges:
     if flags & IGNORE_CASE:
         ranges = charsets.merged([*ranges, *_other_cases(ranges, flags, source)])
-    source.spend(2 * len(ranges))
+    source.spend(5 * len(ranges))
     return charsets.inverted(ranges) if negated else ranges
 
 
 def _other_cases(ranges: Ranges, flags: int, source: Source) -> list[tuple[int, int]]:
     added = charsets.other_cases(ranges, ascii_only=bool(flags & ASCII))
-    source.spend(5 * len(ranges) + 2 * len(added))
+    source.spend(5 * len(ranges) + 3 * len(added))
     return added
 
 

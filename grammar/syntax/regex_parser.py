@@ -113,7 +113,8 @@ class RegexReader:
                 elif kind == "text":
                     items.append(self._text(_NEEDLESS_ESCAPE.sub(_escaped, text) if "\\" in text else text, flags))
                 elif kind == "anchor":
-                    items.append(self._anchor(text, flags))
+                    self._assertions += 1
+                    items.append(assertions.anchor(text, flags))
                 elif kind == "escape":
                     value = read_escape(text, flags, source)
                     items.append(self._text(chr(value), flags) if isinstance(value, int) else Chars(value))
@@ -156,12 +157,6 @@ class RegexReader:
             self._source.spend(TOKEN_STEPS * len(text))
             return charsets.any_case(text, ascii_only=bool(flags & ASCII))
         return Literal(text)
-
-    def _anchor(self, text: str, flags: int) -> Node:
-        self._assertions += 1
-        if text[-1] in "bB":
-            self._source.spend(10_000)
-        return assertions.anchor(text, flags)
 
     def _repeat(self, part: Node, text: str, offset: int) -> Node:
         if text[0] == "{":

@@ -90,7 +90,8 @@ class Source(Budget):
         self.text = text
         self.tables: set[str] = set()
         """The Unicode tables that were charged for."""
-        self.spend(2 * len(text))
+        # Scanning keeps a backtracking point for each escape and bracket, so they are paid for beforehand.
+        self.spend(2 * len(text) + 10 * (text.count("\\") + text.count("[")))
 
     def error(self, offset: int, message: str, kind: type[GrammarError] = InvalidGrammar) -> GrammarError:
         return error_at(self.text, offset, message, kind)
