@@ -80,3 +80,8 @@ def llama3_encoding():
     ranks = {base64.b64decode(piece): int(rank) for piece, rank in map(str.split, lines)}
     special = {LLAMA3_NAMES.get(i, f"<|reserved_{i}|>"): i for i in range(len(ranks), LLAMA3_SIZE)}
     return tiktoken.Encoding("llama3", pat_str=LLAMA3_SPLIT, mergeable_ranks=ranks, special_tokens=special)
+
+
+def resident_megabytes() -> float:
+    """This process's resident memory (Linux)."""
+    return int(Path("/proc/self/status").read_text().partition("VmRSS:")[2].split()[0]) / 1024

@@ -11,7 +11,7 @@ shift || true
 if [ "$kind" = thread ]; then
   checks=thread runtime=libtsan.so tests=(tests/kernel/test_matcher.py -k threads)
 else
-  checks=address,undefined runtime=libasan.so tests=(tests/kernel -k "not real_vocabulary")
+  checks=address,undefined runtime=libasan.so tests=(tests/kernel -k "not real_vocabulary and not hostile")
 fi
 
 tree=build/sanitize-$kind

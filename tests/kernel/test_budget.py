@@ -79,3 +79,9 @@ def test_a_byte_without_a_token_is_no_dead_end():
     assert not matcher.accept(0)
     with pytest.raises(tg.UnsupportedFeature, match="no tokens for some bytes"):
         tg.compile(tg.Regex("ax"), vocabulary)
+
+
+def test_a_character_that_is_a_token_needs_no_byte_tokens():
+    vocabulary = tg.Vocabulary([b"a", "ü".encode(), b""], eos_ids=[2])
+    matcher = tg.compile(tg.Regex("a[à-ÿ]ü"), vocabulary).matcher()
+    assert all(map(matcher.accept, [0, 1, 1, 2]))

@@ -101,6 +101,9 @@ Lang Languages::intern(Expr e) {
   if (e.op == Op::kChars) e.data = store_.copy(e.ranges().data, e.size).data;
   if (is_whole_set(e)) e.data = store_.copy(e.texts().data, e.size).data;
   e.id = end_id();
+  e.shape = static_cast<u32>(e.op == Op::kConcat   ? mix(e.a->shape, u64{e.b->shape} << 32)
+                             : e.op == Op::kRepeat ? mix(~u64{0}, pack(e.a->id, e.lo))
+                                                   : e.id);
   own_.push_back(store_.make(e));
   return exprs_.insert(store_, hash, own_.back());
 }
@@ -326,9 +329,10 @@ Lang Languages::join(Op op, size_t from) {
     operands_.insert(operands_.end(), part->parts().begin(), part->parts().end());
   }
   if (!result) {
-    auto begin = operands_.begin() + from, end = std::remove(begin, operands_.end(), neutral);
-    std::sort(begin, end, [](Lang x, Lang y) { return x->id < y->id; });
-    Span<const Lang> parts(operands_.data() + from, std::unique(begin, end) - begin);
+    Lang *begin = operands_.data() + from, *end = std::remove(begin, operands_.data() + operands_.size(), neutral);
+    std::sort(begin, end, [](Lang x, Lang y) { return pack(x->shape, x->id) < pack(y->shape, y->id); });
+    end = std::unique(begin, end);
+    Span<const Lang> parts(begin, (op == Op::kUnion ? drop_subsumed(begin, end) : end) - begin);
     result = parts.empty() ? neutral : parts.size == 1 ? parts[0] : intern(with_data(node(op), parts));
   }
   operands_.resize(from);
@@ -336,6 +340,27 @@ Lang Languages::join(Op op, size_t from) {
   if (result->min_length > result->max_length) return nothing;
   if (result->max_length == 0 && !result->has(Expr::kLooks)) return result->nullable() ? empty : nothing;
   return result;
+}
+
+// Without this, `(\w+ ?){1,50}` would keep one term for every count that the text so far could be.
+Lang* Languages::drop_subsumed(Lang* begin, Lang* end) {
+  Lang *group = begin, *kept = begin;
+  for (Lang* at = begin; at != end; ++at) {
+    Lang e = *at;
+    if (group != kept && (*group)->shape != e->shape) group = kept;
+    if (std::any_of(group, kept, [&](Lang other) { return subsumes(other, e); })) continue;
+    kept = std::remove_if(group, kept, [&](Lang other) { return subsumes(e, other); });
+    *kept++ = e;
+  }
+  return kept;
+}
+
+bool Languages::subsumes(Lang wide, Lang narrow) {
+  for (; wide != narrow && wide->op == Op::kConcat && narrow->op == Op::kConcat; wide = wide->b, narrow = narrow->b)
+    if (!subsumes(wide->a, narrow->a)) return false;
+  store_.fuel.spend(1);
+  return wide == narrow || (wide->op == Op::kRepeat && narrow->op == Op::kRepeat && wide->a == narrow->a &&
+                            wide->lo <= narrow->lo && wide->hi >= narrow->hi);
 }
 
 Lang Languages::unite(Span<const Lang> parts) {

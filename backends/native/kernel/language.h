@@ -52,6 +52,7 @@ struct Expr {
   u8 flags;
   u16 depth;
   u32 id;
+  u32 shape;  // a hash that ignores the upper bounds of repeats
   u32 lo, hi, at, size;
   const Expr *a, *b;
   const void* data;
@@ -159,6 +160,8 @@ class Languages {
 
   Lang intern(Expr e);
   Lang join(Op op, size_t from);
+  Lang* drop_subsumed(Lang* begin, Lang* end);
+  bool subsumes(Lang wide, Lang narrow);
   Lang scoped(Lang a, Context context);
   Lang narrow(Lang literals, u32 c);
   void describe(Expr& e);

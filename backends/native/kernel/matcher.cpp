@@ -39,6 +39,8 @@ Matcher::Matcher(std::shared_ptr<Grammar> grammar, u32 max_tokens, Caller& calle
   steps_.reserve(64);
   steps_.push_back({start(*cache_), kUnbounded, 0, false, false});
   if (measured()) check_feasible();
+  // A first mask that breaks a limit should fail the request, not its first token.
+  cache_->masks.of(*steps_[0].position, measured());
 }
 
 Matcher::Matcher(const Matcher& other, Caller& caller) {
@@ -54,9 +56,9 @@ Position* Matcher::start(Cache& cache) const {
 
 void Matcher::check_feasible() {
   Cost needed = cache_->completions.of(*steps_[0].position);
-  if (needed < std::min<Cost>(max_tokens_, kUnspellable) || (max_tokens_ == kUnbounded && needed < kUnspellable)) return;
+  if (needed < (max_tokens_ == kUnbounded ? kUnspellable : max_tokens_)) return;
   // A longer token may still hold the bytes that have none of their own.
-  if (needed >= kUnspellable) {
+  if (needed >= kUnspellable && grammar_->risky) {
     restrict_mask();
     if (std::any_of(restricted_.begin(), restricted_.end(), [](u32 word) { return word != 0; })) return;
     throw UnsupportedError("the vocabulary has no tokens for some bytes that this constraint needs");

@@ -62,7 +62,9 @@ inline int hex_value(u8 byte) {
 class Spelling {
  public:
   Spelling() = default;
-  Spelling(const ByteSet& single_bytes, u32 longest_token) : horizon(longest_token), singles_(single_bytes) {
+  Spelling(const ByteSet& single_bytes, std::vector<u32> wide_chars, u32 longest_token)
+      : horizon(longest_token), singles_(single_bytes), wide_chars_(std::move(wide_chars)) {
+    sort_unique(wide_chars_);
     for (u32 byte = 0x20; byte < 0xC0; ++byte) ordinary &= byte == 0x7F || singles_.has(byte);
     for (u32 c = 0; c < 0x80; ++c) {
       size_t letter = kEscapedChars.find(static_cast<char>(c));
@@ -79,12 +81,15 @@ class Spelling {
     Utf8 utf8(c);
     Cost cost = 0;
     for (char byte : utf8.view()) cost += byte_cost(static_cast<u8>(byte));
+    if (cost >= kUnspellable && std::binary_search(wide_chars_.begin(), wide_chars_.end(), c)) return utf8.size;
     return json && ordinary ? std::min<Cost>(cost, c < 0x10000 ? 6 : 12) : cost;
   }
 
   Cost cheapest(Range range, bool json) const {
     Cost best = kImpossible;
     for (u32 c = range.lo; c <= std::min(range.hi, 0x7Fu) && best > 1; ++c) best = std::min(best, ascii_[json][c]);
+    auto whole = best > 2 ? std::lower_bound(wide_chars_.begin(), wide_chars_.end(), range.lo) : wide_chars_.end();
+    if (whole != wide_chars_.end() && *whole <= range.hi) best = std::min<Cost>(best, utf8_size(*whole));
     for (u32 c = std::max(range.lo, 0x80u); c <= range.hi && best > utf8_size(c); c = next_candidate(c))
       best = std::min(best, char_cost(c, json));
     return best;
@@ -103,6 +108,7 @@ class Spelling {
   }
 
   ByteSet singles_;
+  std::vector<u32> wide_chars_;  // beyond ASCII, each a token by itself
   Cost ascii_[2][0x80] = {};
 };
 

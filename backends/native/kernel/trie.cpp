@@ -42,15 +42,19 @@ u32 group_of(std::string_view text) {
 
 Trie::Trie(std::vector<std::string> all) : texts(std::move(all)), words(static_cast<u32>((texts.size() + 31) / 32)) {
   ByteSet singles;
+  std::vector<u32> wide_chars;
   size_t longest = 1;
   std::vector<u32> groups[kGroups];
   for (u32 id = 0; id < texts.size(); ++id) {
     if (texts[id].empty()) continue;
     if (texts[id].size() == 1) singles.add(static_cast<u8>(texts[id][0]));
     longest = std::max(longest, texts[id].size());
-    groups[group_of(texts[id])].push_back(id);
+    u32 group = group_of(texts[id]);
+    size_t at = 0;
+    if (group == kText && count_chars(texts[id]) == 1) wide_chars.push_back(read_char(texts[id], at));
+    groups[group].push_back(id);
   }
-  spelling = Spelling(singles, static_cast<u32>(longest));
+  spelling = Spelling(singles, std::move(wide_chars), static_cast<u32>(longest));
   for (u32 group = 0; group < kGroups; ++group) {
     if (groups[group].empty()) continue;
     std::sort(groups[group].begin(), groups[group].end(), [&](u32 x, u32 y) { return texts[x] < texts[y]; });
