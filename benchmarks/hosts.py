@@ -30,12 +30,13 @@ import support
 from rigs import exllamav2, exllamav3
 
 PROMPT = "JSON:"
+# No string ends in a full stop: lm-format-enforcer forbids the token `.",`, and both filters must follow the same ones.
 DOCUMENTS = [
     {"name": "Ada Lovelace", "age": 36, "email": "ada@example.org", "active": True, "tags": ["maths", "engines"]},
     {
         "title": "Notes on the analytical engine",
         "summary": "The engine weaves algebraic patterns just as the loom weaves flowers and leaves. It can do "
-        "whatever we know how to order it to perform, and has no pretensions to originate anything.",
+        "whatever we know how to order it to perform, and has no pretensions to originate anything",
         "year": 1843,
     },
     {

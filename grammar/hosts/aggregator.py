@@ -6,6 +6,8 @@ import copy
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
+from loguru import logger
+
 from ..compiler import CompiledGrammar
 from ..constraints import Constraint, JsonSchema
 from ..errors import GrammarError
@@ -100,8 +102,6 @@ class Aggregator(Generic[FilterT]):
         except GrammarError as error:
             if self._on_error == "raise":
                 raise
-            from loguru import logger
-
             logger.warning("Skipping a constraint, so the output will not follow it: {}", error)
             return None
         if earlier:

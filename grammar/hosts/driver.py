@@ -5,9 +5,11 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass
 from threading import RLock
+from time import perf_counter
 from typing import Any
 
 import numpy as np
+from loguru import logger
 from numpy.typing import NDArray
 
 from ..errors import GrammarError
@@ -18,6 +20,8 @@ from .spelling import speller_for
 
 # Low enough that a failed beam loses to every live one, high enough to survive a low temperature.
 FORCED_END_LOGIT = -1e3
+# Roughly what it costs to hand a mask to a host's thread pool and get it back.
+HANDOFF_SECONDS = 100e-6
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,13 @@ class Driver:
     sequence that cannot go on records why and from then on allows only the end tokens.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, *, quiet: bool = False) -> None:
+        """A failure is also logged, since hosts report it as an ordinary stop, unless the driver is `quiet`."""
+        self._quiet = quiet
         self.vocabulary = plan.vocabulary
         self.tokens: list[int] = []
+        self.is_slow = False
+        """Whether the latest mask would have been worth a worker thread."""
         self._plan = plan
         self._matcher = plan.matcher()
         self._kernel = getattr(type(self._matcher), "apply_mask", None)
@@ -100,11 +108,13 @@ class Driver:
             if self._mask_is_current:
                 return self._mask
             if not self._ending:
+                start = perf_counter()
                 try:
                     self._matcher.fill_mask(self._mask)
                 except Exception as error:
                     self.fail(error)
                 else:
+                    self.is_slow = perf_counter() - start > HANDOFF_SECONDS
                     if not np.count_nonzero(self._mask):
                         self.fail("the constraints together allow no token here")
             if self._ending:
@@ -206,6 +216,8 @@ class Driver:
             error = GenerationFailed(reason) if isinstance(reason, str) else _as_grammar_error(reason)
             self._ending = _Ending(len(self.tokens), complete, error)
             self._mask_is_current = False
+            if not self._quiet:
+                logger.warning("A constrained sequence ended early: {}", error)
 
     def cut(self, cause: str, kept_tokens: int, kept_text: bytes = b"") -> None:
         """Note that the host ends the output after some of the tokens and a part of the next."""

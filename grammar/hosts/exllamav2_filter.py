@@ -131,7 +131,11 @@ class GrammarFilter(JobFilter):
 
     def background_prepare_logit_mask(self, pool: ThreadPoolExecutor) -> None:
         self.background_drop()
-        self.background_result = pool.submit(self.prepare_logit_mask)
+        if self._driver.is_slow:
+            self.background_result = pool.submit(self.prepare_logit_mask)
+        else:
+            # The GPU is busy with the forward pass by now, so this thread has time to spare too.
+            self.prepare_logit_mask()
 
     def background_drop(self) -> None:
         pending, self.background_result = self.background_result, None
@@ -192,5 +196,5 @@ class _SamplerSet(set[int]):
             self._driver.fail("the constraint and another filter on the job allow no token in common")
         return _SamplerSet(common or self._ends[:1], self._driver, self._ends)
 
-    def __rand__(self, other: Set[object]) -> _SamplerSet:
+    def __rand__(self, other: Any) -> Any:
         return self & other

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from ..compiler import CompiledGrammar
 from ..constraints import Choice, Constraint, Ebnf, Regex
+from ..errors import GrammarError
 from . import jobs
 from .aggregator import Aggregator, JobFilter, schema_constraint
 from .driver import Driver
+from .outcome import Outcome
 from .plan import Options, Plan
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
-
-# Roughly what it costs to hand a mask to the host's thread pool and get it back.
-HANDOFF_SECONDS = 100e-6
 
 
 class TriggerOptions(Options, total=False):
@@ -43,12 +41,25 @@ class GrammarFilter(JobFilter):
         self._driver = Driver(plan)
         self._tensor: Any = None
         self._completed = self._ends_job = self._awaits_healing = self._in_background = False
-        self._mask_seconds = 0.0
 
     def __copy__(self) -> Self:
         twin = super().__copy__()
         twin._journal, twin._tensor = self._journal.copy(), None
         return twin
+
+    @property
+    def error(self) -> GrammarError | None:
+        self._notice_suspension()
+        return super().error
+
+    def outcome(self) -> Outcome:
+        self._notice_suspension()
+        return super().outcome()
+
+    def _notice_suspension(self) -> None:
+        job = self.job
+        if job is not None and job.is_finished and getattr(job, "filters_suspended", False) and not self._completed:
+            self._driver.fail("constrain_output_now() switched the job's filters off")
 
     def attach(self, job: Any) -> None:
         if self.job not in (None, job) and not self.job.is_finished:
@@ -69,9 +80,7 @@ class GrammarFilter(JobFilter):
         if self._awaits_healing:
             self._awaits_healing = False
             jobs.accept_healed_text(self._driver, self.job)
-        start = perf_counter()
         mask = self._driver.mask()
-        self._mask_seconds = perf_counter() - start
         if self._tensor is None:
             import torch
 
@@ -82,7 +91,7 @@ class GrammarFilter(JobFilter):
         driver, job = self._driver, self.job
         driver.accept(token)
         # The host asks several times in a step and needs the same answer, so it changes only here.
-        self._in_background = self._mask_seconds > HANDOFF_SECONDS
+        self._in_background = driver.is_slow
         if job is None:
             self._completed = driver.must_end()
         elif driver.is_over:

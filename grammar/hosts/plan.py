@@ -76,7 +76,7 @@ class Plan:
         """This plan with its budget, if it has one, cut to what the host will really generate."""
         if self.max_tokens is None or self.max_tokens <= room:
             return self
-        return replace(self, max_tokens=room)
+        return replace(self, max_tokens=max(room, 0))
 
     def matcher(self) -> Matcher:
         """A matcher just past the prefix."""

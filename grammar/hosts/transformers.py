@@ -40,7 +40,6 @@ class GrammarLogitsProcessor(HostSubclass):
     """
 
     _host_base = "transformers:LogitsProcessor"
-    supports_continuous_batching = False
 
     def __init__(
         self, constraint: RowConstraint | Sequence[RowConstraint], tokenizer: Any = None, **options: Unpack[Options]
@@ -50,7 +49,9 @@ class GrammarLogitsProcessor(HostSubclass):
         )
         if not constraints:
             raise ValueError("the list of constraints is empty")
-        self._starts = [None if one is None else Driver(Plan.of(one, tokenizer, **options)) for one in constraints]
+        plans = (None if one is None else Plan.of(one, tokenizer, **options) for one in constraints)
+        # Dead beams and rejected drafts fail all the time, to no one's harm.
+        self._starts = [None if plan is None else Driver(plan, quiet=True) for plan in plans]
         self.reset()
 
     def reset(self) -> None:

@@ -6,13 +6,17 @@ import asyncio
 import gc
 import json
 import re
+import threading
 import weakref
 
 import pytest
-from hosts.kit import ARITHMETIC, CASES, EOS, NAMES, PERSON, PHONE, PROMPT, WORDS, Person, chat, is_arithmetic
+from hosts.kit import ARITHMETIC, CASES, EOS, NAMES, PERSON, PHONE, PROMPT, WORDS, ExLlama, Person, chat, is_arithmetic
 from loguru import logger
 
 import tabby_grammar as tg
+from rigs.models import RandomLogits
+from tabby_grammar.hosts.driver import Driver
+from vocabulary.families import mistral_in_transformers
 
 COMPLETE = tg.Outcome(complete=True)
 LONG_LIST = tg.JsonSchema({"type": "array", "items": {"type": "string"}, "minItems": 2})
@@ -51,6 +55,23 @@ def test_final_emoji_spelled_in_several_tokens(host, stops):
     assert host.text(host.grammar(tg.Regex("bird 🦩")).filters, stop_conditions=stops) == "bird 🦩"
 
 
+def test_sentencepiece_spaces_and_byte_fallback(host, model_variant):
+    host = ExLlama(host.version, model_variant(32000, mistral_in_transformers().tokenizer))
+    pattern = " [a-z]{3} 🦩[A-Z] é🦩"
+    grammars = [host.grammar(tg.Regex(pattern)) for _ in range(6)]
+    jobs = [host.rig.job(PROMPT, filters=g.filters, seed=seed, **host.sampling()) for seed, g in enumerate(grammars)]
+    for result in host.rig.run(jobs):
+        assert re.fullmatch(pattern, result["full_completion"])
+
+
+def test_wide_logits_and_a_second_end_token(host, model_variant):
+    host = ExLlama(host.version, model_variant(49300))
+    host.rig.model.logits = RandomLogits(49300, bias={49299: 40, 0: 20})
+    result = host.run(host.grammar(tg.Regex("[0-9]{2,}")).filters)
+    assert re.fullmatch("[0-9]{2}", result["full_completion"])
+    assert result["eos_triggering_token_id"] == 0
+
+
 def test_job_ends_when_the_end_token_is_no_stop_condition(host):
     host.wants("123")
     result = host.run(host.grammar(tg.Regex("[0-9]+")).filters, stop_conditions=[], decode_special_tokens=True)
@@ -87,6 +108,16 @@ def test_speculation_changes_nothing(host):
     assert grammar.outcome() == COMPLETE
     assert drafted["accepted_draft_tokens"] > 0 < drafted["rejected_draft_tokens"]
     assert drafted["full_completion"] == host.text(grammar.filters, prompt)
+
+
+@pytest.mark.parametrize(("handoff", "in_background"), [(0.0, True), (60.0, False)])
+def test_only_slow_masks_go_to_the_thread_pool(host, monkeypatch, handoff, in_background):
+    threads, compute = set(), Driver.mask
+    monkeypatch.setattr("tabby_grammar.hosts.driver.HANDOFF_SECONDS", handoff)
+    monkeypatch.setattr(Driver, "mask", lambda self: threads.add(threading.current_thread()) or compute(self))
+    filters, generator = host.grammar(PHONE.constraint).filters, host.drafting_generator()
+    assert all(PHONE.judge(host.text(filters, generator=generator)) for _ in range(2))
+    assert bool(threads - {threading.current_thread()}) is in_background
 
 
 def test_async_generator(host):

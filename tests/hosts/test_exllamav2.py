@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import copy
-import json
 import re
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,10 +12,8 @@ from hosts.kit import EOS, NAMES, PERSON, PHONE, PROMPT, SUM, VOCAB_SIZE, WORDS,
 
 import tabby_grammar as tg
 from rigs.exllamav2 import CpuCache, CpuModel, ExLlamaV2Sampler, Rig
-from rigs.models import RandomLogits
 
 # isort: split
-from exllamav2 import ExLlamaV2Config, ExLlamaV2Tokenizer
 from exllamav2.generator import ExLlamaV2BaseGenerator, ExLlamaV2StreamingGenerator
 from exllamav2.generator.filters import ExLlamaV2Filter, ExLlamaV2PrefixFilter
 
@@ -228,14 +224,6 @@ def test_banned_token_on_the_set_path(v2):
     assert "ban" in str(grammar.error)
 
 
-def test_masks_are_computed_in_the_background(v2):
-    ours, threads = tg.RegexFilter("[0-9]{3}", v2.tokenizer), set()
-    prepare = ours.prepare_logit_mask
-    ours.prepare_logit_mask = lambda: threads.add(threading.current_thread()) or prepare()
-    v2.run([ours])
-    assert threads - {threading.current_thread()}
-
-
 def test_finished_filter_tolerates_a_call_during_the_next_job(v2):
     finished, generator = tg.RegexFilter("[0-9]", v2.tokenizer), v2.rig.generator()
     v2.run([finished], generator=generator)
@@ -279,32 +267,6 @@ def test_clone_is_independent(v2, fork):
     assert (original.next()[0], twin.next()[0]) == (v2.ids("2"), v2.ids("3"))
 
 
-@pytest.fixture
-def odd_model_dir(smollm_dir, tmp_path):
-    """Makes a copy of SmolLM2's folder with another width of logits, and a second end token."""
-
-    def make(width: int):
-        for name in ("tokenizer.json", "model.safetensors"):
-            (tmp_path / name).symlink_to(smollm_dir / name)
-        config = json.loads((smollm_dir / "config.json").read_text())
-        (tmp_path / "config.json").write_text(json.dumps({**config, "vocab_size": width}))
-        (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": [EOS, 0]}))
-        return tmp_path
-
-    return make
-
-
-def test_wide_logits_and_a_second_end_token(odd_model_dir):
-    folder = odd_model_dir(49300)
-    rig = Rig(
-        folder, RandomLogits(49300, bias={49299: 40, 0: 20}), tokenizer=ExLlamaV2Tokenizer(ExLlamaV2Config(folder))
-    )
-    ours = tg.RegexFilter("[0-9]{2,}", rig.tokenizer)
-    [result] = rig.run([rig.job(PROMPT, filters=[ours])])
-    assert re.fullmatch("[0-9]{2}", result["full_completion"])
-    assert result["eos_triggering_token_id"] == 0
-
-
-def test_next_names_no_token_beyond_the_logits(odd_model_dir):
-    ours = tg.RegexFilter(".*", ExLlamaV2Tokenizer(ExLlamaV2Config(odd_model_dir(49120))))
+def test_next_names_no_token_beyond_the_logits(model_variant):
+    ours = tg.RegexFilter(".*", Rig(model_variant(49120)).tokenizer)
     assert 49000 < max(ours.next()[0]) < 49120

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import threading
 
 import pytest
 import torch
@@ -12,7 +11,6 @@ from hosts.kit import NAMES, PERSON, PHONE, PROMPT, SUM, VOCAB_SIZE, Person
 
 import rigs.exllamav3  # noqa: F401
 import tabby_grammar as tg
-from tabby_grammar.hosts import exllamav3
 
 # isort: split
 from exllamav3.generator.filter import Filter, LLGuidanceFilter
@@ -185,11 +183,12 @@ def test_filter_set_in_the_middle_of_a_job(v3):
     assert PHONE.judge(job.full_completion.removeprefix("One two"))
 
 
-@pytest.mark.parametrize(("handoff", "in_background"), [(0.0, True), (60.0, False)])
-def test_only_slow_masks_go_to_the_thread_pool(v3, monkeypatch, handoff, in_background):
-    monkeypatch.setattr(exllamav3, "HANDOFF_SECONDS", handoff)
-    [ours], threads = v3.grammar(PHONE.constraint).filters, set()
-    compute = ours.get_next_logit_mask
-    ours.get_next_logit_mask = lambda: threads.add(threading.current_thread()) or compute()
-    assert PHONE.judge(v3.text([ours], generator=v3.drafting_generator()))
-    assert bool(threads - {threading.current_thread()}) is in_background
+def test_injected_text_that_switches_the_filter_off_is_reported(v3):
+    grammar, generator = v3.grammar(tg.Regex("[0-9]*")), v3.rig.generator()
+    job = v3.rig.job(PROMPT, filters=grammar.filters, max_new_tokens=4)
+    generator.enqueue(job)
+    generator.iterate()
+    job.constrain_output_now("x")
+    v3.rig.run([], generator)
+    assert not grammar.outcome().complete
+    assert "constrain_output_now" in str(grammar.error)
