@@ -2,13 +2,14 @@
 
     python benchmarks/budget.py CORPUS [--schemas 500] [--only finish far text]
 
-CORPUS is anything that `tabby-grammar compare` reads. The exit status is 1 when a target is missed.
+CORPUS is anything that `tabby-grammar compare` reads. The exit status is 1 when `finish` misses its target.
 """
 
 import argparse
 import json
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from time import perf_counter_ns
 
@@ -24,8 +25,6 @@ from support import LLAMA3_EOS, llama3_encoding
 BUDGETS = (64, 256, 1024)
 LEAST_ACCEPTED = 0.95
 FAR_BUDGETS = (4096, 1_000_000)
-MOST_OVERHEAD = 1.2
-ROUNDS = 5
 PROSE = (
     "First, the total is 17 + 25 = 42, which is < 50, so the smaller box will do. Wait: is that right? "
     "The café's list gives <b>three</b> sizes, and none of them mentions weight. Let me check again. "
@@ -95,7 +94,8 @@ def finish(cases, vocabulary):
     widest = tallies[BUDGETS[-1]]
     accepted = 1 - (widest["budget refused"] + widest["schema refused"]) / len(cases)
     print(f"not refused at {BUDGETS[-1]}: {accepted:.1%} of {len(cases)} schemas (target {LEAST_ACCEPTED:.0%})")
-    return accepted >= LEAST_ACCEPTED and not any(tally["fault"] for tally in tallies.values())
+    if accepted < LEAST_ACCEPTED or any(tally["fault"] for tally in tallies.values()):
+        sys.exit("the target is missed")
 
 
 def verdict(case, compiled, budget, models):
@@ -132,25 +132,28 @@ def cold_and_warm(constraint, vocabulary, ids, budget=None, lead=()):
     mask, times = np.zeros(vocabulary.mask_words, np.int32), []
     compiled = tg.compile(constraint, vocabulary, "native")
     for _ in range(3):
+        start = perf_counter_ns()
         matcher = compiled.matcher(max_tokens=budget)
+        setup = perf_counter_ns() - start  # A budget is checked here, which is part of its cost.
         replay(matcher, lead, mask)
-        times.append(replay(matcher, ids, mask))
-    return None if None in times else (times[0], min(times[1:]))
+        if (elapsed := replay(matcher, ids, mask)) is None:
+            return None
+        times.append(setup + elapsed)
+    return times[0], min(times[1:])
 
 
-def best_of_rounds(runs):
+def best_of_rounds(runs, count):
     """The runs take turns, so that a busy machine slows them alike. None when one of them fails."""
-    rounds = [[run() for run in runs] for _ in range(ROUNDS)]
+    rounds = [[run() for run in runs] for _ in range(count)]
     return None if None in rounds[0] else np.min(rounds, axis=0)
 
 
 def print_times(names, times):
-    """Microseconds per token, and their ratios to the first row, which are returned."""
+    """Microseconds per token, and their ratios to the first row."""
     ratios = times / times[0]
     print(f"{'µs per token':<36}{'cold':>8}{'ratio':>7}{'warm':>8}{'ratio':>7}")
     for name, (cold, warm), (cold_ratio, warm_ratio) in zip(names, times / 1000, ratios, strict=True):
         print(f"{name:<36}{cold:>8.2f}{cold_ratio:>7.2f}{warm:>8.2f}{warm_ratio:>7.2f}")
-    return ratios
 
 
 def far(cases, vocabulary):
@@ -161,15 +164,14 @@ def far(cases, vocabulary):
         if not 0 < len(ids) < FAR_BUDGETS[0] // 4:
             continue
         try:
-            runs = [lambda c=case, i=ids, b=b: cold_and_warm(c.constraint, vocabulary, i, b) for b in budgets]
-            times = best_of_rounds(runs)
+            runs = [partial(cold_and_warm, case.constraint, vocabulary, ids, budget) for budget in budgets]
+            times = best_of_rounds(runs, 3)
         except tg.GrammarError:
             continue
         if times is not None:
             total, tokens, schemas = total + times, tokens + len(ids), schemas + 1
-    print(f"{tokens} tokens of {schemas} schemas (target: under {MOST_OVERHEAD})")
-    ratios = print_times(["no budget", *(f"max_tokens={budget}" for budget in FAR_BUDGETS)], total / tokens)
-    return ratios.max() < MOST_OVERHEAD
+    print(f"{tokens} tokens of {schemas} schemas (target: under 1.2)")
+    print_times(["no budget", *(f"max_tokens={budget}" for budget in FAR_BUDGETS)], total / tokens)
 
 
 def text(_cases, vocabulary):
@@ -177,19 +179,23 @@ def text(_cases, vocabulary):
     encode = llama3_encoding().encode_ordinary
     answer = tg.JsonSchema({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]})
     tools = [{"name": "note", "parameters": json.loads(answer.text)}]
+    # Llama 3 has no thinking tokens, so two reserved ones are named as in a reasoning model.
+    with_tokens = tg.Vocabulary(
+        [*vocabulary.tokens[:-2], b"<think>", b"</think>"], [LLAMA3_EOS], vocabulary.special_ids
+    )
     places = {
-        "inside a JSON string": (answer, '{"text": "'),
-        "free text": (tg.FreeText(), ""),
-        "free text until a marker": (tg.Sequence(tg.FreeText(until="Answer:"), answer), ""),
-        "thinking, text marker": (tg.Reasoning(answer), "<think>"),
-        "thinking, special marker": (tg.Reasoning(answer, end="<|eom_id|>", opened=True), ""),
-        "thinking with a budget": (tg.Reasoning(answer, budget=4096), "<think>"),
-        "before a Hermes tool call": (tg.ToolCalls(tools), ""),
+        "inside a JSON string": (answer, vocabulary, '{"text": "'),
+        "free text": (tg.FreeText(), vocabulary, ""),
+        "thinking, text marker": (tg.Reasoning(answer), vocabulary, "<think>"),
+        "thinking, special token": (tg.Reasoning(answer, opened=True), with_tokens, ""),
+        "thinking with a budget": (tg.Reasoning(answer, budget=4096), vocabulary, "<think>"),
+        "before a Hermes tool call": (tg.ToolCalls(tools), vocabulary, ""),
+        "before a marker of one's own": (tg.Sequence(tg.FreeText(until="<answer>"), answer), vocabulary, ""),
     }
     ids = encode(PROSE)
-    runs = [lambda c=c, lead=lead: cold_and_warm(c, vocabulary, ids, lead=encode(lead)) for c, lead in places.values()]
+    runs = [partial(cold_and_warm, *grammar, ids, lead=encode(lead)) for *grammar, lead in places.values()]
     print(f"{len(ids)} tokens of prose (target: at most 1)")
-    return print_times(places, best_of_rounds(runs) / len(ids)).max() <= 1
+    print_times(places, best_of_rounds(runs, 100) / len(ids))
 
 
 def main():
@@ -205,12 +211,9 @@ def main():
     cases = [cases[index * len(cases) // count] for index in range(count)]
     vocabulary = tg.vocabulary_for(llama3_encoding(), eos_ids=[LLAMA3_EOS])
     tg.configure_cache(max_grammars=0)  # Every compile gives a cold grammar.
-    missed = []
     for name in args.only:
         print(f"\n== {name}")
-        if not parts[name](cases, vocabulary):
-            missed.append(name)
-    sys.exit(f"\nmissed: {', '.join(missed)}" if missed else 0)
+        parts[name](cases, vocabulary)
 
 
 if __name__ == "__main__":

@@ -3,13 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import groupby
 
+from tabby_grammar.compose import FreeText, Reasoning, ToolCalls, ToolFormat
 from tabby_grammar.compose.markers import Markers
-from tabby_grammar.compose.plan import MAX_GAP, WHITESPACE, Chain, Fork, Gap, Labelled, Leaf, Loop, Node, Text, Token
+from tabby_grammar.compose.plan import (
+    MAX_GAP,
+    WHITESPACE,
+    Chain,
+    Fork,
+    Gap,
+    Labelled,
+    Leaf,
+    Loop,
+    Node,
+    Text,
+    Token,
+    texts_in,
+)
 from tabby_grammar.compose.planner import make_plan
 from tabby_grammar.compose.tools import located
 from tabby_grammar.constraints import Constraint
+from tabby_grammar.errors import InvalidGrammar
 from tabby_grammar.limits import Limits
 from tabby_grammar.vocabulary import Vocabulary
 
@@ -29,11 +45,23 @@ def lower_composition(
     return _Lowering(builder, lower).symbol(make_plan(constraint, Markers(vocabulary), limits))
 
 
+def warm_free_text(builder: Builder, vocabulary: Vocabulary) -> None:
+    """Make the free text of the usual markers in a vocabulary's base builder, so that its masks are ready.
+
+    Grammars find these terminals by building the same languages. Any other marker is learnt when it is first used.
+    """
+    tools = [{"name": "tool"}]
+    own_calls = ToolCalls(tools, format=ToolFormat.for_vocabulary(vocabulary))
+    for constraint in (FreeText(), Reasoning("answer"), ToolCalls(tools), own_calls):
+        with suppress(InvalidGrammar):  # A marker may be an end token here.
+            for text in texts_in(make_plan(constraint, Markers(vocabulary), Limits())):
+                builder.text(_free_text(builder, text))
+
+
 class _Lowering:
     def __init__(self, builder: Builder, lower: Callable[[Constraint], int]) -> None:
         self._builder = builder
         self._lower = lower
-        self._space = builder.chars([(code, code) for code in sorted(map(ord, WHITESPACE))])
         self._symbols: dict[Node, int] = {}
         self._leaves: dict[Constraint, int] = {}
 
@@ -51,9 +79,9 @@ class _Lowering:
             case Token(id=int(token_id)):
                 return builder.token(token_id)
             case Text(deadline=None):
-                return builder.text(self._free_text(node))
+                return builder.text(_free_text(builder, node))
             case Text(deadline=int(deadline)):
-                return builder.timed_text(self._free_text(node), deadline)
+                return builder.timed_text(_free_text(builder, node), deadline)
             case Leaf(constraint=constraint):
                 if constraint not in self._leaves:
                     with located(node.place):
@@ -107,17 +135,22 @@ class _Lowering:
     def _fixed_text(self, part: Node) -> int:
         if isinstance(part, str):
             return self._builder.literals([part])
-        return self._builder.repeat(self._space, 0, MAX_GAP)
+        return self._builder.repeat(_space(self._builder), 0, MAX_GAP)
 
-    def _free_text(self, text: Text) -> int:
-        builder = self._builder
-        wanted, unwanted = [], []
-        if text.ends:
-            wanted.append(builder.concat([ANY_TEXT, builder.literals(text.ends)]))
-        if text.stops:
-            more = [builder.chars([(0, 0x10FFFF)])] if text.ends else []
-            unwanted.append(builder.concat([ANY_TEXT, builder.literals(text.stops), *more, ANY_TEXT]))
-        if text.not_first:
-            spaces = builder.repeat(self._space, 0, None)
-            unwanted.append(builder.concat([spaces, builder.literals(text.not_first), ANY_TEXT]))
-        return builder.intersect([ANY_TEXT, *wanted, *map(builder.complement, unwanted)])
+
+def _space(builder: Builder) -> int:
+    return builder.chars([(code, code) for code in sorted(map(ord, WHITESPACE))])
+
+
+def _free_text(builder: Builder, text: Text) -> int:
+    wanted, unwanted = [], []
+    if text.ends:
+        wanted.append(builder.concat([ANY_TEXT, builder.literals(text.ends)]))
+    if text.stops:
+        more = [builder.chars([(0, 0x10FFFF)])] if text.ends else []
+        unwanted.append(builder.concat([ANY_TEXT, builder.literals(text.stops), *more, ANY_TEXT]))
+    if text.not_first:
+        spaces = builder.repeat(_space(builder), 0, None)
+        unwanted.append(builder.concat([spaces, builder.literals(text.not_first), ANY_TEXT]))
+    language = builder.intersect([ANY_TEXT, *wanted, *map(builder.complement, unwanted)])
+    return builder.concat([language, builder.literals([text.suffix])]) if text.suffix else language

@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 from ..errors import InvalidGrammar
 from ..vocabulary import Vocabulary
-from .values import check_text
+from .values import check_marker_text
 
 NAME = "$name"
 ARGUMENTS = "$arguments"
@@ -41,7 +41,7 @@ class ToolFormat:
 
     def __post_init__(self) -> None:
         for name in ("call", "opening", "separator", "closing"):
-            check_text(getattr(self, name), name)
+            check_marker_text(getattr(self, name), name)
             slots = [piece for piece in template_pieces(getattr(self, name)) if piece in (NAME, ARGUMENTS)]
             if slots != ([NAME, ARGUMENTS] if name == "call" else []):
                 raise InvalidGrammar(f"{NAME} and then {ARGUMENTS} stand once in call, and nowhere else", name)

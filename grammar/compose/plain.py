@@ -52,7 +52,8 @@ class _RuleWriter:
             case Text():
                 if node.deadline is not None:
                     raise UnsupportedFeature("a plain grammar cannot count the tokens of a thinking budget")
-                return self._rule(free_text_pattern(node, self._limits))
+                suffix = [tree.Literal(node.suffix)] if node.suffix else []
+                return self._rule(tree.concat([free_text_pattern(node, self._limits), *suffix]))
             case Leaf():
                 return self._leaf(node)
             case Chain():

@@ -6,6 +6,7 @@ A node may have several parents: readers remember their results by node.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..constraints import Constraint
@@ -37,6 +38,8 @@ class Text:
     """What it cannot begin with, even after whitespace."""
     deadline: int | None = None
     """The length of the output, in tokens, from which it must be brought to an end."""
+    suffix: str = ""
+    """Text after it that the deadline covers too. On its own it could be begun again and again."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,3 +86,15 @@ def chain(*parts: Node) -> Node:
 
 def fork(*options: Node) -> Node:
     return options[0] if len(options) == 1 else Fork(options)
+
+
+def texts_in(node: Node) -> Iterator[Text]:
+    """The free text in a small plan: shared nodes are visited once for each parent."""
+    match node:
+        case Text():
+            yield node
+        case Labelled(part=part) | Loop(part=part):
+            yield from texts_in(part)
+        case Chain(parts=parts) | Fork(options=parts):
+            for part in parts:
+                yield from texts_in(part)

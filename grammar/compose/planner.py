@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import Enum, auto
 
 from ..constraints import Intersection, Regex
@@ -153,10 +154,13 @@ def _text_then(
     options: list[Node] = []
     text_ends: dict[Node, list[str]] = {}
     for marker, rest in exits:
-        if len(marker) == 1 and isinstance(marker[0], str):
-            text_ends.setdefault(rest, []).append(marker[0])
-        else:
-            options.append(chain(unmarked, *marker, rest))
+        match marker:
+            case [str(end)]:
+                text_ends.setdefault(rest, []).append(end)
+            case [str(lead), *others]:
+                options.append(chain(replace(unmarked, suffix=lead), *others, rest))
+            case _:
+                options.append(chain(unmarked, *marker, rest))
     options += [chain(Text(stops, tuple(ends), not_first, deadline), rest) for rest, ends in text_ends.items()]
     return fork(*options, *([unmarked] if or_end else []))
 

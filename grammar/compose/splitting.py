@@ -169,6 +169,11 @@ class Splitter:
             self.reached = max(self.reached, min(last, first_stop_end))
             return
         last = min(last, first_stop_end - 1)
+        if suffix := text.suffix.encode():
+            while (at := data.find(suffix, start, last + len(suffix))) >= 0:
+                yield at, at + len(suffix)
+                start = at + 1
+            return
         if rest is not None and rest.starts:
             for found in _any_byte_of(rest.starts).finditer(data, start, last + 1):
                 yield found.start(), found.start()

@@ -11,9 +11,11 @@ from ..errors import InvalidGrammar, LimitExceeded
 
 Part = Constraint | str
 
-# Hashing and comparing a value walk all of it, before any `Limits` is known.
+# Values are hashed, compared and planned before any work is counted against `Limits`.
 MAX_DEPTH = 64
 MAX_PARTS = 100_000
+MAX_MARKERS = 1000
+MAX_MARKER_LENGTH = 1000
 MAX_COUNT = 2**31 - 1
 
 
@@ -34,7 +36,7 @@ class Composition(Constraint):
             elif isinstance(part, Constraint):
                 size += 1
             elif isinstance(part, str):
-                check_text(part, "a literal")
+                _check_text(part, "a literal")
                 size += 1
             else:
                 raise InvalidGrammar(f"a part of {type(self).__name__} is a constraint or a str, not {_kind(part)}")
@@ -126,6 +128,8 @@ class FreeText(Composition):
         if until is None:
             until = ()
         markers = tuple(until) if isinstance(until, Iterable) and not isinstance(until, str) else (until,)
+        if len(markers) > MAX_MARKERS:
+            raise LimitExceeded(f"free text has at most {MAX_MARKERS} markers, whatever max_size is")
         for marker in markers:
             _check_marker(marker, "until")
         self._build(markers, until=markers, or_end=or_end)
@@ -179,20 +183,27 @@ def captures_of(part: Part) -> tuple[str, ...]:
     return part._captures if isinstance(part, Composition) else ()
 
 
-def check_text(text: object, what: str) -> None:
+def check_marker_text(text: object, what: str) -> str:
+    checked = _check_text(text, what)
+    if len(checked) > MAX_MARKER_LENGTH:
+        raise LimitExceeded(f"{what} has at most {MAX_MARKER_LENGTH} characters, whatever max_size is")
+    return checked
+
+
+def _check_text(text: object, what: str) -> str:
     if not isinstance(text, str):
         raise InvalidGrammar(f"{what} is a str, not {_kind(text)}")
     try:
         text.encode()
     except UnicodeEncodeError:
         raise InvalidGrammar(f"{what} holds a lone surrogate, which no output can") from None
+    return text
 
 
 def _check_marker(marker: object, what: str) -> None:
     if isinstance(marker, Special):
         return
-    check_text(marker, what)
-    if not marker:
+    if not check_marker_text(marker, what):
         raise InvalidGrammar(f"{what} cannot be empty")
 
 

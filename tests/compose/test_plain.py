@@ -52,6 +52,14 @@ def test_what_a_plain_grammar_cannot_say_is_refused(constraint, message):
         to_grammar(constraint, LIMITS)
 
 
-def test_a_huge_marker_is_refused():
+def test_huge_markers_are_refused():
     with pytest.raises(tg.LimitExceeded, match="max_compile_work"):
-        to_grammar(FreeText(until="ab" * 50_000), LIMITS)
+        to_grammar(FreeText(until=[f"{index}" * 300 for index in range(1000)]), LIMITS)
+
+
+def test_another_engine_takes_a_template_and_parses_its_output():
+    template = Sequence(FreeText(until="\n</think>"), Capture("n", tg.Regex("[0-9]+")))
+    compiled, ids = tg.compile(template, SPECIAL.vocabulary, "llguidance"), SPECIAL.encode("a\nb\n</think>42")
+    matcher = compiled.matcher()
+    assert all(map(matcher.accept, ids)) and matcher.can_end()
+    assert tg.parse(compiled, ids) == {"n": "42"}

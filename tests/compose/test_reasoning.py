@@ -73,6 +73,12 @@ def test_a_budget_closes_the_thinking(marked, answer, budget):
         assert len(written) > budget
 
 
+def test_a_budget_cannot_be_outlasted_by_beginning_the_marker_again(marked):
+    constraint = Reasoning(NUMBER, end="\n</think>", opened=True, budget=2)
+    assert marked.admits(constraint, "ab\n</think>1")
+    assert marked.after(constraint, "ab\n\n") is None
+
+
 def test_a_budget_leaves_earlier_masks_and_the_answer_alone(marked):
     free, limited = Reasoning(FreeText(), opened=True), Reasoning(FreeText(), opened=True, budget=6)
     for text in ("abcde", "ab</think>a long answer"):

@@ -133,6 +133,12 @@ def test_growth_is_bounded(grow, limit):
             part = grow(part)
 
 
+@pytest.mark.parametrize("until", ["a" * 1001, [str(index) for index in range(1001)]], ids=["long", "many"])
+def test_markers_are_bounded(until):
+    with pytest.raises(tg.LimitExceeded, match="at most 1000"):
+        FreeText(until=until)
+
+
 @pytest.mark.parametrize("grow", [Maybe, Reasoning, lambda part: Repeat(part, most=2, separator=",")])
 def test_the_deepest_composition_compiles_and_parses(grow):
     part = "a"
