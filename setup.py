@@ -11,9 +11,9 @@ KERNEL = Path("backends/native/kernel")
 NANOBIND = Path(nanobind.__file__).parent
 
 if sys.platform == "win32":
-    FLAGS = ["/std:c++17", "/O2", "/EHsc", "/bigobj"]
+    FLAGS = ["/std:c++17", "/O2", "/DNDEBUG", "/utf-8", "/EHsc", "/bigobj"]
 else:
-    FLAGS = ["-std=c++17", "-O2", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing"]
+    FLAGS = ["-std=c++17", "-O3", "-DNDEBUG", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing"]
 
 kernel = Extension(
     "tabby_grammar.backends.native._kernel",
