@@ -36,6 +36,8 @@ async def amend_events(events: AsyncGenerator[str, None], exchange: Exchange) ->
                 chunk = exchange.failure.body()
             for choice in chunk.get("choices", ()):
                 if "delta" in choice:
+                    # Older versions leave this out, and the openai client then collects no calls.
+                    chunk.setdefault("object", "chat.completion.chunk")
                     await _sort(choice, choice["delta"], readers[choice["index"]])
             yield json.dumps(chunk)
 

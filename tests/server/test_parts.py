@@ -54,6 +54,29 @@ def test_loading_needs_a_key_or_the_operators_word(smollm_dir):
         assert client.get("/v1/models").json()["data"] == []
 
 
+@pytest.mark.parametrize("window", [None, 4], ids=["batched", "sliding window"])
+def test_sequences_that_join_and_leave_write_what_transformers_does(window, smollm_dir, tmp_path):
+    import torch
+    from transformers import AutoTokenizer, MistralConfig, MistralForCausalLM
+
+    torch.manual_seed(0)
+    tokenizer = AutoTokenizer.from_pretrained(smollm_dir)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "initializer_range": 0.5}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
+    model = MistralForCausalLM(MistralConfig(vocab_size=len(tokenizer), sliding_window=window, **sizes, **heads))
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    prompts = ["one two three four five six seven eight", "one", "a b c", "the longest one comes last of all, by a bit"]
+    ids = [tokenizer(prompt, return_tensors="pt").input_ids for prompt in prompts]
+    written = [model.generate(each, max_new_tokens=6, do_sample=False)[0, each.shape[1] :] for each in ids]
+
+    with TestClient(create_app(Settings(model=str(tmp_path), slots=3))) as client:
+        reply = client.post("/v1/completions", json={"prompt": prompts, "max_tokens": 6, "temperature": 0}).json()
+        assert [choice["text"] for choice in reply["choices"]] == tokenizer.batch_decode(written)
+        penalized = {"prompt": "a", "regex": "[0-9]{300}", "max_tokens": 300, "temperature": 0, "frequency_penalty": 2}
+        assert len(set(client.post("/v1/completions", json=penalized).json()["choices"][0]["text"])) == 10
+
+
 def use_v2_rig(monkeypatch) -> None:
     from rigs import exllamav2 as rig
 

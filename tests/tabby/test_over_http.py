@@ -139,6 +139,16 @@ def test_bad_constraint_is_400(http, route, stream, field, value):
     assert response.json()["error"].items() >= {"type": "invalid_request_error", "param": field}.items()
 
 
+def test_oversized_constraints_are_400(http):
+    nested = {"type": "integer"}
+    for _ in range(400):
+        nested = {"items": nested}
+    tool = {"type": "function", "function": {"name": "f", "parameters": {"properties": {"a": nested}}}}
+    for fields in ({"json_schema": nested}, {"regex": "a" * 9_000_000}, {"tools": [tool], "tool_choice": "required"}):
+        response = http.post("/v1/chat/completions", json={"messages": ASK, **fields})
+        assert (response.status_code, response.json()["error"]["code"]) == (400, "limit_exceeded")
+
+
 def test_a_stop_string_that_breaks_the_constraint_fails_that_request_alone(http):
     broken = {"regex": "one two three", "stop": ["two"]}
     with ThreadPoolExecutor() as pool:
