@@ -2,7 +2,7 @@
 
 import json
 import random
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
 import jsonschema
 import pytest
@@ -124,6 +124,8 @@ def check(seed):
     return True
 
 
-@pytest.mark.parametrize("first_seed", range(0, 600, 100))
+@pytest.mark.parametrize("first_seed", range(0, 1000, 100))
 def test_random_schemas(first_seed):
-    assert sum(map(check, range(first_seed, first_seed + 100))) >= 90
+    with localcontext() as context:
+        context.prec = 1000
+        assert sum(map(check, range(first_seed, first_seed + 100))) >= 95

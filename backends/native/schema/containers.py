@@ -60,6 +60,7 @@ class Containers(Cases[Container]):
         constants = self._common_constants(left.constants, right.constants)
         if (constants is not None and not constants) or self._apart(left, right):
             return None
+        self.builder.spend(len(left.sources) + 2 * len(right.sources))
         merged = self.merge(left, right)._replace(constants=constants, sources=_joined(left.sources, right.sources))
         return self.sized(merged, right.least, right.most)
 
@@ -83,6 +84,7 @@ class Containers(Cases[Container]):
         return tuple(dict(zip(map(self._key, cases), cases, strict=True)).values())
 
     def _key(self, case: Container) -> Hashable:
+        self.builder.spend(len(case.sources) // 2)
         return self.identity(case), case.least, case.most, id(case.constants), *map(id, case.sources)
 
     def _apart(self, left: Container, right: Container) -> bool:

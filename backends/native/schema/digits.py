@@ -40,12 +40,13 @@ class Digits:
     def language(self, case: NumberCase, *, canonical: bool = False) -> int:
         """With `canonical`, each value has one spelling: no exponent, no trailing zero, no minus zero."""
         builder = self._builder
-        builder.spend(400)
+        builder.spend(40)
         if is_void(case):
             return NOTHING
         if (values := _listed(case)) is not None:
-            builder.spend(_DIGIT_COST * len(values))
+            builder.spend(_DIGIT_COST * len(values) // (3 if case.whole else 1))
             return self._values(values, padded=not (canonical or case.whole), exponents=not canonical)
+        builder.spend(100 if case.step else 400)
         exact_only = bool(canonical or case.step or case.avoided_steps or case.excluded)
         parts = [self._stepped(case) if case.step else self._range(_distinct_as_doubles(case), not exact_only)]
         parts += [builder.complement(self._multiple(step)) for step in case.avoided_steps]

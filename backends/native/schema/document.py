@@ -12,6 +12,8 @@ from tabby_grammar.errors import InvalidGrammar, UnsupportedFeature
 from tabby_grammar.limits import Limits
 from tabby_grammar.schema_text import pointer, read_schema, walk
 
+from .._kernel import Builder
+
 Schema = dict[str, Any]
 Number = int | Fraction
 
@@ -40,6 +42,8 @@ KEYWORDS = frozenset({"type", "enum", "const", "allOf", "anyOf", "oneOf", "not",
     UNEVALUATED_KEYWORDS,
 )
 
+_SMALL = 50_000
+_BRACKET_COST = 8  # for parsing a list or an object, and a first look at it
 _LATEST_DRAFT = 2020
 _DRAFT = re.compile(r"json-schema\.org/draft[-/](\d{1,4})")
 _LARGEST_COUNT = 2**31 - 2
@@ -58,7 +62,9 @@ _TYPE_SLIPS = {
 class Document:
     """Subschemas are the parsed dicts themselves, told apart by identity."""
 
-    def __init__(self, text: str, limits: Limits) -> None:
+    def __init__(self, builder: Builder, text: str, limits: Limits) -> None:
+        if _SMALL < len(text) <= limits.max_size:
+            builder.spend(_BRACKET_COST * (text.count("{") + text.count("[")) + text.count(","))
         self.text = text
         self.root: Schema | bool = read_schema(text, limits)
         declared = self.root.get("$schema") if isinstance(self.root, dict) else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tabby_grammar.errors import InvalidGrammar
+from tabby_grammar.errors import InvalidGrammar, LimitExceeded
 
 from .document import Document, Schema
 from .references import References
@@ -14,7 +14,6 @@ _OPPOSED = (
     *((f"min{size}", f"max{size}") for size in ("Length", "Items", "Contains", "Properties")),
     *((low, high) for low in ("minimum", "exclusiveMinimum") for high in ("maximum", "exclusiveMaximum")),
 )
-_MOST_QUESTIONS = 2000
 
 
 def why_unsatisfiable(
@@ -23,16 +22,18 @@ def why_unsatisfiable(
     """Follow what the schema cannot do without, down to the subschema that is at fault."""
     if isinstance(document.root, bool):
         return InvalidGrammar("nothing satisfies the schema `false`", "#")
-    schema, seen, questions = document.root, set(), 0
+    schema, seen = document.root, set()
     while id(schema) not in seen:
         seen.add(id(schema))
         for holder, key, needed in _needs(document, references, schema):
-            questions += 1
             if needed is False:
                 return document.invalid("nothing satisfies the schema: this is needed, and is `false`", holder, key)
-            if isinstance(needed, dict) and questions <= _MOST_QUESTIONS and not is_satisfiable(needed):
-                schema = needed
-                break
+            try:
+                if isinstance(needed, dict) and not is_satisfiable(needed):
+                    schema = needed
+                    break
+            except LimitExceeded:
+                return document.invalid("nothing satisfies the schema: this part of it allows no value", schema)
         else:
             return document.invalid(f"nothing satisfies the schema: {_conflict(document, schema)}", schema)
     return document.invalid(

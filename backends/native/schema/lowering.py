@@ -20,13 +20,14 @@ from .numbers import read_number
 from .primitives import JsonPrimitives
 from .references import References
 from .scalars import Scalars
+from .shapes import NumberCase
 from .strings import StringReader
 from .terms import FALSE, TRUE, Term
 
 _PLAIN = frozenset({"type", "properties", "required", "additionalProperties", "items", "minItems", "maxItems"}).union(
     STRING_KEYWORDS, NUMBER_KEYWORDS
 )
-_ENUMERATED = frozenset({"type", "enum"})
+_BRANCHING = frozenset({"allOf", "anyOf", "oneOf"})
 _DEEPEST_CALL = 20
 _CONTAINER_COST = 20
 
@@ -48,8 +49,8 @@ def lower_schema(builder: Builder, primitives: JsonPrimitives, constraint: JsonS
 
 class _Lowering:
     def __init__(self, builder: Builder, primitives: JsonPrimitives, constraint: JsonSchema, limits: Limits) -> None:
-        self.document = Document(constraint.text, limits)
-        self.references = References(self.document)
+        self.document = Document(builder, constraint.text, limits)
+        self.references = References(builder, self.document)
         self._builder = builder
         self._constraint = constraint
         self._style = style = primitives.styles[constraint.whitespace]
@@ -129,16 +130,45 @@ class _Lowering:
             return self._nested(self._plain, schema)
         if not keywords:
             return self._style.any_value
-        if "enum" in keywords and keywords <= _ENUMERATED and kind in (None, "string"):
-            values = schema["enum"]
-            if type(values) is list and set(map(type, values)) == {str} and (kind or "type" not in schema):
-                return self._scalars.string(self._builder.literals(values))
-        if len(keywords) == 1 and ("anyOf" in keywords or "allOf" in keywords):
-            (keyword,) = keywords
-            branches = self.document.subschemas(schema, keyword)
-            if keyword == "anyOf" or len(branches) == 1:
-                return self._choice([self._target(branch) for branch in branches])
-        return self._once(term := self._context.normalizer.terms.of(schema), self._combined, term)
+        if texts := self._listed(schema, str, "string"):
+            return self._scalars.string(self._builder.literals(texts))
+        if kind == "integer" and (integers := self._listed(schema, int, "integer")):
+            values = frozenset(self.document.exact(value, schema) for value in integers)
+            return self._scalars.number(NumberCase(values=values, whole=True))
+        if len(keywords) == 1 and keywords <= _BRANCHING and (symbol := self._branches(schema, *keywords)) is not None:
+            return symbol
+        return self._general(schema)
+
+    def _general(self, schema: Schema) -> int:
+        term = self._context.normalizer.terms.of(schema)
+        return self._once(term, self._combined, term)
+
+    def _listed(self, schema: Schema | bool, kind: type, name: str) -> list[Any]:
+        """The values of a subschema that does nothing but list values of one type; otherwise none."""
+        if isinstance(schema, bool) or schema.get("type", name) != name:
+            return []
+        keywords = self._keywords.intersection(schema) - {"type"}
+        values = [schema["const"]] if keywords == {"const"} else schema["enum"] if keywords == {"enum"} else None
+        return values if type(values) is list and set(map(type, values)) == {kind} else []
+
+    def _branches(self, schema: Schema, keyword: str) -> int | None:
+        """A lone allOf, anyOf or oneOf, unless its branches bear on one another."""
+        branches = self.document.subschemas(schema, keyword)
+        if len(branches) == 1:
+            return self._target(branches[0])
+        if keyword == "allOf":
+            return None
+        # Listed strings become one terminal, so that a thousand titled constants cost no more than an enum.
+        texts, others = [], []
+        for branch in branches:
+            if listed := self._listed(branch, str, "string"):
+                texts += listed
+            else:
+                others.append(branch)
+        if keyword == "oneOf" and (others or len(set(texts)) < len(texts)):
+            return None
+        symbols = list(map(self._target, others))
+        return self._choice([*symbols, self._scalars.string(self._builder.literals(texts))] if texts else symbols)
 
     def _choice(self, symbols: list[int]) -> int:
         if len(symbols) == 1:
@@ -174,8 +204,7 @@ class _Lowering:
     def _array(self, schema: Schema) -> int:
         items = schema.get("items", True)
         if not isinstance(items, dict | bool):
-            arrays = self._context.normalizer.terms.of(schema)
-            return self._once(arrays, self._combined, arrays)
+            return self._general(schema)
         least, most = self.document.counts(schema, "minItems", "maxItems")
         if most is not None and most < least:
             return NEVER

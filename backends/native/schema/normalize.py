@@ -103,13 +103,7 @@ class Normalizer:
             if term.schema is not None:
                 shape: Shape = yield from self._read(term.schema, annotated, known)
             else:
-                shape = known
-                for part in term.factors():
-                    if not part.negated:
-                        shape = self._intersection(shape, (yield self._expand(part, False)))
-                for part in term.factors():
-                    if part.negated and any(shape):
-                        shape = yield from self._without(shape, part.negated)
+                shape = self._intersection(known, (yield from self._conjunction(term)))
         finally:
             del self._open[key]
         if self.objects.narrowed and self.objects.has_subtracted:
@@ -117,6 +111,18 @@ class Normalizer:
             raise self._document.unsupported(message, self.objects.narrowed, "propertyNames")
         if known is EVERYTHING:
             self._shapes[key] = shape
+        return shape
+
+    def _conjunction(self, term: Term) -> Step[Shape]:
+        shape, parts = EVERYTHING, term.factors()
+        if term.head and (term.head, False) in self._shapes:
+            shape, parts = self._shapes[term.head, False], parts[len(term.head.factors()) :]
+        for part in parts:
+            if not part.negated:
+                shape = self._intersection(shape, (yield self._expand(part, False)))
+        for part in parts:
+            if part.negated and any(shape):
+                shape = yield from self._without(shape, part.negated)
         return shape
 
     def _without(self, shape: Shape, term: Term) -> Step[Shape]:

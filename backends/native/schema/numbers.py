@@ -94,7 +94,7 @@ class Numbers(Cases[NumberCase]):
             self.builder.spend(_VALUE_COST * len(left.values))
             case = NumberCase(values=frozenset(value for value in left.values if holds(right, value)), whole=whole)
         else:
-            self.builder.spend(30 + len(left.excluded) + len(right.excluded) + _VALUE_COST * len(left.avoided_steps))
+            self.builder.spend(80 + len(left.excluded) + len(right.excluded) + _VALUE_COST * len(left.avoided_steps))
             case = NumberCase(
                 *_tighter(left.low, left.low_open, right.low, right.low_open, 1),
                 *_tighter(left.high, left.high_open, right.high, right.high_open, -1),

@@ -6,13 +6,13 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from .._kernel import ANY_TEXT
+from .._kernel import ANY_TEXT, Builder
 from .cases import Tagger
-from .containers import Containers
+from .containers import Containers, Peek
 from .document import Document, Schema
-from .shapes import ANY_OBJECT, Keyed, ObjectCase, lesser, within
+from .shapes import ANY_OBJECT, Keyed, ObjectCase, Shape, lesser, within
 from .strings import StringReader
-from .terms import FALSE, TRUE, Term
+from .terms import FALSE, TRUE, Term, Terms
 
 
 def _lists_values(term: Term) -> bool:
@@ -30,6 +30,10 @@ class Objects(Containers[ObjectCase]):
     everything = (ANY_OBJECT,)
     narrowed: Schema | None = None
     """A schema whose propertyNames is a format known in part. Fewer keys are safe, until something is negated."""
+
+    def __init__(self, builder: Builder, terms: Terms, peek: Peek) -> None:
+        super().__init__(builder, terms, peek)
+        self._lists: dict[Term, set[Hashable] | None] = {}
 
     def read(
         self, document: Document, strings: StringReader, schema: Schema, names: tuple[int, int]
@@ -110,6 +114,13 @@ class Objects(Containers[ObjectCase]):
         changed = []
         for key in sorted(left.required | right.required):
             ours, theirs = self.value(left, key), self.value(right, key)
+            if ours is theirs or ours is TRUE or theirs is TRUE:
+                if FALSE in (ours, theirs):
+                    return True
+                continue
+            listed, others = self._listed(ours), self._listed(theirs)
+            if listed is not None and others is not None and listed.isdisjoint(others):
+                return True
             term = self.terms.both(ours, theirs)
             if term is FALSE:
                 return True
@@ -189,7 +200,7 @@ class Objects(Containers[ObjectCase]):
             return case
         if (present or key in case.required) and self.is_empty(after):
             return None
-        self.builder.spend(70 + len(case.members) // 2)
+        self.builder.spend(70 + (len(case.members) + 3 * len(case.required)) // 2)
         required = case.required | {key} if present else case.required
         return self.sized(case._replace(members={**case.members, key: after}, required=required), 0, None)
 
@@ -228,11 +239,20 @@ class Objects(Containers[ObjectCase]):
         return super().tagger(cases)
 
     def _values(self, case: ObjectCase, key: str) -> set[Hashable] | None:
-        shape = self.peek(case.members[key]) if key in case.required and _lists_values(case.members[key]) else None
-        if shape is None or shape.arrays or shape.objects:
+        return self._listed(case.members[key]) if key in case.required else None
+
+    def _listed(self, term: Term) -> set[Hashable] | None:
+        """The values of a term that allows only a list of scalars."""
+        if term not in self._lists:
+            shape = self.peek(term) if _lists_values(term) else None
+            self._lists[term] = None if shape is None else self._scalars(shape)
+        return self._lists[term]
+
+    def _scalars(self, shape: Shape) -> set[Hashable] | None:
+        listed = [text.values for text in shape.strings] + [number.values for number in shape.numbers]
+        if shape.arrays or shape.objects or None in listed:
             return None
-        listed = [scalar.values for scalar in (*shape.strings, *shape.numbers)]  # type: ignore[attr-defined]
-        if None in listed:
-            return None
-        self.builder.spend(sum(map(len, listed)))
-        return {(word,) for word in shape.words}.union(*listed)
+        scalars: set[Hashable] = {(word,) for word in shape.words}
+        scalars.update(*filter(None, listed))
+        self.builder.spend(len(scalars))
+        return scalars

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urljoin
 
+from .._kernel import Builder
 from .document import Document, Schema
 
 _ROOT_URI = "https://schema.invalid/"
@@ -23,7 +24,8 @@ _RECURSIVE_ANCHOR = "#"  # no $dynamicAnchor can have this name
 class _Index:
     """Every resource and anchor of a document, and the base URI of each reference."""
 
-    def __init__(self, document: Document, id_keyword: str) -> None:
+    def __init__(self, builder: Builder, document: Document, id_keyword: str) -> None:
+        self._builder = builder
         self.resources: dict[str, Any] = {_ROOT_URI: document.root}
         self.anchors: dict[tuple[str, str], Schema] = {}
         self.dynamic_anchors: dict[str, dict[str, Schema]] = defaultdict(dict)
@@ -50,7 +52,7 @@ class _Index:
     def _identify(self, node: Schema, base: str, identifier: str) -> str:
         address, _, anchor = identifier.partition("#")
         if address:
-            base = _join(base, address)
+            base = _join(self._builder, base, address)
             self.resources.setdefault(base, node)
         if anchor:
             self.anchors[base, anchor] = node
@@ -66,14 +68,15 @@ class _Index:
 
 
 class References:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, builder: Builder, document: Document) -> None:
+        self._builder = builder
         self._document = document
         self._id_keyword = "id" if document.draft <= 4 else "$id"
         self._by_pointer: dict[str, Schema | bool] = {}
 
     @cached_property
     def _index(self) -> _Index:
-        return _Index(self._document, self._id_keyword)
+        return _Index(self._builder, self._document, self._id_keyword)
 
     @cached_property
     def has_one_base(self) -> bool:
@@ -94,7 +97,7 @@ class References:
             return target
         address, _, fragment = reference.partition("#")
         base = self._index.bases.get(id(schema), _ROOT_URI)
-        uri = _join(base, address) if address else base
+        uri = _join(self._builder, base, address) if address else base
         if uri not in self._index.resources:
             message = f"{reference[:200]!r} is outside this schema, and nothing is fetched; put it under $defs"
             raise self._document.unsupported(message, schema, keyword)
@@ -127,7 +130,8 @@ class References:
         raise self._document.invalid(f"{schema[keyword][:200]!r} points to {problem}", schema, keyword)
 
 
-def _join(base: str, address: str) -> str:
+def _join(builder: Builder, base: str, address: str) -> str:
+    builder.spend(60 + len(base) + len(address))
     try:
         return urljoin(base, address)
     except ValueError:

@@ -18,6 +18,8 @@ class Term:
     schema: Schema | None = None
     negated: Term | None = None
     parts: tuple[Term, ...] = ()
+    head: Term | None = None
+    """The term of the first parts, from which the conjunction grew."""
 
     def factors(self) -> tuple[Term, ...]:
         return self.parts or (self,)
@@ -104,17 +106,18 @@ class Terms:
         return self.negation(self.all_of(map(self.negation, terms)))
 
     def _conjoin(self, left: Term, right: Term) -> Term:
-        parts = list(left.factors())
-        self._builder.spend(20 + 5 * len(parts) * len(right.factors()))
-        parts += [new for new in right.factors() if not any(self._same(new, old) for old in left.factors())]
+        self._builder.spend(20 + 4 * len(left.factors()) * len(right.factors()))
+        added = [new for new in right.factors() if not any(self._same(new, old) for old in left.factors())]
+        if not added:
+            return left
+        parts = (*left.factors(), *added)
+        asserted = [part for part in parts if not part.negated]
         for part in parts:
             if part.negated:
-                self._builder.spend(2 * len(parts) * len(part.negated.factors()))
-                if all(any(self._same(denied, other) for other in parts) for denied in part.negated.factors()):
+                self._builder.spend(2 + 2 * len(asserted) * len(part.negated.factors()))
+                if all(any(self._same(denied, other) for other in asserted) for denied in part.negated.factors()):
                     return FALSE
-        if len(parts) == 1:
-            return parts[0]
-        return self._conjunctions.setdefault(frozenset(parts), Term(parts=tuple(parts)))
+        return self._conjunctions.setdefault(frozenset(parts), Term(parts=parts, head=left))
 
     def _same(self, left: Term, right: Term) -> bool:
         """Branches often repeat a subschema word for word, and seeing that spares subtracting it from itself."""
