@@ -112,11 +112,11 @@ class GrammarLogitsProcessor(HostSubclass):
     def _prompt_length(self, ids: Ids) -> int:
         """Where the prompts end, after starting afresh if these ids belong to a new generation."""
         config, prompts = _generation_config(), self._prompts
-        same_prompts = prompts is not None and np.array_equal(ids[:, : prompts.shape[1]], prompts)
-        if config is not None and self._call is not None and self._call() is config:
-            if not same_prompts:
+        if prompts is not None and config is not None and self._call is not None and self._call() is config:
+            # Only the first row is compared: older versions overwrite the rows of a prompt whose beams are done.
+            if not np.array_equal(ids[0, : prompts.shape[1]], prompts[0]):
                 raise UnsupportedFeature("the prompt changed during generate(), as with an assistant's own tokenizer")
-        elif config is not None or not same_prompts or not self._continues(ids):
+        elif config is not None or not self._continues(ids):
             self.reset()
             self._prompts = ids.copy()
             if config is not None:
@@ -128,7 +128,8 @@ class GrammarLogitsProcessor(HostSubclass):
 
     def _continues(self, ids: Ids) -> bool:
         """Outside `generate`, a row goes on from a known one if it adds at most one token to a prefix of it."""
-        assert self._prompts is not None
+        if self._prompts is None or not np.array_equal(ids[:, : self._prompts.shape[1]], self._prompts):
+            return False
         before_last = ids[:, self._prompts.shape[1] : -1]
         return all(
             any(_common_length(row.ids, new) == len(new) for row in rows)
@@ -159,7 +160,9 @@ def _advance(known: list[_Row], generated: Ids) -> list[_Row]:
         parent = min(index, len(known) - 1)
         shared = _common_length(known[parent].ids, ids)
         if shared < len(ids) - 1:
-            shared, parent = max((_common_length(row.ids, ids), at) for at, row in enumerate(known))
+            # Among equals a live row is preferred: a ban that ended another may have been due to its prompt.
+            ranked = ((_common_length(row.ids, ids), not row.driver.error, at) for at, row in enumerate(known))
+            shared, _, parent = max(ranked)
         # Every fork is taken before any driver moves.
         driver = known[parent].driver.clone() if parent in claimed else known[parent].driver
         claimed.add(parent)

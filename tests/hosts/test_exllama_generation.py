@@ -10,7 +10,22 @@ import threading
 import weakref
 
 import pytest
-from hosts.kit import ARITHMETIC, CASES, EOS, NAMES, PERSON, PHONE, PROMPT, WORDS, ExLlama, Person, chat, is_arithmetic
+from hosts.kit import (
+    ARITHMETIC,
+    CASES,
+    EOS,
+    NAMES,
+    PERSON,
+    PHONE,
+    PROMPT,
+    WORDS,
+    Case,
+    ExLlama,
+    Person,
+    chat,
+    faulty_grammar,
+    is_arithmetic,
+)
 from loguru import logger
 
 import tabby_grammar as tg
@@ -120,7 +135,7 @@ def test_only_slow_masks_go_to_the_thread_pool(host, monkeypatch, handoff, in_ba
     assert bool(threads - {threading.current_thread()}) is in_background
 
 
-def test_async_generator(host):
+def test_async_generator_outlives_a_faulty_matcher(host):
     if host.version == 2:
         from exllamav2.generator import ExLlamaV2DynamicGeneratorAsync as AsyncGenerator
         from exllamav2.generator import ExLlamaV2DynamicJobAsync as AsyncJob
@@ -133,11 +148,13 @@ def test_async_generator(host):
 
     async def serve():
         generator = host.rig.generator(AsyncGenerator)
-        verdicts = await asyncio.gather(*(stream(generator, case) for case in CASES.values()))
+        verdicts = await asyncio.gather(*(stream(generator, case) for case in (faulty, *CASES.values())))
+        later = await stream(generator, PHONE)
         await generator.close()
-        return verdicts
+        return [*verdicts, later]
 
-    assert all(asyncio.run(serve()))
+    faulty = Case(faulty_grammar(host.tokenizer, "fill_mask"), lambda text: len(text) == 2)
+    assert all(asyncio.run(asyncio.wait_for(serve(), 120)))
 
 
 def test_output_continues_from_a_prefix(host):
