@@ -99,8 +99,8 @@ class FormatronEngine(LibraryEngine[_Table]):
     name = "formatron"
     summary = "Formatron on kbnf: an Earley parser in Rust; a compile holds the GIL"
     supports: ClassVar = {
-        "JsonSchema": f"types, enums, lengths, patterns, formats, recursion, disjoint oneOf, {_MOST_OPTIONAL_KEYS} optional "
-        "keys an object; no ranges",
+        "JsonSchema": "types, enums, lengths, patterns, formats, recursion, disjoint oneOf, "
+        f"{_MOST_OPTIONAL_KEYS} optional keys an object; no ranges",
         "Regex": "without lookaround",
         "Choice": "all",
         "Ebnf": "all three dialects",

@@ -110,7 +110,7 @@ class OutlinesEngine(LibraryEngine[_Table]):
         self.require("outlines_core")
 
     @staticmethod
-    def as_constraint(value: object) -> Constraint | None:
+    def as_constraint(value: Any) -> Constraint | None:
         """One of Outlines' terms as a constraint."""
         if not any(kind.__module__ == "outlines.types.dsl" for kind in type(value).__mro__):
             return None

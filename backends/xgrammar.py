@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
+
 from tabby_grammar import syntax
 from tabby_grammar.constraints import JsonSchema
 from tabby_grammar.errors import InvalidGrammar, LimitExceeded
@@ -14,11 +16,11 @@ from tabby_grammar.syntax import tree
 from tabby_grammar.vocabulary import Vocabulary
 
 from .shared.engine import WHITESPACE_RUN, LibraryEngine
-from .shared.matcher import Cursor, LibraryGrammar, Mask, TokenTable
+from .shared.matcher import Cursor, LibraryGrammar, Mask, TokenTable, write_ids
 from .shared.plain import make_plain
 from .shared.request import Request
 from .shared.schema import BASIC_KEYWORDS, read_schema
-from .shared.trees import json_regex, take_pattern
+from .shared.trees import json_regex, needs_escape, take_pattern
 
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 _KEYWORDS = BASIC_KEYWORDS | _BOUNDS | {"prefixItems"}
@@ -28,32 +30,49 @@ _WHITESPACE: dict[str, dict[str, Any]] = {
     "spaced": {"any_whitespace": False, "separators": (", ", ": ")},
 }
 _CACHE_BYTES = 64 << 20  # By default the compiler keeps every grammar for ever.
+# Its negated classes admit surrogates, which UTF-8 forbids: this byte followed by one of those.
+_SURROGATE_LEAD, _SURROGATE_REST = b"\xed", rb"[\xa0-\xbf]"
 
 
 class _Table(TokenTable):
     compiler: Any
 
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__(vocabulary)
+        whole, rest = re.compile(_SURROGATE_LEAD + _SURROGATE_REST).search, re.compile(_SURROGATE_REST).match
+        self.texts = [b"" if whole(text) else text for text in self.texts]
+        self.leads = frozenset(i for i, text in enumerate(self.texts) if text.endswith(_SURROGATE_LEAD))
+        self.rests = frozenset(i for i, text in enumerate(self.texts) if rest(text))
+        self.rest_mask = np.empty(self.words, np.int32)
+        write_ids(self.rests, self.rest_mask)
+
 
 class _Cursor(Cursor):
     marks_end = True
 
-    def __init__(self, matcher: Any) -> None:
-        self._matcher = matcher
+    def __init__(self, matcher: Any, table: _Table, after_lead: list[bool]) -> None:
+        self._matcher, self._table, self._after_lead = matcher, table, after_lead
 
     def fill(self, mask: Mask, /) -> None:
         self._matcher.fill_next_token_bitmask(mask)
+        if self._after_lead[-1]:
+            mask &= ~self._table.rest_mask
 
     def advance(self, token_id: int, /) -> bool:
-        return self._matcher.accept_token(token_id)  # type: ignore[no-any-return]
+        if (self._after_lead[-1] and token_id in self._table.rests) or not self._matcher.accept_token(token_id):
+            return False
+        self._after_lead.append(token_id in self._table.leads)
+        return True
 
     def is_complete(self) -> bool:
         return bool(self._matcher.is_completed())
 
     def fork(self) -> _Cursor:
-        return _Cursor(self._matcher.fork())
+        return _Cursor(self._matcher.fork(), self._table, self._after_lead.copy())
 
     def undo(self, count: int, /) -> bool:
         self._matcher.rollback(count)
+        del self._after_lead[-count:]
         return True
 
 
@@ -87,6 +106,8 @@ class XGrammarEngine(LibraryEngine[_Table]):
         for node in document.nodes():
             if (pattern := take_pattern(node, request, regex)) is not None:
                 node["pattern"] = f"^{pattern}$"
+            if any(map(needs_escape, node.get("properties", ()))):
+                node["additionalProperties"] = False  # It would take such a key for an undeclared one as well.
         text, options = json.dumps(document.data(), ensure_ascii=False), _WHITESPACE[constraint.whitespace]
 
         def compile_() -> Any:
@@ -112,7 +133,9 @@ class XGrammarEngine(LibraryEngine[_Table]):
                 raise InvalidGrammar(f"nothing satisfies the schema: {problem}") from None
             raise request.refusal(f"this constraint: {problem}") from None
         start = self._xgr.GrammarMatcher
-        return LibraryGrammar(self.name, table, lambda: _Cursor(start(compiled)), compiled.memory_size_bytes)
+        return LibraryGrammar(
+            self.name, table, lambda: _Cursor(start(compiled), table, [False]), compiled.memory_size_bytes
+        )
 
 
 class _PatternBudget:
@@ -130,7 +153,8 @@ class _PatternBudget:
         self._steps_left -= 5 * tree.fold(pattern, span) ** 2
         if self._steps_left < 0:
             raise LimitExceeded("xgrammar needs more than max_compile_work allows to unroll the counts")
-        return json_regex(pattern)
+        # In a schema it reads \U as the letter U.
+        return re.sub(r"\\(?:U(.{8})|.)", lambda m: chr(int(m[1], 16)) if m[1] else m[0], json_regex(pattern))
 
 
 def _without_controls(grammar: str) -> str:

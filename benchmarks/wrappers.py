@@ -3,7 +3,7 @@
     python benchmarks/wrappers.py [--rounds N]
 
 Both sides replay the same tokens on the same compiled grammar, with the Llama 3 vocabulary, and take turns. The direct
-side makes the library's quickest calls, with the mask's address or tensor prepared. Each step counts with its best time.
+side makes the library's quickest calls, with the mask's address or tensor prepared. A step's best time counts.
 """
 
 import argparse

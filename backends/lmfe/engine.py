@@ -21,8 +21,8 @@ from ..shared.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, writ
 from ..shared.plain import make_plain, replace
 from ..shared.request import Request
 from ..shared.sandbox import Sandbox
-from ..shared.schema import BASIC_KEYWORDS, Node, read_schema
-from ..shared.trees import NEEDS_ESCAPE, as_pattern, map_leaves, plain_pattern, take_pattern
+from ..shared.schema import BASIC_KEYWORDS, Document, Node, read_schema
+from ..shared.trees import NEEDS_ESCAPE, as_pattern, map_leaves, needs_escape, plain_pattern, take_pattern
 from .guard import CONTROLS, Guard, GuardedParser, JsonPosition
 
 _MOST_INLINED_NODES = 10_000
@@ -193,6 +193,8 @@ class LMFEEngine(LibraryEngine[_Table]):
         make_plain(document, request, extra_keys=constraint.extra_keys)
         nodes = list(document.nodes())
         for node in nodes:
+            _check_branches(node, document, request)
+        for node in nodes:
             _adapt(node, table, request)
         if regexes := [node["pattern"] for node in nodes if "pattern" in node]:
             table.sandbox.build(request, regexes)
@@ -223,16 +225,33 @@ class LMFEEngine(LibraryEngine[_Table]):
         return LibraryGrammar(self.name, table, lambda: StackCursor(automaton, [automaton.initial]), size)
 
 
+def _check_branches(node: Node, document: Document, request: Request) -> None:
+    """Branches share one stack, so two that can both begin an array, or an escape, would corrupt it."""
+    kinds: list[str] = []
+    pending, seen = list(node.get("anyOf", ())), set()
+    while pending:
+        branch = pending.pop()
+        if "$ref" in branch or "anyOf" in branch:
+            if id(branch) not in seen:
+                seen.add(id(branch))
+                pending += document.children(branch)
+        elif "pattern" not in branch and "format" not in branch:
+            kinds += [branch.get("type", "")] if branch else ["array", "string"]
+    for kind in ("array", "string"):
+        if kinds.count(kind) > 1:
+            raise request.refusal(f"a choice between two kinds of {kind}", node.place)
+
+
 def _adapt(node: Node, table: _Table, request: Request) -> None:
     """The library reads a schema only as it generates, so all that it would stumble on is dealt with here."""
 
     def unescaped(leaf: tree.Node) -> tree.Node:
-        if isinstance(leaf, tree.Literal) and _needs_escape(leaf.text):
+        if isinstance(leaf, tree.Literal) and needs_escape(leaf.text):
             raise request.refusal("a character that JSON escapes")
         return tree.Chars(charsets.without(leaf.ranges, NEEDS_ESCAPE)) if isinstance(leaf, tree.Chars) else leaf
 
     def check(text: str, place: str) -> None:
-        if _needs_escape(text) or text.startswith(" "):
+        if needs_escape(text) or text.startswith(" "):
             raise request.refusal(f"the text {text!r:.60}, for its escapes or its leading space", place)
         table.check_spelling(text, request, place)
 
@@ -247,15 +266,15 @@ def _adapt(node: Node, table: _Table, request: Request) -> None:
         strings = [value for value in node["enum"] if isinstance(value, str)]
         for text in strings:
             check(text, node.place)
-        # A constant that is not a string is its text in a list, which the library reads back as it stands.
-        others = [{"enum": [value]} for value in node["enum"] if type(value) in (int, float)]
+        # It takes only lists that are all strings or all numbers.
+        others: list[dict[str, Any]] = [{"enum": [value]} for value in node["enum"] if type(value) in (int, float)]
         if None in node["enum"]:
             others.append({"type": "null"})
         if truths := {value for value in node["enum"] if isinstance(value, bool)}:
             if len(truths) == 1:
                 raise request.refusal("true or false alone in enum or const", node.place)
             others.append({"type": "boolean"})
-        replace(node, {"anyOf": [{"type": "string", "enum": strings}] * bool(strings) + others})
+        replace(node, {"anyOf": [{"type": "string", "enum": strings}, *others] if strings else others})
     elif node.get("type") == "object":
         for key in node.get("properties", ()):
             check(key, f"{node.place}/properties")
@@ -265,7 +284,3 @@ def _adapt(node: Node, table: _Table, request: Request) -> None:
             node.pop("properties", None)
     elif node.get("items") is False:
         del node["items"]
-
-
-def _needs_escape(text: str) -> bool:
-    return any(charsets.contains(NEEDS_ESCAPE, char) for char in text)

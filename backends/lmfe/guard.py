@@ -42,6 +42,8 @@ class JsonPosition(NamedTuple):
             return CONTROLS | {" "} if self.last == '"' and self.counts_characters else CONTROLS
         if self.last == ",":
             return frozenset("]},")
+        if self.last.endswith("."):
+            return frozenset("eE")
         return frozenset("-" if self.last[-1:] in ("e", "E") and "." not in self.last else "")
 
 
@@ -77,7 +79,7 @@ class GuardedParser:
         barred = self.position.barred() if self.position else frozenset()
         allowed = self._guard.as_set(self._call("get_allowed_characters"), barred)
         # An integer that begins "-0" could go on with a fraction.
-        if self.position and self.position.last == "-" and _DIGITS <= allowed:
+        if self.position and self.position.last == "-" and allowed >= _DIGITS:
             return allowed if "." in self.add_character("1").get_allowed_characters() else allowed - {"0"}
         return allowed
 

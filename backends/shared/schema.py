@@ -22,7 +22,7 @@ from tabby_grammar.schema_formats import FORMATS
 from .request import Request
 
 TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
-_NUMBER = (int, float)
+_NUMBER: tuple[type, ...] = (int, float)
 _SCHEMA = (dict, bool)
 _NUMERIC = dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"), _NUMBER)
 # The keywords that bear on each type, and what their values are.
@@ -249,7 +249,7 @@ class _Reader:
         if place not in self._references:
             if isinstance(target, dict) and not (fragment and not anchor) and self._id in target:
                 target = {**target, self._id: address}
-            node = self._child(target or ({"enum": []} if target is False else target), place, address)
+            node = self._child({"enum": []} if isinstance(target, bool) and not target else target, place, address)
             assert isinstance(node, Node)
             self._references[place] = self._document.refer(node)["$ref"]
         return self._references[place]

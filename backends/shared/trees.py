@@ -23,6 +23,10 @@ NEEDS_ESCAPE = charsets.spans("\0\x1f", '"', "\\")
 _SPELLINGS = {char: json.dumps(char)[1:-1] for char in ('"', "\\", *map(chr, range(32)))}
 
 
+def needs_escape(text: str) -> bool:
+    return not _SPELLINGS.keys().isdisjoint(text)
+
+
 def map_leaves(root: tree.Node, change: Callable[[tree.Node], tree.Node]) -> tree.Node:
     return tree.fold(root, lambda node, parts: tree.with_parts(node, parts) if parts else change(node))
 

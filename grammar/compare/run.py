@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from copy import copy
@@ -64,7 +65,7 @@ def compare(
     if model is not None:
         # First, so that a model which does not load fails the run at once.
         run.generate(trials, fspath(model), range(seed, seed + generations), max_tokens)
-    run.walk(bare, walks, seed)
+    run.walk(bare, walks, seed, spell)
     peaks = run.measure(trials)
     return Report(names, len(run.vocabulary), [trial.report for trial in trials], peaks)
 
@@ -157,7 +158,7 @@ class _Run:
         except (OutOfTime, Died):
             return [None] * len(texts)
 
-    def walk(self, trials: list[_Trial], count: int, seed: int) -> None:
+    def walk(self, trials: list[_Trial], count: int, seed: int, spell: Speller) -> None:
         """Give the trials texts. These processes are not used for timing, since the walks warm their caches."""
         with _Worker(self.seconds, self.memory, Judge) as judge:
             for engine in self.engines:
@@ -168,7 +169,9 @@ class _Run:
                         except Exception:  # Measuring reports a refusal or a crash; the other engines supply texts.
                             continue
                         texts = [as_text(self.vocabulary, ids) for ids in outputs]
-                        for ids, valid in zip(outputs, self._verdicts(judge, trial, texts), strict=True):
+                        for ids, text, valid in zip(outputs, texts, self._verdicts(judge, trial, texts), strict=True):
+                            if valid and isinstance(trial.constraint, JsonSchema):
+                                ids = spell(_laid_out(text, trial.constraint)) or ids
                             if valid is not None and ids not in trial.valid + trial.invalid:
                                 (trial.valid if valid else trial.invalid).append(ids)
 
@@ -218,7 +221,9 @@ class _Run:
 
     def _examples(self, ids: Any) -> list[str]:
         ends = self.vocabulary.eos_ids
-        chosen = sorted(ids.tolist(), key=lambda i: i not in ends)[:_EXAMPLE_TOKENS]
+        chosen = sorted(ids.tolist(), key=lambda i: (i not in ends, self.vocabulary.tokens[i].isspace()))[
+            :_EXAMPLE_TOKENS
+        ]
         return [as_text(self.vocabulary, [i]) or f"<token {i}>" for i in chosen]
 
     def generate(self, trials: list[_Trial], model: str, seeds: range, max_tokens: int) -> None:
@@ -244,6 +249,12 @@ class _Run:
         except Exception as error:
             return Generation(seed, error=f"{type(error).__name__}: {error}")
         return generation
+
+
+def _laid_out(text: str, constraint: JsonSchema) -> str:
+    """JSON in its usual layout: engines bound whitespace differently, and a walk's is no fair test of the others."""
+    gap = "" if constraint.whitespace == "compact" else " "
+    return re.sub(r'("(?:[^"\\]|\\.)*")|([,:])|\s', lambda m: m[1] or (m[2] + gap if m[2] else ""), text)
 
 
 def _default_prompt(constraint: Constraint) -> str:

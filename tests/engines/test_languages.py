@@ -52,7 +52,7 @@ LANGUAGES = {
     "no longest match, nested": Language(
         tg.Ebnf('root ::= w "a" | "(" root ")"\nw ::= [a-z]+'), ["(baa)"], ["(a)"], ("lmfe",)
     ),
-    "root number": schema({"type": "number"}, ["1.5", "-12", "0"], ["01", "1.", '"1"']),
+    "root number": schema({"type": "number"}, ["1.5", "-12", "0"], ["01", "1.", "1.e5", '"1"']),
     "integer": schema(INTEGER, ["-3", "40"], ["1.5", "1e-5", "-0.5"]),
     "syntax": schema(
         record(s=STRING, n={"type": "array", "items": INTEGER}),
@@ -102,6 +102,25 @@ LANGUAGES = {
         ['{"a"é":"","éa.b":1}', '{"a\\"é":"","éaxb":1}'],
         ("lmfe",),
     ),
+    "escaped key is not another key": schema(
+        {"type": "object", "properties": {'a"': INTEGER}}, ['{"a\\"":1}'], ['{"a\\"":""}'], ("lmfe",)
+    ),
+    "unicode escape in an open object": schema(
+        {"type": "object", "properties": {"a": STRING}},
+        ['{"a":"\\u00e9"}'],
+        [],
+        narrow={"llguidance": "its option would let escapes disguise a key", "outlines": "its strings have no \\u"},
+    ),
+    "two kinds of string": schema(
+        {"anyOf": [{"type": "string", "maxLength": 1}, {"type": "string", "minLength": 3}]},
+        ['"a"', '"abc"'],
+        ['"ab"', '"\\""abc"'],
+        ("lmfe",),
+    ),
+    "pattern beyond ASCII": schema(
+        {"type": "string", "pattern": "^[é😀-😎]+$"}, ['"é😁"'], ['"U"', '"e"', '"1"', '"😐"'], ("lmfe",)
+    ),
+    "broken UTF-8": schema(STRING, ['"a"'], [b'"\xed\xa0\x80"', b'"\xc0\x80"', b'"\xf7\x80\x80\x80"', b'"\xc3"']),
     "mixed enum": schema({"enum": ["x.y", 1, None]}, ['"x.y"', "1", "null"], ['"xzy"', "2"]),
     "enum under a type": schema({"type": "string", "enum": ["a", "bb", 1], "maxLength": 1}, ['"a"'], ['"bb"', "1"]),
     "type list": schema({"type": ["string", "null"], "maxLength": 1}, ['"a"', "null"], ['"ab"', "1"]),
@@ -199,3 +218,8 @@ def test_random_walks_end_in_valid_texts(library, pieces):
 def test_an_undeclared_key_is_not_repeated(engine, known_fault):
     known_fault(engine, dict.fromkeys(ALL, "does not remember the keys of a map"))
     assert not admits(tg.JsonSchema({"type": "object", "additionalProperties": INTEGER}), '{"x":1,"x":2}', engine)
+
+
+def test_an_escape_does_not_disguise_a_declared_key(engine, known_fault):
+    known_fault(engine, {"xgrammar": "tells undeclared keys from declared ones by their spelling"})
+    assert not admits(tg.JsonSchema({"type": "object", "properties": {"a": INTEGER}}), '{"\\u0061":""}', engine)

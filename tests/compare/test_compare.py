@@ -1,0 +1,118 @@
+import json
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+
+import tabby_grammar as tg
+from support import BYTE_VOCABULARY
+from tabby_grammar.cli import main
+from tabby_grammar.compare import Case, compare
+
+CORPUS = Path(__file__).parents[2] / "examples" / "corpus.jsonl"
+MARKUP = '</code><script>alert(1)</script><img src="x">'
+UNIQUE = tg.JsonSchema({"type": "array", "items": {"const": 1}, "uniqueItems": True, "minItems": 1})
+
+
+@pytest.fixture(scope="module")
+def report():
+    cases = [
+        Case("agreed", tg.Regex("[ab]+"), valid=("abab",), invalid=("c",)),
+        Case("slash", tg.JsonSchema({"type": "string"}), valid=('"a\\/"',)),
+        Case("unique", UNIQUE, valid=("[1]",)),
+        Case(MARKUP, tg.Regex(".*"), invalid=(MARKUP + "\x1b[2J",)),
+        Case("malformed", tg.InvalidGrammar("a typo")),
+        tg.JsonSchema({"type": "array", "items": {"type": "boolean"}}),
+    ]
+    return compare(cases, BYTE_VOCABULARY, ["native", "llguidance"])
+
+
+def test_outcomes(report):
+    assert [[result.outcome for result in case.results.values()] for case in report.cases] == [
+        ["passed", "passed"],
+        ["passed", "blocked valid"],
+        ["passed", "refused"],
+        ["let invalid through"] * 2,
+        ["refused"] * 2,
+        ["passed", "passed"],
+    ]
+    assert report.cases[1].results["llguidance"].blocked == ['"a\\/']
+    assert report.cases[5].valid_texts > 0
+
+
+def test_figures_cover_what_all_engines_generate(report):
+    figures = report.summary()["llguidance"]
+    assert (figures["compiled"], figures["valid texts blocked"], figures["cases timed"]) == (4, 1, 2)
+    result = report.cases[0].results["native"]
+    assert len(result.cold) == len(result.warm) == len("abab")
+    assert json.loads(report.to_json())["summary"] == report.summary()
+
+
+def test_the_first_difference(report):
+    assert report.cases[0].differences == []
+    [difference] = report.cases[1].differences
+    assert (difference.position, difference.text_so_far, difference.examples) == (1, '"', (["\x7f"], []))
+
+
+def test_users_text_stays_text_in_the_page(report):
+    tags, texts, parser = set(), [], HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
+    parser.feed(report.to_html())
+    assert {"svg", "polyline"} <= tags and not tags & {"script", "img", "link"}
+    assert MARKUP in texts and MARKUP + "\\x1b[2J" in texts
+
+
+def test_walks_catch_an_engine_that_lets_invalid_text_through():
+    [case] = compare(UNIQUE, BYTE_VOCABULARY, ["native", "llguidance"], lenient=True, walks=20).cases
+    assert [result.outcome for result in case.results.values()] == ["passed", "let invalid through"]
+
+
+def test_the_run_goes_on_after_a_case_that_takes_too_long():
+    ambiguous = tg.Ebnf('root ::= root root | "a" | "(" root ")"')
+    cases = [Case("slow", ambiguous, valid=("(a)" * 20_000,)), Case("quick", tg.Regex("a"), valid=("a",))]
+    limits = tg.Limits(max_parser_items=10**9, max_mask_work=10**9)
+    report = compare(cases, BYTE_VOCABULARY, ["llguidance"], seconds=0.3, limits=limits)
+    assert [case.results["llguidance"].outcome for case in report.cases] == ["timed out", "passed"]
+
+
+def test_the_command(tmp_path, smollm_dir, capsys):
+    files = ["--html", str(tmp_path / "r.html"), "--json", str(tmp_path / "r.json")]
+    texts = ["--regex", "a+", "--valid", "aa", "--invalid", "a", "--valid", "[bold]\x1b"]
+    assert main(["compare", *texts, "--engines", "llguidance", "--tokenizer", str(smollm_dir), *files]) == 0
+    output = capsys.readouterr().out
+    assert "cold token p99" in output and "constraint: llguidance let invalid through: a" in output
+    assert json.loads((tmp_path / "r.json").read_text())["summary"]["llguidance"]["valid texts blocked"] == 1
+    assert (tmp_path / "r.html").read_text(encoding="utf-8").startswith("<!doctype html>")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ([], "either a corpus"),
+        ([str(CORPUS), "--regex", "a"], "either a corpus"),
+        ([str(CORPUS), "--valid", "a"], "itself"),
+        (["missing.jsonl"], "missing.jsonl"),
+        ([str(CORPUS), "--engines", "nope"], "no engine 'nope'"),
+        ([str(CORPUS), "--seconds", "0"], "positive"),
+    ],
+)
+def test_bad_arguments(arguments, problem, capsys):
+    assert main(["compare", *arguments]) == 2
+    assert problem in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_all_six_engines_on_the_example_corpus():
+    summary = compare(CORPUS, BYTE_VOCABULARY, seconds=60).summary()
+    assert len(summary) == 6 and summary["native"]["passed"] == summary["native"]["cases"]
+    for figures in summary.values():
+        assert figures["passed"] >= 5 and figures["let invalid through"] == figures["crashed"] == 0
+
+
+@pytest.mark.slow
+def test_real_generations_on_the_same_seeds(smollm_dir):
+    words = tg.Regex("(red|green|blue)(, (red|green|blue)){2}")
+    report = compare(words, smollm_dir, ["native", "llguidance"], model=smollm_dir, generations=2, max_tokens=40)
+    ours, theirs = ([output.text for output in outputs] for outputs in report.cases[0].generations.values())
+    assert ours == theirs
+    assert report.summary()["native"]["generations valid"] == 2
