@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from .tree import Alternatives, Chars, Concat, Node, Reference, Repeat, walk
+from .tree import Alternatives, Chars, Concat, Literal, Node, Reference, Repeat, walk
 
 
 def references(node: Node) -> list[str]:
@@ -44,6 +44,34 @@ def components(roots: Iterable[str], successors: Callable[[str], Iterable[str]])
 
 def productive_rules(rules: Mapping[str, Node]) -> set[str]:
     """The rules that can finish. Intersections, complements and assertions are taken to hold for some text."""
+    productive = _derivable(rules, lambda leaf: not isinstance(leaf, Chars) or bool(leaf.ranges))
+    return {name for name, body in rules.items() if id(body) in productive}
+
+
+def nullable_nodes(rules: Mapping[str, Node]) -> set[int]:
+    """The ids of the nodes of plain rules that match the empty text."""
+    return _derivable(rules, lambda leaf: isinstance(leaf, Literal) and not leaf.text)
+
+
+def cyclic_rule(rules: Mapping[str, Node], nullable: set[int]) -> str | None:
+    """A rule that leads back to itself with no text on either side, if plain rules have one."""
+
+    def alone(node: Node) -> tuple[Node, ...]:
+        """The parts that can make up the whole node."""
+        needed = tuple(part for part in node.parts if id(part) not in nullable)
+        if not needed or isinstance(node, Alternatives):
+            return node.parts
+        return needed if len(needed) == 1 and not (isinstance(node, Repeat) and node.least > 1) else ()
+
+    units = {
+        name: [node.name for node in walk(body, alone) if isinstance(node, Reference)] for name, body in rules.items()
+    }
+    groups = components(rules, units.__getitem__)
+    return next((name for name, *others in groups if others or name in units[name]), None)
+
+
+def _derivable(rules: Mapping[str, Node], is_allowed: Callable[[Node], bool]) -> set[int]:
+    """The ids of the nodes that can be finished out of allowed leaves, in linear time."""
     waiting: dict[int, int] = {}
     users: dict[int, list[Node]] = defaultdict(list)
     ready: list[Node] = []
@@ -57,12 +85,11 @@ def productive_rules(rules: Mapping[str, Node]) -> set[str]:
             waiting[id(node)] = 1 if isinstance(node, Alternatives) else len(needs)
             for need in needs:
                 users[id(need)].append(node)
-        elif not isinstance(node, Chars) or node.ranges:
-            waiting[id(node)] = 0
+        elif node.parts or is_allowed(node):
             ready.append(node)
     for node in ready:
         for user in users.get(id(node), ()):
             waiting[id(user)] -= 1
             if waiting[id(user)] == 0:
                 ready.append(user)
-    return {name for name, body in rules.items() if waiting.get(id(body), 1) <= 0}
+    return set(map(id, ready))

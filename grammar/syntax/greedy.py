@@ -49,7 +49,7 @@ def is_regular(regular_rules: set[str], node: Node, parts: list[bool]) -> bool:
 
 def choose_terminals(grammar: Grammar, regular_rules: set[str], budget: Budget) -> Lexed:
     """For a simplified grammar. If checking gets too costly, every terminal is one character, which is always safe."""
-    checks = Budget(Limits(max_compile_work=budget.limits.max_compile_work // 2))
+    checks = Budget(Limits(max_compile_work=budget.limits.max_compile_work // 4))
     split: set[int | str] = set()
     try:
         while True:

@@ -10,11 +10,11 @@ from typing import ClassVar, NamedTuple
 from ..errors import GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
 from ..limits import Limits
 from . import charsets
-from .analysis import references
+from .analysis import cyclic_rule, nullable_nodes, references
 from .dialects import Dialect
 from .greedy import choose_terminals, is_regular
 from .simplify import simplified
-from .source import DEFAULT_LIMITS, TOKEN_STEPS, Budget, error_at
+from .source import DEFAULT_LIMITS, TOKEN_STEPS, Budget, brief, error_at
 from .tree import (
     ANY_CHAR,
     Alternatives,
@@ -203,16 +203,27 @@ class _KbnfPrinter(_GrammarPrinter):
     def __init__(self, grammar: Grammar, budget: Budget) -> None:
         super().__init__(grammar, budget)
         self._patterns: dict[int, _Piece] = {}
+        self._nullable = nullable_nodes(grammar.rules)
+        if name := cyclic_rule(grammar.rules, self._nullable):
+            raise UnsupportedFeature(f"the rule {brief(name)!r} can lead to itself without text, which hangs kbnf")
 
     def piece(self, node: Node, parts: list[_Piece]) -> _Piece:
-        """A subtree without references is one regex, as far as its size allows."""
-        if not isinstance(node, (Reference, Token)) and all(id(part) in self._patterns for part in node.parts):
-            pattern = self.regex.piece(node, [self._patterns[id(part)] for part in node.parts])
-            if not parts or (len(pattern.text) <= _LONGEST_INLINE and pattern.depth <= _DEEPEST_INLINE):
-                self._patterns[id(node)] = pattern
-                return _Piece(
-                    _kbnf_string(node.text) if isinstance(node, Literal) else "#" + _kbnf_string(pattern.text)
-                )
+        """A subtree without references is one regex, unless it may be empty: kbnf can lose such a regex."""
+        if isinstance(node, Literal):
+            self._patterns[id(node)] = self.regex.piece(node, [])
+            return _Piece(_kbnf_string(node.text))
+        patterns = [self._patterns[id(part)] for part in node.parts if id(part) in self._patterns]
+        if isinstance(node, (Reference, Token)) or len(patterns) < len(parts):
+            return super().piece(node, parts)
+        pattern = self.regex.piece(node, patterns)
+        if parts and (len(pattern.text) > _LONGEST_INLINE or pattern.depth > _DEEPEST_INLINE):
+            return super().piece(node, parts)
+        self._patterns[id(node)] = pattern
+        if id(node) not in self._nullable:
+            return _Piece("#" + _kbnf_string(pattern.text))
+        if isinstance(node, Repeat) and id(node.part) not in self._nullable:
+            pattern = patterns[0] if node.most == 1 else self.regex.piece(Repeat(node.part, 1, node.most), patterns)
+            return _Piece(f"#{_kbnf_string(pattern.text)}?", _REPEATED)
         return super().piece(node, parts)
 
     def leaf(self, node: Node) -> _Piece:
@@ -310,7 +321,10 @@ def print_regex(node: Node, *, limits: Limits = DEFAULT_LIMITS) -> str:
 
 
 def print_grammar(grammar: Grammar, dialect: Dialect, *, limits: Limits = DEFAULT_LIMITS) -> str:
-    """A grammar of the same language in the dialect. Refuses lookaround, and tokens where the dialect has none."""
+    """A grammar of the same language in the dialect.
+
+    Refuses lookaround, tokens where the dialect has none, and in KBNF rules that loop without text.
+    """
     if dialect not in _PRINTERS:
         raise InvalidGrammar(f"the dialect {dialect!r} is unknown; the dialects are {', '.join(_PRINTERS)}")
     budget = Budget(limits)

@@ -38,9 +38,8 @@ class Lexeme(NamedTuple):
 
 
 @cache
-def _lexer(reader: type[Reader]) -> re.Pattern[str]:
-    kinds = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in reader.KINDS.items())
-    return re.compile(kinds + "|.", re.DOTALL)
+def _lexer(*kinds: tuple[str, str]) -> re.Pattern[str]:
+    return re.compile("".join(f"(?P<{kind}>{pattern})|" for kind, pattern in kinds) + ".", re.DOTALL)
 
 
 class Reader:
@@ -75,7 +74,7 @@ class Reader:
 
     def _split(self) -> list[Lexeme]:
         lexemes = []
-        for found in _lexer(type(self)).finditer(self.source.text):
+        for found in _lexer(*self.KINDS.items()).finditer(self.source.text):
             kind = found.lastgroup
             if kind != "skip":
                 self.source.spend(TOKEN_STEPS)

@@ -31,7 +31,7 @@ _CONTROLS = {"n": 10, "r": 13, "t": 9, "f": 12, "v": 11, "b": 8}
 _PYTHON_CONTROLS = {**_CONTROLS, "a": 7, "e": 27}
 _TABLE_STEPS = 150_000
 _CACHED_LENGTH = 80
-_CACHED_RANGES = 32
+_CACHED_STEPS = 200
 _CACHED_CLASSES = 2048
 
 _small_classes: dict[tuple[str, int], Chars] = {}
@@ -128,8 +128,10 @@ def read_class(text: str, flags: int, source: Source) -> Chars:
     source.spend(10 * len(text))
     chars = _small_classes.get((text, flags))
     if chars is None:
+        steps_before = source.steps_left
         chars = Chars(_class_ranges(text, flags, source))
-        if len(text) <= _CACHED_LENGTH and len(chars.ranges) <= _CACHED_RANGES:
+        # Only cheap classes are kept, so that earlier requests hardly affect whether a pattern fits its budget.
+        if len(text) <= _CACHED_LENGTH and steps_before - source.steps_left <= _CACHED_STEPS:
             if len(_small_classes) >= _CACHED_CLASSES:
                 _small_classes.clear()
             _small_classes[text, flags] = chars

@@ -72,7 +72,8 @@ def _simplify(rules: Mapping[str, Node], spend: Callable[[int], None], node: Nod
         return node
     if isinstance(node, Scope):
         return parts[0]
-    return fold(spelled_out(node, parts, rules, spend), partial(_simplify, rules, spend))
+    plain: Node = fold(spelled_out(node, parts, rules, spend), partial(_simplify, rules, spend))
+    return plain
 
 
 def _repeat(part: Node, least: int, most: int | None) -> Node:

@@ -64,15 +64,15 @@ def brief(name: str) -> str:
 class Budget:
     """What is left of `max_compile_work` for one task."""
 
-    __slots__ = ("_steps_left", "limits")
+    __slots__ = ("limits", "steps_left")
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self._steps_left = limits.max_compile_work
+        self.steps_left = limits.max_compile_work
 
     def spend(self, steps: int) -> None:
-        self._steps_left -= steps
-        if self._steps_left < 0:
+        self.steps_left -= steps
+        if self.steps_left < 0:
             raise LimitExceeded(f"the pattern or grammar takes over max_compile_work ({self.limits.max_compile_work})")
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import TYPE_CHECKING, TypeVar
 
 Ranges = tuple[tuple[int, int], ...]
@@ -190,7 +191,7 @@ def fold(root: Node, combine: Callable[[Node, list[T]], T], done: dict[int, T] |
     return done[id(root)]
 
 
-def walk(root: Node) -> Iterator[Node]:
+def walk(root: Node, children: Callable[[Node], tuple[Node, ...]] = attrgetter("parts")) -> Iterator[Node]:
     """Each node once, parents first."""
     seen = set()
     stack = [root]
@@ -199,4 +200,4 @@ def walk(root: Node) -> Iterator[Node]:
         if id(node) not in seen:
             seen.add(id(node))
             yield node
-            stack += node.parts[::-1]
+            stack += children(node)[::-1]

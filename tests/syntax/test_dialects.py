@@ -6,9 +6,10 @@ import re
 
 import lark
 import pytest
+from syntax.oracle import check, in_native, texts
 
 import tabby_grammar as tg
-from syntax.oracle import check, in_native, texts
+from support import package_file
 from tabby_grammar.syntax import decode_source, detect_dialect, parse_grammar
 from tabby_grammar.syntax.lark_library import LIBRARY
 
@@ -105,6 +106,11 @@ def test_the_common_library_agrees_with_lark(names, alphabet, longest):
         matches = (re.match(pattern, sample) for sample in texts(alphabet, longest))
         expected = {match.string for match in matches if match and match[0] == match.string}
         assert in_native(tg.Ebnf(f"start: {name}\n%import common.{name}"), alphabet, longest) == expected, name
+
+
+def test_larks_grammar_of_lark_admits_a_grammar():
+    text = package_file("lark", "grammars/lark.lark").read_text()
+    check(tg.Ebnf(text), ['?start: (A | "b"i)+ -> c // note\n%import common.WS\n'], ["start: (A\n", "start A"])
 
 
 def test_ignored_comments_agree_with_lark():

@@ -5,10 +5,10 @@ from __future__ import annotations
 import random
 
 import pytest
+from syntax.oracle import check, in_native, random_gbnf, sentences
 
 import tabby_grammar as tg
 from support import BYTE_VOCABULARY, allowed_ids
-from syntax.oracle import check, in_native, random_gbnf, sentences
 from tabby_grammar.backends.native._kernel import Builder
 from tabby_grammar.backends.native.rules import regular_language
 from tabby_grammar.syntax import parse_grammar

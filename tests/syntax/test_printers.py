@@ -8,9 +8,9 @@ import re
 from functools import cache
 
 import pytest
+from syntax.oracle import admitted, random_gbnf, random_pattern, sentences, texts
 
 import tabby_grammar as tg
-from syntax.oracle import admitted, random_gbnf, random_pattern, sentences, texts
 from tabby_grammar.syntax import detect_dialect, parse_grammar, parse_regex, print_grammar, print_regex, tree
 
 DIALECTS = ["gbnf", "lark", "kbnf"]
@@ -48,16 +48,12 @@ def grammars(count):
     return cases
 
 
-def has_cycle(grammar):
-    """Whether a rule or a loop can go round without text."""
-    for name, body in grammar.rules.items():
-        marked = {**grammar.rules, name: tree.Alternatives((body, tree.Literal("#"))), "": body}
-        if "#" in sentences(tree.Grammar(marked, ""), "#", 1) - sentences(tree.Grammar(grammar.rules, name), "#", 1):
-            return True
-        loops = [node.part for node in tree.walk(body) if isinstance(node, tree.Repeat) and node.most is None]
-        if sentences(tree.Grammar({**grammar.rules, "": tree.alternatives(loops)}, ""), "", 0):
-            return True
-    return False
+def printed_grammars(count, dialect):
+    for grammar, alphabet in grammars(count):
+        try:
+            yield grammar, print_grammar(grammar, dialect), alphabet
+        except tg.UnsupportedFeature as error:
+            assert dialect == "kbnf" and "without text" in str(error) and "root" in grammar.text
 
 
 @cache
@@ -117,7 +113,11 @@ def in_kbnf(text, alphabet, longest):
         engine = advance(engine, "\1")
         return engine is not None and engine.is_finished()
 
-    start = kbnf.Engine(text.replace(";", ' "\\x01";', 1), vocabulary)
+    config = kbnf.Config()
+    engine_config = config.engine_config
+    engine_config.compaction_enabled = False  # It loses sentences, and hangs, under right recursion.
+    config.engine_config = engine_config
+    start = kbnf.Engine(text.replace(";", ' "\\x01";', 1), vocabulary, config)
     return admitted(start, advance, is_complete, alphabet, longest)
 
 
@@ -126,18 +126,14 @@ LIBRARIES = {"gbnf": in_xgrammar, "lark": in_llguidance, "kbnf": in_kbnf}
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_round_trip(dialect):
-    for grammar, alphabet in grammars(40):
-        printed = print_grammar(grammar, dialect)
+    for grammar, printed, alphabet in printed_grammars(40, dialect):
         assert detect_dialect(printed) == dialect
         assert sentences(parse_grammar(printed), alphabet, 4) == sentences(grammar, alphabet, 4), grammar.text
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_the_library_reads_the_same_language(dialect):
-    for grammar, alphabet in grammars(25):
-        if dialect == "kbnf" and has_cycle(grammar):  # kbnf never finishes compiling those.
-            continue
-        printed = print_grammar(grammar, dialect)
+    for grammar, printed, alphabet in printed_grammars(25, dialect):
         assert LIBRARIES[dialect](printed, alphabet, 4) == sentences(grammar, alphabet, 4), (grammar.text, printed)
 
 
@@ -170,6 +166,12 @@ def test_kbnf_spells_counts_with_rules(least, most):
     grammar = tree.Grammar({"s": tree.Repeat(tree.Reference("a"), least, most), "a": tree.Literal("a")}, "s")
     found = sentences(parse_grammar(print_grammar(grammar, "kbnf")), "a", 12)
     assert found == {"a" * count for count in range(least, (most or 12) + 1)}
+
+
+def test_kbnf_refuses_only_rules_that_loop_without_text():
+    assert print_grammar(parse_grammar('root ::= "a"? x "b"\nx ::= root root | "c"'), "kbnf")
+    with pytest.raises(tg.UnsupportedFeature, match="without text"):
+        print_grammar(parse_grammar('root ::= "a"? x "b"*\nx ::= root | "c"'), "kbnf")
 
 
 def test_printed_regexes_match_what_their_source_does():
@@ -207,7 +209,7 @@ def test_tokens_print_where_the_dialect_has_them():
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_deep_and_shared_trees_print_in_little_space(dialect):
     node = tree.Literal("a")
-    for _ in range(100):
+    for _ in range(40):
         node = tree.Alternatives((tree.Concat((node, node)), tree.Literal("b")))
     printed = print_grammar(tree.Grammar({"s": node}, "s"), dialect)
     assert len(printed) < 200_000

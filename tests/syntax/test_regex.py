@@ -9,10 +9,10 @@ import shutil
 import subprocess
 
 import pytest
+from syntax.oracle import check, random_pattern, texts
 
 import tabby_grammar as tg
 from support import BYTE_VOCABULARY
-from syntax.oracle import check, random_pattern, texts
 from tabby_grammar.backends.native._kernel import Builder
 from tabby_grammar.backends.native.languages import lower_pattern
 from tabby_grammar.syntax import parse_regex, tree
