@@ -132,6 +132,21 @@ def test_a_doubling_chain_is_shared():
     assert admits(tg.JsonSchema({"$ref": "#/$defs/0", "$defs": {**links, "100": INT}}), "1")
 
 
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"allOf": [{"if": {"properties": {"k": {"const": i}}}, "then": {"required": [f"x{i}"]}} for i in range(60)]},
+        {"dependentSchemas": {f"x{i}": {"properties": {"k": {"const": i % 5}}} for i in range(60)}},
+        {"oneOf": [{"properties": {"k": {"const": i}}, "required": ["k"]} for i in range(1000)]},
+        {"allOf": [{"oneOf": [{"properties": {"k": {"const": i}, f"x{i}": INT, f"y{i}": INT}} for i in range(40)]}]},
+    ],
+    ids=["if", "dependentSchemas", "oneOf", "oneOf under allOf"],
+)
+def test_many_branches_on_one_discriminator_stay_within_the_limits(schema):
+    constraint = tg.JsonSchema({"required": ["k"], **schema}, key_order="any")
+    assert admits(constraint, '{"k": 3, "x3": 1}')
+
+
 def test_an_exponential_schema_meets_the_work_limit():
     choices = [{"oneOf": [{"required": [f"a{index}"]}, {"required": [f"b{index}"]}]} for index in range(40)]
     error = refusal({"allOf": choices}, tg.LimitExceeded, limits=tg.Limits(max_compile_work=200_000))

@@ -83,6 +83,8 @@ CASES = {
     "dependencies": ({"dependencies": {"a": ["b"], "b": {"required": ["c"]}}}, [{"b": 1, "c": 1}], [{"a": 1, "b": 1}]),
     "allOf": ({"allOf": [{"multipleOf": 4}, {"multipleOf": 6}]}, [12, "a"], [4, 6]),
     "anyOf": ({"anyOf": [INT, {**STR, "maxLength": 1}]}, [1, "a"], ["ab", None]),
+    "anyOf of constants": ({"anyOf": [{"const": "a"}, {"enum": ["b", "c"]}, NULL]}, ["a", "c", None], ["d"]),
+    "oneOf of constants": ({"oneOf": [{"const": "a"}, {"enum": ["a", "b"]}]}, ["b"], ["a"]),
     "oneOf": ({"oneOf": [INT, {"type": "number", "minimum": 2}]}, [1, 2.5], [3, 3.0, 1.5]),
     "oneOf with a discriminator": (
         {"oneOf": [tagged("a", x=INT), tagged("b", x=STR), tagged("b", y=NULL)]},

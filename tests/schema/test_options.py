@@ -39,6 +39,12 @@ def test_key_order(schema):
     assert admits(tg.JsonSchema(schema, key_order="any"), swapped)
 
 
+def test_key_order_holds_within_each_declaration():
+    schema = tg.JsonSchema({"allOf": [{"properties": {"a": {}, "b": {}}}, {"properties": {"c": {}, "d": {}}}]})
+    orders = ["abcd", "cadb", "bacd", "abdc"]
+    assert [keys for keys in orders if admits(schema, json.dumps(dict.fromkeys(keys)))] == ["abcd", "cadb"]
+
+
 @both_paths
 @pytest.mark.parametrize("key_order", ["schema", "any"])
 @pytest.mark.parametrize("more", ['"why": "y"', '"z": 1, "z": 2'])

@@ -135,16 +135,13 @@ def _sharing_witnesses(context: Context, case: ObjectCase) -> Iterator[ObjectCas
 
 
 def _chains(context: Context, case: ObjectCase) -> dict[str, int]:
-    """The declared keys in document order, each with its chain."""
+    """The declared keys in order, with a chain for each `properties`. A key declared twice belongs to the first."""
     if context.constraint.key_order == "any":
         return {}
     chains: dict[str, int] = {}
-    declarations = [source["properties"] for source in case.sources if source.get("properties")]
-    # Separate declarations have no order between them, unless the first key is one that must lead every output.
-    has_leader = bool(declarations) and next(iter(declarations[0])) in case.required
-    for chain, properties in enumerate(declarations):
-        for key in properties:
-            chains.setdefault(key, 0 if has_leader else chain)
+    for chain, source in enumerate(case.sources):
+        for key in source.get("properties", ()):
+            chains.setdefault(key, chain)
     return chains
 
 
@@ -152,7 +149,7 @@ def _symbol(context: Context, case: ObjectCase) -> int:
     builder, symbol, terms = context.builder, context.symbol, context.normalizer.terms
     if len(case.witnesses) > _MOST_WITNESSES:
         raise UnsupportedFeature(f"more than {_MOST_WITNESSES} negated rules apply to the keys of one object")
-    builder.spend(50 + 6 * len(case.members))
+    builder.spend(50 + 6 * len(case.members) + 3 * len(case.sources))
     chains = _chains(context, case)
     members = [
         (key, symbol(case.members[key]), key in case.required, chains.get(key, -1))
