@@ -9,6 +9,7 @@ from functools import cache
 import support
 import tabby_grammar as tg
 
+LONGEST_WALK = 400
 GPT2 = "openai-community/gpt2"
 T5 = "google-t5/t5-small"
 MISTRAL_MODEL = support.package_file("mistral_common", "data/tokenizer.model.v1")
@@ -32,6 +33,25 @@ class Family:
         """What the library decodes the tokens to, after a prompt."""
         prompt = self.encode("Answer:")
         return self.decode(prompt + token_ids).removeprefix("Answer:")
+
+
+def contents(vocabulary):
+    return vocabulary.tokens, vocabulary.eos_ids, vocabulary.special_ids
+
+
+def walk(compiled, rng):
+    """The tokens of one random output, without its end token, or None if it runs too long."""
+    vocabulary, matcher, token_ids = compiled.vocabulary, compiled.matcher(), []
+    for _ in range(LONGEST_WALK):
+        allowed = support.allowed_ids(matcher, vocabulary)
+        assert allowed, f"dead end after {vocabulary.decode(token_ids)!r}"
+        token_id = allowed[rng.integers(len(allowed))]
+        assert matcher.accept(token_id)
+        if matcher.is_finished():
+            return token_ids
+        assert token_id not in vocabulary.special_ids
+        token_ids.append(token_id)
+    return None
 
 
 def _transformers(tokenizer, marks_first_word=False) -> Family:

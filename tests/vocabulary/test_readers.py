@@ -9,12 +9,9 @@ from tokenizers import AddedToken, Tokenizer, decoders, models
 import support
 import tabby_grammar as tg
 from vocabulary import families
+from vocabulary.families import contents
 
 HARD_TEXT = 'x  naïve\t"Ġ" <0x41> 日本語 🦜\r\n\x00 ꙮ . n\'t'
-
-
-def contents(vocabulary):
-    return vocabulary.tokens, vocabulary.eos_ids, vocabulary.special_ids
 
 
 def small_bpe(decoder=None, **options):

@@ -7,12 +7,11 @@ import jsonschema
 import numpy as np
 import pytest
 
-import support
 import tabby_grammar as tg
 from vocabulary import families
+from vocabulary.families import walk
 
 WALKS = 12
-STEPS = 400
 
 RECORD = {
     "type": "object",
@@ -46,21 +45,6 @@ CASES = {
     ),
 }
 BEYOND_T5 = {"record": schema_case(RECORD), "split characters": regex_case(r"[一-鿿]{2}[😀-🙏]\t[ꙮ𐍈]")}
-
-
-def walk(compiled, rng):
-    """The tokens of one random output, without its end token."""
-    vocabulary, matcher, token_ids = compiled.vocabulary, compiled.matcher(), []
-    for _ in range(STEPS):
-        allowed = support.allowed_ids(matcher, vocabulary)
-        assert allowed, f"dead end after {vocabulary.decode(token_ids)!r}"
-        token_id = allowed[rng.integers(len(allowed))]
-        assert matcher.accept(token_id)
-        if matcher.is_finished():
-            return token_ids
-        assert token_id not in vocabulary.special_ids
-        token_ids.append(token_id)
-    return None
 
 
 @pytest.mark.parametrize(
