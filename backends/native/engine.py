@@ -14,7 +14,7 @@ from tabby_grammar.syntax import parse_grammar, parse_regex
 from tabby_grammar.vocabulary import Vocabulary
 
 from ._kernel import Builder, Grammar, Lexicon
-from .composition import lower_composition
+from .composition import lower_composition, warm_free_text
 from .languages import lower_pattern
 from .rules import lower_grammar, regular_language
 from .schema import JsonPrimitives, lower_schema
@@ -40,6 +40,7 @@ class NativeEngine:
     def prepare(self, vocabulary: Vocabulary, /) -> _Prepared:
         builder = Builder.for_vocabulary(vocabulary.tokens, vocabulary.eos_ids, list(vocabulary.special_ids))
         primitives = JsonPrimitives(builder)
+        warm_free_text(builder, vocabulary)
         return _Prepared(vocabulary, builder.freeze(), primitives)
 
     def compile(self, constraint: Constraint, prepared: _Prepared, /, *, limits: Limits, lenient: bool) -> Grammar:

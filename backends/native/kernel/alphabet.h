@@ -6,12 +6,12 @@
 
 namespace tg {
 
-// Narrow ones first. None holds a character that JSON escapes, and kText leaves out the Unicode
-// spaces, so that it fits inside `.` and `\S`.
-enum Alphabet : u8 { kDigits, kLowercase, kLetters, kPlainAscii, kText, kNoAlphabet };
+// Narrow ones first. The last two add all characters beyond ASCII to kLetters and kPlainAscii, but for
+// the Unicode spaces, so that they can fit inside `.` and `\S`. None holds a character that JSON escapes.
+enum Alphabet : u8 { kDigits, kLowercase, kLetters, kPlainAscii, kWideLetters, kText, kNoAlphabet };
 
 using AlphabetBits = u8;
-constexpr AlphabetBits kEveryAlphabet = (1 << kNoAlphabet) - 1;
+constexpr AlphabetBits kEveryAlphabet = (1 << kNoAlphabet) - 1, kWideAlphabets = 1 << kWideLetters | 1 << kText;
 
 constexpr Range kUnicodeSpaces[] = {{0x85, 0x85},     {0xA0, 0xA0},     {0x1680, 0x1680},
                                     {0x2000, 0x200A}, {0x2028, 0x2029}, {0x202F, 0x202F},
@@ -21,17 +21,19 @@ inline AlphabetBits alphabets_of(u32 c) {
   if (c >= 0x80) {
     for (Range spaces : kUnicodeSpaces)
       if (c >= spaces.lo && c <= spaces.hi) return 0;
-    return 1 << kText;
+    return kWideAlphabets;
   }
   if (needs_escape(c) || c == 0x7F) return 0;
   bool lower = c >= 'a' && c <= 'z', letter = lower || (c >= 'A' && c <= 'Z'), digit = c >= '0' && c <= '9';
-  return static_cast<u8>(1 << kText | 1 << kPlainAscii | letter << kLetters | lower << kLowercase | digit << kDigits);
+  return static_cast<u8>(1 << kText | 1 << kPlainAscii | letter << kLetters | letter << kWideLetters |
+                         lower << kLowercase | digit << kDigits);
 }
 
 // The alphabets that have any character of the range.
 inline AlphabetBits alphabets_meeting(Range range) {
   AlphabetBits bits = 0;
-  for (u32 c = range.lo; c <= range.hi && !(c > 0x80 && bits >> kText); ++c) bits |= alphabets_of(c);
+  for (u32 c = range.lo; c <= range.hi && !(c > 0x80 && (bits & kWideAlphabets) == kWideAlphabets); ++c)
+    bits |= alphabets_of(c);
   return bits;
 }
 
@@ -47,8 +49,8 @@ inline AlphabetBits alphabets_within(u64 low, u64 high) {
   constexpr u64 kPlainLow = ~u64{0} << 32 & ~(u64{1} << '"'), kPlainHigh = ~u64{0} >> 1 & ~(u64{1} << ('\\' - 64));
   bool lower = !(kLowerBits & ~high), letters = lower && !(kUpperBits & ~high), digits = !(kDigitBits & ~low);
   bool plain = !(kPlainLow & ~low) && !(kPlainHigh & ~high);
-  return static_cast<u8>(digits << kDigits | lower << kLowercase | letters << kLetters | plain << kPlainAscii |
-                         plain << kText);
+  return static_cast<u8>(digits << kDigits | lower << kLowercase | letters << kLetters | letters << kWideLetters |
+                         plain << kPlainAscii | plain << kText);
 }
 
 }  // namespace tg

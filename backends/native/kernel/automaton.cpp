@@ -11,10 +11,10 @@ struct Place {
 };
 constexpr u32 kHexUnit = 0, kHighSurrogate = 4, kLowSurrogate = 9, kUtf8 = 12;
 constexpr Place kPlaces[] = {
-    {1 << 12, 16, 0, 4},   {1 << 8, 16, 0, 3},  {1 << 4, 16, 0, 2},   {1, 16, 0, 1},         // \uXXXX
-    {1 << 14, 16, 0, 8},   {1 << 10, 16, 0, 7}, {1 << 10, 1, '\\', 6}, {1 << 10, 1, 'u', 5},  // after \ud8..\udb
-    {1 << 10, 1, 'd', 4},  {1 << 8, 4, 0, 3},   {1 << 4, 16, 0, 2},   {1, 16, 0, 1},         // its low half
-    {1 << 12, 64, 0, 3},   {1 << 6, 64, 0, 2},  {1, 64, 0, 1},                               // UTF-8
+    {1 << 12, 16, 0, 4},  {1 << 8, 16, 0, 3},  {1 << 4, 16, 0, 2},    {1, 16, 0, 1},         // \uXXXX
+    {1 << 14, 16, 0, 8},  {1 << 10, 16, 0, 7}, {1 << 10, 1, '\\', 6}, {1 << 10, 1, 'u', 5},  // after \ud8..\udb
+    {1 << 10, 1, 'd', 4}, {1 << 8, 4, 0, 3},   {1 << 4, 16, 0, 2},    {1, 16, 0, 1},         // its low half
+    {1 << 12, 64, 0, 3},  {1 << 6, 64, 0, 2},  {1, 64, 0, 1},                                // UTF-8
 };
 constexpr Range kAstral{0x10000, kLastChar};
 
@@ -87,8 +87,9 @@ State* Automaton::intern(State::Kind kind, Mode mode, Lang expr, u32 place, Rang
 void Automaton::describe(State& s, u32& slot_count) {
   Lang e = s.expr;
   bool json = is_json(s.mode), plain = !e->has(Expr::kHard);
-  Cost from_expr = plain || e->nullable() ? plus(plain ? e->cost[json] : 0, json ? languages_.spelling.byte_cost('"') : 0)
-                                          : kUnmeasured;
+  Cost from_expr = plain || e->nullable()
+                       ? plus(plain ? e->cost[json] : 0, json ? languages_.spelling.byte_cost('"') : 0)
+                       : kUnmeasured;
   s.slots = kNoSlots.slots;
   s.distance = kUnmeasured;
   if (s.kind == State::kClosed) {
@@ -97,7 +98,7 @@ void Automaton::describe(State& s, u32& slot_count) {
   } else if (s.kind == State::kBetween) {
     u64 wide = e->has(Expr::kWide) ? ~u64{0} : 0;
     s.first = {{e->first[0], e->first[1], 0, wide}};
-    s.alphabets = alphabets_within(e->first[0], e->first[1]) & (wide ? kEveryAlphabet : ~(1 << kText));
+    s.alphabets = alphabets_within(e->first[0], e->first[1]) & (wide ? kEveryAlphabet : ~kWideAlphabets);
     if (json) {
       bool escapes = wide || static_cast<u32>(e->first[0]) || e->may_start('"') || e->may_start(0x7F);
       if (escapes || s.mode == Mode::kLooseJson) s.first.add('\\');
@@ -130,6 +131,17 @@ State* Automaton::learn_step(State* state, u8 byte) {
                                                  : step_inside(state, byte);
   if (state->tabled && !state->shared) state->next()[state->slots[byte]] = next;
   return next;
+}
+
+size_t Automaton::skip_counted(State*& state, std::string_view text) {
+  Lang e = state->expr;
+  if (e->op != Op::kRepeat || e->hi == kUnbounded || e->a->op != Op::kChars) return 0;
+  if (state->shared || state->kind != State::kBetween || !is_json(state->mode)) return 0;
+  u32 count = 0;
+  for (u8 byte; count < text.size() && count < e->hi; ++count)
+    if (byte = static_cast<u8>(text[count]), byte >= 0x80 || needs_escape(byte) || !e->may_start(byte)) break;
+  if (count) state = start(languages_.repeat(e->a, e->lo - std::min(e->lo, count), e->hi - count), state->mode);
+  return count;
 }
 
 State* Automaton::step_between(State* state, u8 byte) {
@@ -254,7 +266,8 @@ Reach Automaton::explore_reach(State* state, Alphabet alphabet, bool measured) {
         if (!is_new && index != 0) continue;
         bool measurable = measured || !next->has(Expr::kHard);
         Cost quote = json ? languages_.spelling.byte_cost('"') : 0;
-        found.farthest = std::max(found.farthest, measurable ? plus(languages_.distance(next, json), quote) : kUnmeasured);
+        found.farthest =
+            std::max(found.farthest, measurable ? plus(languages_.distance(next, json), quote) : kUnmeasured);
       }
     }
     if (any_dead) return found.sharp = may_be_sharp && !any_live, found;

@@ -25,9 +25,9 @@ struct State {
   const u8* slots;
   ByteSet first;  // a superset of the bytes it takes
   bool accepting;
-  bool final;    // takes no byte
-  bool shared;   // belongs to a frozen layer
-  bool tabled;   // keeps its transitions; literals are cheaper to follow again than to store
+  bool final;              // takes no byte
+  bool shared;             // belongs to a frozen layer
+  bool tabled;             // keeps its transitions; literals are cheaper to follow again than to store
   AlphabetBits alphabets;  // those worth asking `reach` about
   Kind kind;
   Mode mode;
@@ -51,6 +51,8 @@ class Automaton {
     State* next = state->next()[state->slots[byte]];
     return next ? next : learn_step(state, byte);
   }
+  // Takes a run of characters in one stride if the state only counts them, and returns how many.
+  size_t skip_counted(State*& state, std::string_view text);
   Cost distance(State* state) { return state->distance != kUnmeasured ? state->distance : measure(state); }
   Reach reach(State* state, Alphabet alphabet, bool measured);
 

@@ -55,7 +55,8 @@ class Array {
     }
     std::string_view format = view_.format ? view_.format : "B";
     if (format.size() == 2 && (format[0] == '=' || format[0] == '@')) format.remove_prefix(1);
-    if (view_.itemsize != 4 || format.size() != 1 || formats.find(format[0]) == formats.npos || address(view_.buf) % 4) {
+    if (view_.itemsize != 4 || format.size() != 1 || formats.find(format[0]) == formats.npos ||
+        address(view_.buf) % 4) {
       PyBuffer_Release(&view_);
       throw nb::type_error(what);
     }
@@ -68,7 +69,9 @@ class Array {
     return static_cast<T*>(view_.buf);
   }
   size_t size() const { return static_cast<size_t>(view_.len) / 4; }
-  size_t rows() const { return view_.ndim < 2 || view_.shape[view_.ndim - 1] == 0 ? 1 : size() / view_.shape[view_.ndim - 1]; }
+  size_t rows() const {
+    return view_.ndim < 2 || view_.shape[view_.ndim - 1] == 0 ? 1 : size() / view_.shape[view_.ndim - 1];
+  }
   size_t one_row() const {
     if (rows() != 1) throw nb::value_error("expected one row");
     return size();
@@ -86,7 +89,8 @@ std::string_view utf8_of(nb::handle text) {
   const char* bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
   if (bytes) return {bytes, static_cast<size_t>(size)};
   PyErr_Clear();
-  throw UnwritableText(std::string(nb::repr(text).c_str()).substr(0, 80) + " has a lone surrogate, which UTF-8 cannot hold");
+  throw UnwritableText(std::string(nb::repr(text).c_str()).substr(0, 80) +
+                       " has a lone surrogate, which UTF-8 cannot hold");
 }
 
 u32 upper(Bound most) { return most.value_or(kUnbounded); }
@@ -194,14 +198,17 @@ void bind_languages(nb::class_<Builder>& builder) {
       .def("intersect", [](Builder& b, Ids ids) { return b.languages().intersect(langs(b, ids))->id; })
       .def("complement", [](Builder& b, u32 id) { return b.languages().complement(lang(b, id))->id; })
       .def(
-          "repeat", [](Builder& b, u32 id, u32 lo, Bound hi) { return b.languages().repeat(lang(b, id), lo, upper(hi))->id; },
+          "repeat",
+          [](Builder& b, u32 id, u32 lo, Bound hi) { return b.languages().repeat(lang(b, id), lo, upper(hi))->id; },
           arg("part"), arg("least"), arg("most").none())
       .def(
-          "sized", [](Builder& b, u32 id, u32 lo, Bound hi) { return b.languages().sized(whole(b, id), lo, upper(hi))->id; },
+          "sized",
+          [](Builder& b, u32 id, u32 lo, Bound hi) { return b.languages().sized(whole(b, id), lo, upper(hi))->id; },
           arg("part"), arg("least"), arg("most").none())
       .def("multiple",
            [](Builder& b, u32 modulus, u32 scale) {
-             if (modulus == 0 || scale >> 30) throw nb::value_error("the modulus must be positive, and the scale modest");
+             if (modulus == 0 || scale >> 30)
+               throw nb::value_error("the modulus must be positive, and the scale modest");
              return b.languages().multiple(modulus, 0, scale, false)->id;
            })
       .def("ahead", [](Builder& b, u32 id) { return b.languages().ahead(lang(b, id))->id; })
@@ -209,7 +216,8 @@ void bind_languages(nb::class_<Builder>& builder) {
           "behind", [](Builder& b, u32 id, bool at_start) { return b.languages().behind(lang(b, id), at_start)->id; },
           arg("chars"), arg("at_start"))
       .def("scope", [](Builder& b, u32 id) { return whole(b, id)->id; })
-      .def("is_empty", [](Builder& b, u32 id) { return unhurried(b, [&] { return !b.languages().live(whole(b, id)); }); })
+      .def("is_empty",
+           [](Builder& b, u32 id) { return unhurried(b, [&] { return !b.languages().live(whole(b, id)); }); })
       .def("matches",
            [](Builder& b, u32 id, nb::handle text) {
              std::string_view bytes = utf8_of(text);
@@ -229,7 +237,8 @@ void bind_languages(nb::class_<Builder>& builder) {
 
 void bind_symbols(nb::class_<Builder>& builder) {
   using nb::arg;
-  builder.def("text", [](Builder& b, u32 id) { return unhurried(b, [&] { return b.terminal(lang(b, id), Mode::kRaw); }); })
+  builder
+      .def("text", [](Builder& b, u32 id) { return unhurried(b, [&] { return b.terminal(lang(b, id), Mode::kRaw); }); })
       .def("timed_text",
            [](Builder& b, u32 id, u32 deadline) {
              return unhurried(b, [&] { return b.terminal(lang(b, id), Mode::kRaw, deadline); });
@@ -246,7 +255,9 @@ void bind_symbols(nb::class_<Builder>& builder) {
       .def("is_productive", &Builder::is_productive)
       .def(
           "json_style",
-          [](Builder& b, u32 inside, u32 before, u32 after) { return b.style(lang(b, inside), lang(b, before), lang(b, after)); },
+          [](Builder& b, u32 inside, u32 before, u32 after) {
+            return b.style(lang(b, inside), lang(b, before), lang(b, after));
+          },
           arg("inside"), arg("before"), arg("after"))
       .def(
           "json_array",
@@ -257,7 +268,8 @@ void bind_symbols(nb::class_<Builder>& builder) {
       .def(
           "json_set",
           [](Builder& b, u32 style, u32 strings, u32 scalars, u32 containers, u32 lo, Bound hi) {
-            return unhurried(b, [&] { return b.set(style, lang(b, strings), lang(b, scalars), containers, lo, upper(hi)); });
+            return unhurried(
+                b, [&] { return b.set(style, lang(b, strings), lang(b, scalars), containers, lo, upper(hi)); });
           },
           arg("style"), arg("strings"), arg("scalars"), arg("containers"), arg("least"), arg("most").none())
       .def("json_object", &make_object, arg("style"), arg("members"), arg("regions"), arg("witnesses"), arg("least"),
@@ -270,10 +282,8 @@ void bind_builder(nb::module_& module) {
   });
   nb::class_<Builder> builder(module, "Builder");
   builder
-      .def("__init__",
-           [](Builder* self, const LexiconHandle& handle, nb::handle limits) {
-             new (self) Builder(handle.lexicon, limits_of(limits));
-           })
+      .def("__init__", [](Builder* self, const LexiconHandle& handle,
+                          nb::handle limits) { new (self) Builder(handle.lexicon, limits_of(limits)); })
       .def_static("for_vocabulary", &builder_for_vocabulary)
       .def(
           "freeze", [](Builder& b) { return LexiconHandle{b.freeze()}; }, nb::call_guard<nb::gil_scoped_release>())

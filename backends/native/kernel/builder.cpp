@@ -111,10 +111,10 @@ u32 Builder::style(Lang inside, Lang before, Lang after) {
     return lang;
   };
   Lang none = all.empty, either = all.unite(inside, before);
-  Style style{join(none, "\"", none),         join(before, ":", after),       join(none, "{", inside, "\""),
-              join(none, "{", inside, "}"),   join(inside, "}", none),        join(before, ",", after, "\""),
-              join(either, ",", after, "\""), join(none, "[", inside),        join(none, "[", inside, "]"),
-              join(inside, "]", none),        join(before, ",", after),       join(either, ",", after)};
+  Style style{join(none, "\"", none),         join(before, ":", after), join(none, "{", inside, "\""),
+              join(none, "{", inside, "}"),   join(inside, "}", none),  join(before, ",", after, "\""),
+              join(either, ",", after, "\""), join(none, "[", inside),  join(none, "[", inside, "]"),
+              join(inside, "]", none),        join(before, ",", after), join(either, ",", after)};
   Symbol symbol;
   symbol.style = definitions().store.make(style);
   return add(symbol);
@@ -149,8 +149,8 @@ u32 Builder::set(u32 style, Lang strings, Lang scalars, u32 containers, u32 lo, 
   return add(symbol, {&containers, 1});
 }
 
-u32 Builder::object(u32 style, const std::vector<MemberSpec>& specs, std::vector<Region> regions, u32 witnesses,
-                    u32 lo, u32 hi) {
+u32 Builder::object(u32 style, const std::vector<MemberSpec>& specs, std::vector<Region> regions, u32 witnesses, u32 lo,
+                    u32 hi) {
   Symbol symbol = container(Symbol::kObject, style, lo, hi);
   Store& store = definitions().store;
   require(witnesses <= 16, "too many witnesses");
@@ -195,7 +195,8 @@ bool Builder::can_produce(const Symbol& symbol) {
       return std::all_of(symbol.parts.begin(), symbol.parts.end(), productive);
     case Symbol::kLoop:
     case Symbol::kArray:
-      return std::all_of(symbol.parts.begin(), symbol.parts.begin() + std::min(symbol.lo, symbol.parts.size), productive);
+      return std::all_of(symbol.parts.begin(), symbol.parts.begin() + std::min(symbol.lo, symbol.parts.size),
+                         productive);
     case Symbol::kSet:
       return symbol.set->capacity >= symbol.lo || productive(symbol.parts[0]);
     case Symbol::kObject:
@@ -216,7 +217,8 @@ bool Builder::object_can_produce(const Symbol& symbol) {
   auto usable = [&](const Region& region) { return all[region.value].productive; };
   u32 met = 0;
   for (const Region& region : object.regions) met |= usable(region) ? region.witnesses : 0;
-  return met + 1 == 1u << object.witnesses && required <= symbol.hi && possible + free_capacity(object, usable) >= symbol.lo;
+  return met + 1 == 1u << object.witnesses && required <= symbol.hi &&
+         possible + free_capacity(object, usable) >= symbol.lo;
 }
 
 // The least fixed point: recursion alone produces nothing.

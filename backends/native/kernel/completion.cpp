@@ -85,11 +85,13 @@ Cost Completions::any_member(const Object& object, const Style& style) {
   store_.fuel.spend(object.members.size / 2);
   Cost dearest = 0;
   for (const Member& member : object.members)
-    if (symbols_[member.value].productive) dearest = std::max(dearest, plus(member.key->cost[1], of_symbol(member.value)));
+    if (symbols_[member.value].productive)
+      dearest = std::max(dearest, plus(member.key->cost[1], of_symbol(member.value)));
   for (const Region& region : object.regions)
     if (symbols_[region.value].productive)
       dearest = std::max(dearest, sum(languages_.distance(region.keys, true), 6, of_symbol(region.value)));
-  return any_member_.add(store_, &object, 0, sum(dearest, bytes_of(style.next_key), bytes_of(style.quote), bytes_of(style.colon)));
+  return any_member_.add(store_, &object, 0,
+                         sum(dearest, bytes_of(style.next_key), bytes_of(style.quote), bytes_of(style.colon)));
 }
 
 // Older rows first, without recursion: a chain of frames is as long as the output is deep.
@@ -155,7 +157,8 @@ Cost Completions::within_array(const Item& item, const Symbol& symbol) {
   u32 at = item.count, end = std::max(symbol.lo, at + !after_item);
   Cost cost = sum(item.step == Item::kStart ? bytes_of(style.open_array) : 0,
                   times(bytes_of(style.next_item), end - at - !after_item), bytes_of(style.close_array));
-  for (; at < end && at + 1 < symbol.parts.size; ++at) store_.fuel.spend(1), cost = plus(cost, of_symbol(symbol.item(at)));
+  for (; at < end && at + 1 < symbol.parts.size; ++at)
+    store_.fuel.spend(1), cost = plus(cost, of_symbol(symbol.item(at)));
   return plus(cost, times(of_symbol(symbol.item(at)), end - at));
 }
 
@@ -176,7 +179,8 @@ Cost Completions::within_set(const Item& item, const Symbol& symbol) {
   Cost quotes = 2 * bytes_of(style.quote);
   std::vector<Cost> prices;
   for (const Example& example : languages_.shortest(strings, rank, true)) prices.push_back(example.cost + quotes);
-  Cost begun = prices.empty() ? kImpossible : prices[std::min<size_t>(progress->unknown, prices.size() - 1)] - quotes / 2;
+  Cost begun =
+      prices.empty() ? kImpossible : prices[std::min<size_t>(progress->unknown, prices.size() - 1)] - quotes / 2;
   for (const Example& example : languages_.shortest(scalars, rank, false)) prices.push_back(example.cost);
   std::sort(prices.begin(), prices.end());
   // Containers are priced only to tell whether they can be spelled: a budget refuses them.
@@ -239,7 +243,8 @@ Cost Completions::members_owed(const Progress* progress, bool at_least_one) {
     for (const Region& region : object.regions) {
       if (!usable(region)) continue;
       if (region.capacity == kImpossible) roomy = std::min(roomy, free_price(region));
-      else if (languages_.live(containers_.unseen_keys(progress, region))) scarce = std::max(scarce, free_price(region));
+      else if (languages_.live(containers_.unseen_keys(progress, region)))
+        scarce = std::max(scarce, free_price(region));
     }
     u64 capacity = free_capacity(object, usable), free_left = capacity - std::min(capacity, progress->free_count());
     Cost free = capacity == kImpossible ? roomy : scarce;

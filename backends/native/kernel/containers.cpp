@@ -4,7 +4,8 @@ namespace tg {
 
 const Progress* Containers::intern(Progress draft) {
   store_.fuel.spend(4 + draft.closed.size);
-  u64 hash = mix(mix(mix(pack(draft.symbol, draft.count), pack(draft.met, draft.unknown)), draft.strings), draft.others);
+  u64 hash =
+      mix(mix(mix(pack(draft.symbol, draft.count), pack(draft.met, draft.unknown)), draft.strings), draft.others);
   for (u64 word : draft.closed) hash = mix(hash, word);
   auto same = [&](const Progress& p) {
     return p.symbol == draft.symbol && p.count == draft.count && p.met == draft.met && p.unknown == draft.unknown &&

@@ -102,7 +102,8 @@ Lang Languages::derive_whole(Lang e, u32 c, Context context) {
       bool after_point = e->at % 2;
       if (c == '-' || c == '.') return multiple(e->lo, e->hi, decimals, after_point || c == '.');
       if (after_point && decimals == 0) return c == '0' ? e : nothing;
-      return multiple(e->lo, static_cast<u32>((u64{e->hi} * 10 + c - '0') % e->lo), decimals - after_point, after_point);
+      return multiple(e->lo, static_cast<u32>((u64{e->hi} * 10 + c - '0') % e->lo), decimals - after_point,
+                      after_point);
     }
     case Op::kScope: {
       Context after{e->parts(), 0};

@@ -51,8 +51,9 @@ void Lexicon::warm(const std::vector<std::pair<Lang, Mode>>& terminals) {
 
   Containers containers(primitives.store, primitives.languages, primitives.symbols);
   Parser parser(primitives.store, primitives.languages, automaton, containers, primitives.symbols);
-  completions = Completions(primitives.store, primitives.languages, automaton, containers, parser, primitives.symbols, nullptr)
-                    .measure_symbols();
+  completions =
+      Completions(primitives.store, primitives.languages, automaton, containers, parser, primitives.symbols, nullptr)
+          .measure_symbols();
   automaton.freeze();
 }
 

@@ -12,7 +12,9 @@ namespace tg {
 // Expressions and symbols, as a builder makes them.
 struct Definitions {
   Definitions(const Limits& limits, const Spelling& spelling, const Definitions* base)
-      : store(fuelled(limits)), languages(store, spelling, base ? &base->languages : nullptr), symbols(base ? &base->symbols : nullptr) {}
+      : store(fuelled(limits)),
+        languages(store, spelling, base ? &base->languages : nullptr),
+        symbols(base ? &base->symbols : nullptr) {}
 
   Store store;
   Languages languages;

@@ -295,7 +295,8 @@ Lang Languages::narrow(Lang e, u32 c) {
     rest.cost[0] = rest.cost[1] = rest.min_length = at;
   } else if (texts.size == 1) {
     rest.min_length = texts[0]->length - e->min_length + 1;
-    for (bool json : {false, true}) rest.cost[json] = texts[0]->cost[json] - e->cost[json] + spelling.char_cost(c, json);
+    for (bool json : {false, true})
+      rest.cost[json] = texts[0]->cost[json] - e->cost[json] + spelling.char_cost(c, json);
   } else {
     store_.fuel.spend(at / 4);
     for (size_t i = 0; i < at; ++rest.min_length) {

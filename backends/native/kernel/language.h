@@ -183,7 +183,7 @@ class Languages {
   Cost explore_distance(Lang e, bool json);
 
   template <class V>
-  const V* recall(Memo<V> Languages::*memo, Lang e, u64 word = 0) const {
+  const V* recall(Memo<V> Languages::* memo, Lang e, u64 word = 0) const {
     for (const Languages* layer = this; layer && e->id < layer->end_id(); layer = layer->base_)
       if (const V* value = (layer->*memo).find(e, word)) return value;
     return nullptr;

@@ -8,8 +8,12 @@ const Mask& Masks::learn(Position& position, bool measured) {
   gather(position, measured, {kUnmeasured, 0});
   size_t overhead = bitsets_.empty() ? 0 : (bitsets_.size() - 1) * trie_.words / 16;
   for (Span<const u32> list : lists_) overhead += list.size + 4;
-  Mask mask{store_.copy(bitsets_), store_.copy(lists_), store_.copy(doubtful_), measured ? farthest_ : kUnmeasured,
-            static_cast<u32>(std::min<size_t>(overhead, 1 << 30)), 0};
+  Mask mask{store_.copy(bitsets_),
+            store_.copy(lists_),
+            store_.copy(doubtful_),
+            measured ? farthest_ : kUnmeasured,
+            static_cast<u32>(std::min<size_t>(overhead, 1 << 30)),
+            0};
   return *(position.mask = store_.make(mask));
 }
 
@@ -34,7 +38,8 @@ void Masks::gather(const Position& position, bool measured, Allowance allowance)
   sort_unique(doubtful_);
   auto by_address = [](Span<const u32> x, Span<const u32> y) { return address(x.data) < address(y.data); };
   std::sort(lists_.begin(), lists_.end(), by_address);
-  lists_.erase(std::unique(lists_.begin(), lists_.end(), [](auto x, auto y) { return x.data == y.data; }), lists_.end());
+  lists_.erase(std::unique(lists_.begin(), lists_.end(), [](auto x, auto y) { return x.data == y.data; }),
+               lists_.end());
 }
 
 void Masks::visit(Visit visit, bool measured, Allowance allowance) {
@@ -49,7 +54,8 @@ void Masks::visit(Visit visit, bool measured, Allowance allowance) {
   // What a key leads to depends on which it is, so under a tight budget each token is tried.
   if (limited && scan.by_tag && plus(table.farthest, remaining) > allowance.slack) doubtful = true, limited = false;
   bool affordable = !limited || remaining <= allowance.slack;
-  Cost slack = limited ? allowance.slack - remaining : kUnmeasured, distance = overdue ? automaton_.distance(visit.state) : 1;
+  Cost slack = limited ? allowance.slack - remaining : kUnmeasured,
+       distance = overdue ? automaton_.distance(visit.state) : 1;
   if (overdue) slack = std::min(slack, distance - 1);
   if (affordable && distance > 0) {
     const Table& inside = slack == kUnmeasured ? table : tables_.get_within(visit.state, visit.forest, slack);
@@ -97,8 +103,8 @@ void Masks::write(Position& position, std::string& output, u32* out) {
   store_.fuel.spend(mask.overhead / 12);
   write_sure(mask.bitsets, mask.lists, out);
   // A mask that keeps coming back has paid for a bitset of its own.
-  if (mask.overhead > 64 && (mask.paid += mask.overhead) > 8 * trie_.words) {
-    const u32* merged = store_.copy(out, trie_.words).data;
+  if (mask.overhead > 0 && (mask.paid += mask.overhead + 64) > 8 * trie_.words) {
+    const u32* merged = store_.copy_bits(out, trie_.words);
     mask.bitsets = store_.copy(&merged, 1), mask.lists = {}, mask.overhead = 0;
   }
   try_each(mask.doubtful, position, kUnmeasured, output, out);

@@ -21,14 +21,19 @@ struct Mask {
 
 // What a token budget or a deadline asks of the next token.
 struct Allowance {
-  Cost slack;  // the longest completion that it may leave, or kUnmeasured
+  Cost slack;        // the longest completion that it may leave, or kUnmeasured
   u32 token_number;  // from 1; 0 ignores deadlines
 };
 
 class Masks {
  public:
   Masks(Store& store, const Trie& trie, Automaton& automaton, Tables& tables, Parser& parser, Completions& completions)
-      : store_(store), trie_(trie), automaton_(automaton), tables_(tables), parser_(parser), completions_(completions) {}
+      : store_(store),
+        trie_(trie),
+        automaton_(automaton),
+        tables_(tables),
+        parser_(parser),
+        completions_(completions) {}
 
   const Mask& of(Position& position, bool measured) {
     Mask* mask = position.mask;

@@ -14,7 +14,8 @@ std::unique_lock<std::mutex> hold(std::mutex& mutex, Caller& caller) {
 // The locks and fuel of one operation.
 class Matcher::Work {
  public:
-  Work(Matcher& matcher, Caller& caller) : own_(hold(matcher.mutex_, caller)), shared_(hold(matcher.cache_->mutex, caller)) {
+  Work(Matcher& matcher, Caller& caller)
+      : own_(hold(matcher.mutex_, caller)), shared_(hold(matcher.cache_->mutex, caller)) {
     // Moving at half full leaves every operation room, whatever other sequences have used.
     if (matcher.cache_->store.fuller_than(4)) {
       shared_ = {};
@@ -76,7 +77,9 @@ void Matcher::move_to_new_cache(Caller& caller) {
   for (size_t i = 0; i < steps.size(); ++i) {
     cache->store.fuel.start(cache->store.limits.mask_work, "max_mask_work");
     Position* before = i ? steps[i - 1].position : nullptr;
-    steps[i].position = !before ? start(*cache) : steps[i].finished ? before : read(*cache, *before, steps[i].token, output);
+    steps[i].position = !before             ? start(*cache)
+                        : steps[i].finished ? before
+                                            : read(*cache, *before, steps[i].token, output);
     if (cache->store.fuller_than(3))
       exceed("the output so far needs too much memory", "max_cache_bytes or Limits.max_states");
   }
@@ -154,7 +157,8 @@ bool Matcher::accept(i64 id, Caller& caller) {
   Work work(*this, caller);
   size_t size = grammar_->lexicon->trie.texts.size();
   if (id < 0 || static_cast<u64>(id) >= size)
-    throw std::invalid_argument("token " + std::to_string(id) + " is outside the vocabulary of " + std::to_string(size));
+    throw std::invalid_argument("token " + std::to_string(id) + " is outside the vocabulary of " +
+                                std::to_string(size));
   Step step = steps_.back();
   step.token = static_cast<u32>(id);
   if (is_end(step.token)) {

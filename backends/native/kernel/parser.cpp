@@ -16,6 +16,8 @@ Position* Parser::read(const Position& position, std::string_view output, size_t
   threads_.assign(position.threads.begin(), position.threads.end());
   looked_back_ = false;
   bool accepting = false;
+  if (threads_.size() == 1 && threads_[0].state)
+    from += automaton_.skip_counted(threads_[0].state, output.substr(from));
   for (size_t at = from; at < output.size(); ++at) {
     store_.fuel.spend(1 + threads_.size() / 2);
     u8 byte = static_cast<u8>(output[at]);
@@ -59,7 +61,8 @@ Position* Parser::position_of(bool accepting) {
   if (Position* known = positions_.find(hash, same)) return known;
   if (threads_.size() > store_.limits.parser_items) exceed("the grammar is too ambiguous here", "max_parser_items");
   Position position{store_.copy(threads_), accepting, kUnbounded, nullptr, kUnbounded, nullptr};
-  for (Thread thread : threads_) position.earliest_deadline = std::min(position.earliest_deadline, thread.scan->deadline);
+  for (Thread thread : threads_)
+    position.earliest_deadline = std::min(position.earliest_deadline, thread.scan->deadline);
   return positions_.insert(store_, hash, store_.make(position));
 }
 
@@ -87,7 +90,8 @@ Row* Parser::after(Scan& scan, u32 tag) {
 // A finished item is replaced by what it returns to, so that rows do not remember how they were reached.
 void Parser::add_seeds(const Scan& scan, u32 tag, const std::string* text) {
   for (const Item& next : scan.next) {
-    Span<const Item> items = next.step == Item::kEnd && next.frame != &root_ ? next.frame->returns : Span<const Item>(&next, 1);
+    Span<const Item> items =
+        next.step == Item::kEnd && next.frame != &root_ ? next.frame->returns : Span<const Item>(&next, 1);
     store_.fuel.spend(2 * items.size);
     for (Item item : items)
       if (resolve(item, tag, text)) seeds_.push_back(item);

@@ -42,6 +42,9 @@ void Languages::collect_heads(Lang e) {
       heads_.push_back(kClassBit | e->id);
       break;
     case Op::kLiterals:
+      for (u32 c = 0; c < 0x80; ++c)
+        if (e->may_start(c)) heads_.push_back(c);
+      if (!e->has(Expr::kWide)) break;
       store_.fuel.spend(e->size / 2);
       for (const Text* text : e->texts()) {
         size_t at = e->at;

@@ -177,6 +177,12 @@ class Store {
     return copy(items.data(), items.size());
   }
 
+  // A bitset that starts on a cache line is copied faster.
+  const u32* copy_bits(const u32* bits, size_t words) {
+    char* room = static_cast<char*>(allocate(words * sizeof(u32) + 56));
+    return static_cast<u32*>(std::memcpy(room + (64 - address(room) % 64) % 64, bits, words * sizeof(u32)));
+  }
+
   void charge(size_t size) {
     if (bytes_ + size > limits.cache_bytes) exceed("the constraint needs too much memory", "max_cache_bytes");
     bytes_ += size;

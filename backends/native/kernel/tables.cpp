@@ -35,7 +35,8 @@ const Table& Tables::get(State* state, const Forest* forest, bool measured) {
     else if (near->op == Op::kExcept && is_json(state->mode)) table = patch(state, forest, measured);
   }
   if (!table) table = build(state, forest, measured, kUnmeasured);
-  return *(known ? tables_.put(store_, state, address(forest), table) : tables_.add(store_, state, address(forest), table));
+  return *(known ? tables_.put(store_, state, address(forest), table)
+                 : tables_.add(store_, state, address(forest), table));
 }
 
 const Table& Tables::get_within(State* state, const Forest* forest, Cost slack) {
@@ -69,7 +70,7 @@ const Table* Tables::build(State* state, const Forest* forest, bool measured, Co
 const Table* Tables::patch(State* state, const Forest* forest, bool measured) {
   Lang all = state->expr->a;
   bool universal = all == languages_.any_text && trie_.spelling.ordinary;
-  if (!universal && (measured || !all->endless())) return nullptr;
+  if (!universal && (measured || all->op == Op::kLiterals)) return nullptr;
   State* plain = automaton_.start(all, state->mode);
   Table table = get(plain, forest, measured);
   std::vector<u32> closing;
@@ -102,7 +103,8 @@ bool Tables::nested(const Forest& forest) const {
   std::vector<std::pair<u32, u32>> spans;
   for (u32 root : forest.roots) spans.push_back({trie_.nodes[root].below, trie_.nodes[root].end});
   std::sort(spans.begin(), spans.end());
-  return std::adjacent_find(spans.begin(), spans.end(), [](auto x, auto y) { return y.first < x.second; }) != spans.end();
+  return std::adjacent_find(spans.begin(), spans.end(), [](auto x, auto y) { return y.first < x.second; }) !=
+         spans.end();
 }
 
 bool Tables::find_excluded(u32 index, State* state, State* plain, std::vector<u32>& closing) {
@@ -112,12 +114,9 @@ bool Tables::find_excluded(u32 index, State* state, State* plain, std::vector<u3
   store_.fuel.spend(1 + node.child_count / 8);
   for (u32 child = node.first_child; child < node.first_child + node.child_count; ++child) {
     u8 byte = trie_.bytes[child];
-    if (between && byte != '"') {
-      Lang excluded = state->expr->op == Op::kExcept ? state->expr->b : nullptr;
-      if (excluded && byte != '\\' && !excluded->may_start(byte)) continue;
-      // Any string can go on, so only a closing quote can make a difference.
-      if (plain->expr == languages_.any_text && !trie_.nodes[child].quoted) continue;
-    }
+    if (between && state->expr->op == Op::kExcept && !needs_escape(byte) && !state->expr->b->may_start(byte)) continue;
+    // Any string can go on, so only a closing quote can make a difference.
+    if (plain->expr == languages_.any_text && !trie_.nodes[child].quoted) continue;
     State* plain_next = automaton_.step(plain, byte);
     if (plain_next == automaton_.dead) continue;
     State* next = automaton_.step(state, byte);
@@ -225,7 +224,7 @@ const u32* Tables::keep_bits() {
   auto same = [&](const u32& other) { return std::equal(bits, bits + trie_.words, &other); };
   for (const Tables* layer = this; layer; layer = layer->base_)
     if (const u32* known = layer->bitsets_.find(hash, same)) return known;
-  return bitsets_.insert(store_, hash, store_.copy(bits_).data);
+  return bitsets_.insert(store_, hash, store_.copy_bits(bits, trie_.words));
 }
 
 Span<const Exit> Tables::keep_exits() {

@@ -5,7 +5,7 @@ namespace {
 
 constexpr u32 kLongestSummarised = 200;  // characters; keeps depth + height within a byte
 constexpr u32 kBitsetFrom = 1024;        // tokens below a node
-constexpr u32 kGroups = 8, kOddGroup = kGroups - 1;
+constexpr u32 kGroups = 2 * kNoAlphabet + 1, kOddGroup = kGroups - 1;
 
 // The alphabets that hold all of the text. None does if it is not valid UTF-8.
 AlphabetBits alphabets_of_text(std::string_view text) {
@@ -30,12 +30,13 @@ u32 count_chars(std::string_view text) {
   return static_cast<u32>(std::count_if(text.begin(), text.end(), [](char c) { return !is_continuation(c); }));
 }
 
-// One group per alphabet, two for words after a space or mark, and one for the rest.
+// One group per alphabet, one per alphabet of letters after a space or mark, and one for the rest.
 u32 group_of(std::string_view text) {
   Alphabet whole = narrowest(alphabets_of_text(text));
   if (whole == kNoAlphabet || count_chars(text) > kLongestSummarised) return kOddGroup;
-  Alphabet tail = whole == kPlainAscii && text.size() > 1 ? narrowest(alphabets_of_text(text.substr(1))) : kNoAlphabet;
-  return tail == kLowercase ? kNoAlphabet : tail == kLetters ? kNoAlphabet + 1 : whole;
+  if ((whole != kPlainAscii && whole != kText) || text.size() == 1) return whole;
+  Alphabet tail = narrowest(alphabets_of_text(text.substr(1)));
+  return tail == kLowercase || tail == kLetters || tail == kWideLetters ? u32{kNoAlphabet} + tail : u32{whole};
 }
 
 }  // namespace
@@ -51,7 +52,7 @@ Trie::Trie(std::vector<std::string> all) : texts(std::move(all)), words(static_c
     longest = std::max(longest, texts[id].size());
     u32 group = group_of(texts[id]);
     size_t at = 0;
-    if (group == kText && count_chars(texts[id]) == 1) wide_chars.push_back(read_char(texts[id], at));
+    if (group == kWideLetters && count_chars(texts[id]) == 1) wide_chars.push_back(read_char(texts[id], at));
     groups[group].push_back(id);
   }
   spelling = Spelling(singles, std::move(wide_chars), static_cast<u32>(longest));

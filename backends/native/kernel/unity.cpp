@@ -1,6 +1,22 @@
 // The kernel as one translation unit, so that the compiler can inline across its files.
-#include "core.cpp"
-
-// Kept apart: the sanitizer tests build the core without Python.
+#include "automaton.cpp"
 #include "bindings.cpp"
+#include "bits.cpp"
+#include "builder.cpp"
+#include "completion.cpp"
+#include "containers.cpp"
+#include "derivative.cpp"
+#include "grammar.cpp"
+#include "language.cpp"
+#include "masks.cpp"
+#include "matcher.cpp"
+#include "output.cpp"
+#include "parser.cpp"
+#include "parser_json.cpp"
+#include "partition.cpp"
+#include "search.cpp"
+#include "tables.cpp"
+#include "trie.cpp"
+
+// nanobind's runtime.
 #include "nb_combined.cpp"
