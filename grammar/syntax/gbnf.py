@@ -9,7 +9,7 @@ from typing import ClassVar
 from . import charsets
 from .reader import COUNT, DOUBLE_QUOTED, STRING_ESCAPE, TOKEN, Lexeme, Reader
 from .source import brief
-from .tree import ANY_CHAR, Chars, Grammar, Literal, Node
+from .tree import ANY_CHAR, Chars, Grammar, Node
 
 _NAME = r"[A-Za-z0-9_-]+"
 _RANGE = re.compile(rf"({STRING_ESCAPE}|.)(?:-({STRING_ESCAPE}|.))?", re.DOTALL)
@@ -61,18 +61,12 @@ class GbnfReader(Reader):
 
     def atom(self, lexeme: Lexeme, items: list[Node]) -> None:
         kind, text, offset = lexeme
-        if kind == "string":
-            items.append(Literal(self.unescaped(text[1:-1], offset + 1)))
-        elif kind == "name":
-            items.append(self.reference(text, offset))
-        elif kind == "chars":
+        if kind == "chars":
             items.append(self._chars(text, offset))
         elif kind == ".":
             items.append(ANY_CHAR)
-        elif kind == "token":
-            items.append(self.token(lexeme))
         else:
-            raise self.unexpected(lexeme)
+            super().atom(lexeme, items)
 
     def _chars(self, text: str, offset: int) -> Chars:
         self.source.spend(12 * len(text))

@@ -74,15 +74,11 @@ class KbnfReader(Reader):
 
     def atom(self, lexeme: Lexeme, items: list[Node]) -> None:
         kind, text, offset = lexeme
-        if kind == "string":
-            items.append(Literal(self.unescaped(text[1:-1], offset + 1)))
-        elif kind == "name":
-            items.append(self.reference(text, offset))
-        elif kind == "pattern":
+        if kind == "pattern":
             quote = text.index(text[-1])
             items.append(self._pattern(text[:quote], text[quote + 1 : -1], offset + quote + 1))
         elif kind != ",":
-            raise self.unexpected(lexeme)
+            super().atom(lexeme, items)
 
     def _pattern(self, prefix: str, quoted: str, offset: int) -> Node:
         text = self.unescaped(quoted, offset)

@@ -189,8 +189,6 @@ class LarkReader(Reader):
             items.append(Pattern(self._range(lexeme) if self.take("dots") else self._string(lexeme)))
         elif kind == "regex":
             items.append(self._regex(text, offset))
-        elif kind == "token":
-            items.append(self.token(lexeme))
         elif kind == "~":
             least = self._count()
             self.repeat(items, lexeme, *self.source.bounds(least, self._count() if self.take("dots") else None, offset))
@@ -199,7 +197,7 @@ class LarkReader(Reader):
         elif kind == "directive":
             raise self.source.error(offset, f"{brief(text)} is not supported inside a rule", UnsupportedFeature)
         else:
-            raise self.unexpected(lexeme)
+            super().atom(lexeme, items)
 
     def short_escape(self, escape: str, offset: int) -> str:
         return super().short_escape(escape, offset) if escape[1] in 'nrtf"\\' else escape

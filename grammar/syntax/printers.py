@@ -53,9 +53,12 @@ def _escaped(char: str, special: str = "", hidden: str = "") -> str:
         return "\\" + char
     if " " <= char <= "~" and char not in hidden:
         return char
-    if code > 0x7F:
-        return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
-    return _CONTROLS.get(char, f"\\x{code:02x}")
+    # Never \x, after which XGrammar reads as many hexadecimal digits as follow.
+    return _CONTROLS.get(char, f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}")
+
+
+def _quoted(text: str) -> str:
+    return '"' + "".join(_escaped(char, '"\\') for char in text) + '"'
 
 
 def _class(ranges: Ranges, escape: Callable[[str], str]) -> str:
@@ -66,7 +69,9 @@ def _class(ranges: Ranges, escape: Callable[[str], str]) -> str:
         escape(chr(low)) if low == high else f"{escape(chr(low))}-{escape(chr(high))}"
         for low, high in (others if negated else listed)
     )
-    return f"[{'^' * negated}{''.join(spans)}]"
+    # Escapes go last: in a regex class, XGrammar takes a digit after one for a part of it.
+    members = "".join(sorted(spans, key=lambda span: span[0] == "\\"))
+    return f"[{'^' * negated}{members}]"
 
 
 class _Printer:
@@ -141,11 +146,14 @@ class _GrammarPrinter(_Printer):
     def text(self) -> str:
         """The grammar, under a start rule that nothing refers to."""
         for name, body in self.rules():
-            self.lines.append(self.RULE.format(self.name(name), fold(body, self.piece, self._pieces).text))
+            self.define(name, body)
         return "".join([self.RULE.format(self.START, self.name(self.grammar.start)), *reversed(self.lines)])
 
     def rules(self) -> Iterator[tuple[str, Node]]:
         yield from self.grammar.rules.items()
+
+    def define(self, rule: str, body: Node) -> None:
+        self.lines.append(self.RULE.format(self.name(rule), fold(body, self.piece, self._pieces).text))
 
     def fresh_name(self, hint: str) -> str:
         """A name that is valid in the dialect. Its number keeps it apart from all others."""
@@ -185,16 +193,12 @@ class _GbnfPrinter(_GrammarPrinter):
     JOINER = "-"
 
     def leaf(self, node: Node) -> _Piece:
-        # XGrammar reads as many hexadecimal digits as follow \x, so every number has a fixed width.
-        def escape(char: str, special: str, hidden: str = "") -> str:
-            return _escaped(char, special, hidden).replace("\\x", "\\u00")
-
         if isinstance(node, Token):
             return self.token(node)
         if isinstance(node, Chars):
-            return _Piece(_class(node.ranges, partial(escape, special="\\[]", hidden="^-")))
+            return _Piece(_class(node.ranges, partial(_escaped, special="\\[]", hidden="^-")))
         assert isinstance(node, Literal)
-        return _Piece('"' + "".join(escape(char, '"\\') for char in node.text) + '"')
+        return _Piece(_quoted(node.text))
 
 
 class _KbnfPrinter(_GrammarPrinter):
@@ -263,7 +267,7 @@ class _LarkTerminalPrinter(_GrammarPrinter):
 
     def leaf(self, node: Node) -> _Piece:
         if isinstance(node, Literal) and node.text.isascii() and node.text.isprintable():
-            return _Piece('"' + "".join(_escaped(char, '"\\') for char in node.text) + '"')
+            return _Piece(_quoted(node.text))
         return _Piece(f"/{self.regex.leaf(node).text}/")
 
     def terminal(self, node: Node) -> str:
@@ -278,7 +282,7 @@ class _LarkTerminalPrinter(_GrammarPrinter):
                 defined.add(name)
                 body = self.grammar.rules[name]
                 names += references(body)
-                self.lines.append(self.RULE.format(self.name(name), fold(body, self.piece, self._pieces).text))
+                self.define(name, body)
         return self.lines
 
 

@@ -14,7 +14,7 @@ from ..errors import GrammarError, UnsupportedFeature
 from .analysis import productive_rules, references
 from .regex_classes import SURROGATE_PAIR, Fault, escaped_code
 from .source import SURROGATE, TOKEN_STEPS, Source, brief
-from .tree import NOTHING, Grammar, Node, Reference, Repeat, Token, alternatives, concat, optional
+from .tree import NOTHING, Grammar, Literal, Node, Reference, Repeat, Token, alternatives, concat, optional
 
 DOUBLE_QUOTED = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 COUNT = r"\{\s*(?:[0-9]+\s*(?:,\s*(?:[0-9]+\s*)?)?|,\s*[0-9]+\s*)\}"
@@ -70,7 +70,15 @@ class Reader:
 
     def atom(self, lexeme: Lexeme, items: list[Node]) -> None:
         """Add what the lexeme begins to the items of the current alternative."""
-        raise NotImplementedError
+        kind, text, offset = lexeme
+        if kind == "string":
+            items.append(Literal(self.unescaped(text[1:-1], offset + 1)))
+        elif kind == "name":
+            items.append(self.reference(text, offset))
+        elif kind == "token":
+            items.append(self._token(lexeme))
+        else:
+            raise self.unexpected(lexeme)
 
     def _split(self) -> list[Lexeme]:
         lexemes = []
@@ -159,7 +167,7 @@ class Reader:
         self.uses.setdefault(name, offset)
         return Reference(name)
 
-    def token(self, lexeme: Lexeme) -> Token:
+    def _token(self, lexeme: Lexeme) -> Token:
         name = lexeme.text.removeprefix("!")
         negated = name != lexeme.text
         if negated and self.peek().kind not in ("*", "+"):

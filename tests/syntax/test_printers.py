@@ -183,13 +183,19 @@ def test_printed_regexes_match_what_their_source_does():
             assert bool(re.fullmatch(printed, text)) == bool(re.fullmatch(pattern, text)), (pattern, printed, text)
 
 
+def test_xgrammar_reads_a_digit_beside_an_escape():
+    printed = print_regex(parse_regex(r"\x01a|[\x01a]"))
+    grammar = pytest.importorskip("xgrammar").Grammar.from_regex(printed)
+    assert in_xgrammar(grammar, "\1a\x1a", 2) == {"\1a", "\1", "a"}
+
+
 def test_an_intersection_prints_as_a_plain_regex():
     printed = print_regex(tree.Intersection((parse_regex("[ab]{3}"), tree.Complement(parse_regex(".*aa.*")))))
     assert {text for text in texts("abc", 4) if re.fullmatch(printed, text)} == {"aba", "abb", "bab", "bba", "bbb"}
 
 
 def test_outer_anchors_print_and_lookaround_is_refused():
-    assert print_regex(parse_regex(r"^\d{2}/[^a]$")) == r"[0-9]{2}\x2f[^a]"
+    assert print_regex(parse_regex(r"^\d{2}/[^a]$")) == r"[0-9]{2}\u002f[^a]"
     with pytest.raises(tg.UnsupportedFeature, match="lookaround"):
         print_regex(parse_regex("(?!a)."))
     with pytest.raises(tg.UnsupportedFeature, match="lookaround"):
