@@ -208,6 +208,9 @@ class _Types:
             return _TYPING.Literal[self._one_of(node["enum"])]
         if (pattern := take_pattern(node, self._request, json_regex)) is not None:
             return _TYPING.Literal[self._placeholder(f'"{pattern}"')]
+        if node.get("minLength", 0) > 1:  # Formatron would count a surrogate pair as two characters.
+            text = json_regex(tree.Repeat(tree.ANY_CHAR, node["minLength"], node.get("maxLength")))
+            return _TYPING.Literal[self._placeholder(f'"{text}"')]
         if "minLength" in node or "maxLength" in node:
             lengths = {"min_length": node.get("minLength"), "max_length": node.get("maxLength")}
             return self._schemas.schema.TypeWithMetadata(str, lengths)

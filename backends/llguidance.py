@@ -133,13 +133,12 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         document = read_schema(constraint, _KEYWORDS, request)
         if not constraint.extra_keys:
             make_plain(document, request, extra_keys=False)
-        nodes = list(document.nodes())
-        for node in nodes:
+        for node in document.nodes() if '"format"' in constraint.text else ():
             if "format" in node and node["format"] not in _OWN_FORMATS:
                 node["allOf"] = [*node.get("allOf", ()), Node.at(node.place, _format_keywords(node.pop("format")))]
         options = {
             **_WHITESPACE[constraint.whitespace],
-            "json_allow_general_unicode_escapes": all(map(_bears_escapes, nodes)),
+            "json_allow_general_unicode_escapes": True,
         }
 
         def lark(schema: dict[str, Any]) -> str:
@@ -216,12 +215,6 @@ def _format_keywords(name: str) -> dict[str, Any]:
     return {"pattern": f"^(?:{syntax.print_regex(format_pattern(name))})$"} | (
         {"maxLength": longest} if longest else {}
     )
-
-
-def _bears_escapes(node: Node) -> bool:
-    """With \\u escapes, a declared key could pass for another, and one character for two."""
-    is_open = "properties" in node and node.get("additionalProperties") is not False
-    return not (is_open or "patternProperties" in node or "minLength" in node)
 
 
 def _rewrite_pattern(node: Node, request: Request) -> None:

@@ -102,9 +102,10 @@ class XGrammarEngine(LibraryEngine[_Table]):
     def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
         document = read_schema(constraint, _KEYWORDS, request)
         make_plain(document, request, extra_keys=constraint.extra_keys)
-        regex = _PatternBudget(request).regex
+        budget = _Budget(request)
         for node in document.nodes():
-            if (pattern := take_pattern(node, request, regex)) is not None:
+            budget.spend(len(node.get("properties", ())))
+            if (pattern := take_pattern(node, request, budget.regex)) is not None:
                 node["pattern"] = f"^{pattern}$"
             if any(map(needs_escape, node.get("properties", ()))):
                 node["additionalProperties"] = False  # It would take such a key for an undeclared one as well.
@@ -138,11 +139,16 @@ class XGrammarEngine(LibraryEngine[_Table]):
         )
 
 
-class _PatternBudget:
-    """XGrammar unrolls the counts in a schema's patterns, in time that grows with their square."""
+class _Budget:
+    """XGrammar's time grows with the square of an object's keys, and of a pattern with its counts unrolled."""
 
     def __init__(self, request: Request) -> None:
         self._steps_left = request.limits.max_compile_work
+
+    def spend(self, size: int) -> None:
+        self._steps_left -= 5 * size**2
+        if self._steps_left < 0:
+            raise LimitExceeded("xgrammar needs more than max_compile_work allows for so many keys or such counts")
 
     def regex(self, pattern: tree.Node) -> str:
         def span(node: tree.Node, parts: list[int]) -> int:
@@ -150,15 +156,13 @@ class _PatternBudget:
                 return parts[0] * (node.most or node.least + 1)
             return max(parts) if isinstance(node, tree.Alternatives) else sum(parts) or 1
 
-        self._steps_left -= 5 * tree.fold(pattern, span) ** 2
-        if self._steps_left < 0:
-            raise LimitExceeded("xgrammar needs more than max_compile_work allows to unroll the counts")
+        self.spend(tree.fold(pattern, span))
         # In a schema it reads \U as the letter U.
         return re.sub(r"\\(?:U(.{8})|.)", lambda m: chr(int(m[1], 16)) if m[1] else m[0], json_regex(pattern))
 
 
 def _without_controls(grammar: str) -> str:
     """Mend XGrammar's rule for a string of bounded length, which admits raw control characters."""
-    grammar = re.sub(r'(?m)^(\w+ ::= \(\(\[\^)(\\"\\\\\\r\\n\])', r"\1\\0-\\x1f\2", grammar)
+    grammar = grammar.replace(r"[^\"\\\r\n]", r"[^\0-\x1f\"\\]")
     # It prints two digits after \x, but would read as many as follow.
     return re.sub(r"\\(.)", lambda escape: r"\u00" if escape[1] == "x" else escape[0], grammar)

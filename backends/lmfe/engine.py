@@ -206,7 +206,9 @@ class LMFEEngine(LibraryEngine[_Table]):
             parser.object_stack = [self._lmfe.jsonschemaparser.get_parser(parser, parser.context.model_class)]
         except Exception as error:
             raise request.refusal(f"this schema: {error!s:.300}") from None
-        position = JsonPosition(any("pattern" in node or "maxLength" in node for node in nodes))
+        position = JsonPosition(
+            any("pattern" in node or "maxLength" in node or node.get("minLength", 0) > 1 for node in nodes)
+        )
         return self._grammar(table, parser, position, len(text))
 
     def compile_pattern(self, pattern: tree.Node, table: _Table, request: Request) -> LibraryGrammar:
@@ -232,9 +234,10 @@ def _check_branches(node: Node, document: Document, request: Request) -> None:
     while pending:
         branch = pending.pop()
         if "$ref" in branch or "anyOf" in branch:
-            if id(branch) not in seen:
-                seen.add(id(branch))
-                pending += document.children(branch)
+            if id(branch) in seen:  # The library would expand it each time, in a loop for ever.
+                raise request.refusal("a choice that holds another choice twice", node.place)
+            seen.add(id(branch))
+            pending += document.children(branch)
         elif "pattern" not in branch and "format" not in branch:
             kinds += [branch.get("type", "")] if branch else ["array", "string"]
     for kind in ("array", "string"):

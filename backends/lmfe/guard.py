@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 CONTROLS = frozenset(map(chr, range(32)))
+_MISCOUNTED = {'"': CONTROLS | {" "}, "\\": CONTROLS | {"u"}}
 _WHITESPACE = frozenset(" \t\n\r")
 _DIGITS = frozenset("0123456789")
 _NUMBER = _DIGITS | frozenset("+-.eE")
@@ -20,7 +21,7 @@ class JsonPosition(NamedTuple):
     """As much of JSON's lexical state as is needed to bar the characters above."""
 
     counts_characters: bool
-    """Whether a leading space could make a string break a length or a pattern."""
+    """Whether the schema has a length or a pattern that a leading space or a surrogate pair could break."""
     in_string: bool = False
     last: str = ""
     """In a string, the opening quote or an unfinished escape if either came last. Outside, a comma or a number."""
@@ -39,7 +40,7 @@ class JsonPosition(NamedTuple):
 
     def barred(self) -> frozenset[str]:
         if self.in_string:
-            return CONTROLS | {" "} if self.last == '"' and self.counts_characters else CONTROLS
+            return _MISCOUNTED.get(self.last, CONTROLS) if self.counts_characters else CONTROLS
         if self.last == ",":
             return frozenset("]},")
         if self.last.endswith("."):

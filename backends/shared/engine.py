@@ -12,6 +12,7 @@ from tabby_grammar.constraints import Choice, Constraint, Ebnf, Intersection, Js
 from tabby_grammar.errors import EngineUnavailable
 from tabby_grammar.limits import Limits
 from tabby_grammar.syntax import tree
+from tabby_grammar.syntax.analysis import references
 from tabby_grammar.vocabulary import Vocabulary
 
 from .matcher import LibraryGrammar, TokenTable
@@ -54,12 +55,14 @@ class LibraryEngine(ABC, Generic[Table]):
             return self.compile_pattern(tree.alternatives([*map(tree.Literal, constraint.options)]), table, request)
         if isinstance(constraint, Ebnf):
             grammar = syntax.parse_grammar(constraint.text, constraint.dialect, limits=limits)
-            return self.compile_grammar(grammar, table, request)
-        if isinstance(constraint, Intersection):
+        elif isinstance(constraint, Intersection):
             raise request.refusal("several constraints at once")
-        from tabby_grammar.compose import to_grammar
+        else:
+            from tabby_grammar.compose import to_grammar
 
-        return self.compile_grammar(to_grammar(constraint, limits, table.vocabulary), table, request)
+            grammar = to_grammar(constraint, limits, table.vocabulary)
+        request.check_depth(grammar.start, lambda name: references(grammar.rules[name]))
+        return self.compile_grammar(grammar, table, request)
 
     @abstractmethod
     def compile_schema(self, constraint: JsonSchema, table: Table, request: Request) -> LibraryGrammar: ...

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from tabby_grammar.errors import UnsupportedFeature
+from tabby_grammar.errors import LimitExceeded, UnsupportedFeature
 from tabby_grammar.limits import Limits
+from tabby_grammar.syntax.analysis import components
+
+_NESTINGS_THROUGH_REFERENCES = 4
 
 
 @dataclass(frozen=True)
@@ -25,3 +29,15 @@ class Request:
         from loguru import logger
 
         logger.warning("Left out because of lenient=True: {}", error)
+
+    def check_depth(self, start: str, successors: Callable[[str], Iterable[str]]) -> None:
+        """The libraries follow references by native recursion, so a long chain would overflow the stack.
+
+        A group of names that refer to each other counts in full, since a library may visit them in any order.
+        """
+        depths: dict[str, int] = {}
+        for group in components([start], successors):
+            below = max((depths.get(other, 0) for name in group for other in successors(name)), default=0)
+            depths.update(dict.fromkeys(group, below + len(group)))
+        if depths[start] > _NESTINGS_THROUGH_REFERENCES * self.limits.max_nesting:
+            raise LimitExceeded(f"references lead deeper than {_NESTINGS_THROUGH_REFERENCES} times max_nesting")

@@ -140,6 +140,9 @@ def read_schema(constraint: JsonSchema, keywords: Collection[str], request: Requ
     """Keep `keywords`, and waive every other keyword that says something."""
     schema = schema_text.read_schema(constraint.text, request.limits)
     document = _Reader(schema, keywords, request).read()
+    if document.targets and len(nodes := list(document.nodes())) > request.limits.max_nesting:
+        graph = {str(id(node)): [str(id(child)) for child in document.children(node)] for node in nodes}
+        request.check_depth(str(id(document.root)), lambda name: graph.get(name, ()))
     if document.targets and not _has_finite_value(document):
         raise InvalidGrammar("nothing satisfies the schema: every value would have to contain another")
     return document

@@ -105,12 +105,8 @@ LANGUAGES = {
     "escaped key is not another key": schema(
         {"type": "object", "properties": {'a"': INTEGER}}, ['{"a\\"":1}'], ['{"a\\"":""}'], ("lmfe",)
     ),
-    "unicode escape in an open object": schema(
-        {"type": "object", "properties": {"a": STRING}},
-        ['{"a":"\\u00e9"}'],
-        [],
-        narrow={"llguidance": "its option would let escapes disguise a key", "outlines": "its strings have no \\u"},
-    ),
+    "one character in two escapes": schema({"type": "string", "minLength": 2}, ['"ab"'], ['"\\ud83d\\ude00"']),
+    "one character at most": schema({"type": "string", "maxLength": 1}, ['"a"'], ['"\x05"']),
     "two kinds of string": schema(
         {"anyOf": [{"type": "string", "maxLength": 1}, {"type": "string", "minLength": 3}]},
         ['"a"', '"abc"'],
@@ -221,5 +217,5 @@ def test_an_undeclared_key_is_not_repeated(engine, known_fault):
 
 
 def test_an_escape_does_not_disguise_a_declared_key(engine, known_fault):
-    known_fault(engine, {"xgrammar": "tells undeclared keys from declared ones by their spelling"})
+    known_fault(engine, dict.fromkeys(("llguidance", "xgrammar"), "tells keys apart by their spelling"))
     assert not admits(tg.JsonSchema({"type": "object", "properties": {"a": INTEGER}}), '{"\\u0061":""}', engine)

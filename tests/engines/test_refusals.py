@@ -85,6 +85,15 @@ def test_a_reference_is_never_fetched(library):
         compiled(tg.JsonSchema({"$ref": "other.json"}), library)
 
 
+def test_a_long_chain_of_references_does_not_reach_the_library(library):
+    links = {f"d{i}": {"type": "array", "items": {"$ref": f"#/$defs/d{i + 1}"}} for i in range(1100)}
+    schema = tg.JsonSchema({"$defs": {**links, "d1100": {}}, "$ref": "#/$defs/d0"})
+    rules = "".join(f'r{i} ::= "(" r{i + 1} ")"\n' for i in range(1100))
+    for constraint in (schema, tg.Ebnf(f'root ::= r0\n{rules}r1100 ::= "x"')):
+        with pytest.raises(tg.LimitExceeded, match="max_nesting"):
+            compiled(constraint, library)
+
+
 def test_deep_nesting(library):
     text = '{"type":"array","items":' * 300 + "{}" + "}" * 300
     with pytest.raises(tg.LimitExceeded, match="max_nesting"):
@@ -109,9 +118,10 @@ def test_a_runaway_compile_is_stopped_and_the_next_one_works(name, limits, named
     assert admits(tg.Regex(f"after {named}"), f"after {named}", name)
 
 
-def test_xgrammar_is_not_given_counts_that_it_would_unroll():
-    with pytest.raises(tg.LimitExceeded, match="max_compile_work"):
-        compiled(tg.JsonSchema({"type": "string", "pattern": "^[a-z]{0,5000}$"}), "xgrammar")
+def test_xgrammar_is_not_given_what_takes_it_quadratic_time():
+    for schema in ({"pattern": "^[a-z]{0,5000}$"}, {"properties": {str(i): {} for i in range(2000)}}):
+        with pytest.raises(tg.LimitExceeded, match="max_compile_work"):
+            compiled(tg.JsonSchema(schema), "xgrammar")
 
 
 def test_a_failure_of_llguidance_is_not_an_end():
@@ -124,12 +134,10 @@ def test_a_failure_of_llguidance_is_not_an_end():
         matcher.can_end()
 
 
-def test_a_failure_of_lmfe_is_not_an_end():
-    # It expands a reference only when it gets there, and then never stops.
-    loop = {"anyOf": [{"$ref": "#/$defs/loop"}, {"type": "null"}]}
-    schema = {"type": "object", "properties": {"v": {"$ref": "#/$defs/loop"}}, "$defs": {"loop": loop}}
-    matcher = compiled(tg.JsonSchema(schema), "lmfe").matcher()
+def test_a_failure_of_lmfe_is_not_an_end(monkeypatch):
+    matcher = compiled(tg.JsonSchema({"type": "object", "properties": {"v": {"type": "null"}}}), "lmfe").matcher()
     assert all(map(matcher.accept, b'{"v"'))
+    monkeypatch.delattr("lmformatenforcer.jsonschemaparser.get_parser")  # It reads a subschema when it gets there.
     with pytest.raises(tg.GrammarError, match="lmfe failed"):
         allowed_ids(matcher, BYTE_VOCABULARY)
 
