@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import suppress
 from decimal import Decimal, localcontext
 
 import jsonschema
@@ -9,6 +10,7 @@ import pytest
 
 import tabby_grammar as tg
 from support import BYTE_EOS, BYTE_VOCABULARY, admits, allowed_ids
+from tabby_grammar.schema_text import walk
 
 KEYS = ["a", "b", "ab", "c"]
 SCALARS = [None, True, False, 0, 1, 2, 3, -1, 6, 0.5, 2.5, "", "a", "b", "ab", "ba", "abc"]
@@ -118,8 +120,11 @@ def check(seed):
         assert not valid, constraint.text
         return True
     assert {text for text in texts if admits(constraint, text)} ^ valid == set(), constraint.text
-    for _ in range(6):
-        output = random_output(compiled, rng)
+    grammars = [compiled]
+    with suppress(tg.GrammarError):
+        grammars.append(tg.compile(tg.JsonSchema(schema, extra_keys=False), BYTE_VOCABULARY, "native"))
+    for grammar in grammars * 3:
+        output = random_output(grammar, rng)
         assert output is None or validator.is_valid(exact(output)), (constraint.text, output)
     return True
 
@@ -129,3 +134,59 @@ def test_random_schemas(first_seed):
     with localcontext() as context:
         context.prec = 1000
         assert sum(map(check, range(first_seed, first_seed + 100))) >= 95
+
+
+JUNK = [
+    None,
+    True,
+    False,
+    -1,
+    0,
+    1.5,
+    2**64,
+    "",
+    "a",
+    "#",
+    "(",
+    [],
+    [None],
+    [[]],
+    ["a", "a"],
+    {},
+    {"a": None},
+    {"a": []},
+]
+MORE_KEYWORDS = [
+    "$ref",
+    "$id",
+    "$schema",
+    "$anchor",
+    "$dynamicRef",
+    "$recursiveRef",
+    "format",
+    "nullable",
+    "dependencies",
+]
+
+
+def damage(seed):
+    """Compile a schema in which a few values are replaced with junk."""
+    rng = random.Random(seed)
+    schema = {"type": rng.choice(TYPES), "allOf": [random_schema(rng, 2)]}
+    if isinstance(schema["allOf"][0], dict) and rng.random() < 0.7:
+        schema |= schema.pop("allOf")[0]
+    holders = [value for value, _ in walk(schema) if isinstance(value, dict | list) and value]
+    for holder in rng.choices(holders, k=rng.randint(1, 2)):
+        keys = [*holder, rng.choice(MORE_KEYWORDS)] if isinstance(holder, dict) else range(len(holder))
+        holder[rng.choice(keys)] = rng.choice(JUNK)
+    try:
+        tg.compile(tg.JsonSchema(schema, extra_keys=rng.random() < 0.5), BYTE_VOCABULARY, "native")
+    except tg.GrammarError as error:
+        return error
+    return None
+
+
+def test_damaged_schemas_compile_or_are_refused_with_a_place():
+    errors = [error for error in map(damage, range(3000)) if error and not isinstance(error, tg.LimitExceeded)]
+    assert len(errors) > 1000
+    assert [error for error in errors if not (error.place or "").startswith("#")] == []

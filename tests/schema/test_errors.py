@@ -60,6 +60,7 @@ def test_invalid(schema, place, words):
         ({"$ref": "other.json#/a"}, "/$ref", "nothing is fetched"),
         ({"pattern": r"(a)\1"}, "/pattern", "in the pattern"),
         ({**INT, "multipleOf": 1234567}, "/multipleOf", "too slow"),
+        ({"oneOf": [{"multipleOf": step} for step in range(2, 30)]}, "", "too many multipleOf"),
         ({"minimum": 10**500}, "/minimum", "400 digits"),
         ({"minItems": 2**40}, "/minItems", "at most"),
         ({"not": {"uniqueItems": True}}, "", "cannot be negated"),

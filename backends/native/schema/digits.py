@@ -17,7 +17,10 @@ RUN = 24
 """Digits before or after the point, unless a bound has more. A double needs at most 21."""
 
 _LARGEST_EXPONENT = 307  # beyond it a double overflows
-_LARGEST_MODULUS = 10_000
+# A mask may have to visit every remainder at every place in the number.
+_LARGEST_MODULUS = 4096
+_LARGEST_FRACTIONAL_MODULUS = 1000
+_LARGEST_JOINT_MODULUS = 30_000
 _MOST_LISTED = 4096
 _DIGIT_COST = 25
 
@@ -47,6 +50,9 @@ class Digits:
             builder.spend(_DIGIT_COST * len(values) // (3 if case.whole else 1))
             return self._values(values, padded=not (canonical or case.whole), exponents=not canonical)
         builder.spend(100 if case.step else 400)
+        moduli = [_modulus(step)[0] for step in (case.step or 1, *case.avoided_steps)]
+        if case.avoided_steps and math.lcm(*moduli) > _LARGEST_JOINT_MODULUS:
+            raise UnsupportedFeature("too many multipleOf apply to one number, with some negated; add bounds")
         exact_only = bool(canonical or case.step or case.avoided_steps or case.excluded)
         parts = [self._stepped(case) if case.step else self._range(_distinct_as_doubles(case), not exact_only)]
         parts += [builder.complement(self._multiple(step)) for step in case.avoided_steps]
@@ -106,9 +112,10 @@ class Digits:
 
     def _multiple(self, step: Number) -> int:
         modulus, scale = _modulus(step)
-        if modulus > _LARGEST_MODULUS:
+        largest = _LARGEST_FRACTIONAL_MODULUS if scale else _LARGEST_MODULUS
+        if modulus > largest:
             raise UnsupportedFeature(
-                f"this multipleOf is too slow to enforce: its digits, read as an integer, exceed {_LARGEST_MODULUS:,}; "
+                f"this multipleOf is too slow to enforce: its digits, read as an integer, exceed {largest:,}; "
                 f"add bounds that leave at most {_MOST_LISTED:,} values"
             )
         return self._builder.multiple(modulus, scale)

@@ -41,7 +41,7 @@ class Objects(Containers[ObjectCase]):
         """`names` are the keys that surely, and that possibly, satisfy propertyNames."""
         builder, terms = self.builder, self.terms
         properties = document.get(schema, "properties", dict, "an object of schemas")
-        builder.spend(50 + 15 * len(properties))
+        builder.spend(50 + 25 * len(properties))
         members = {key: terms.at(properties, key) for key in properties}
         case = ObjectCase(members, sources=(schema,))
         patterns = self.patterns(document, strings, schema)
@@ -132,7 +132,7 @@ class Objects(Containers[ObjectCase]):
     def merge(self, left: ObjectCase, right: ObjectCase) -> ObjectCase:
         both, value = self.terms.both, self.value
         members = dict(left.members)
-        self.builder.spend(40 + len(members) // 4 + (4 + 2 * len(left.rules)) * len(right.members))
+        self.builder.spend(60 + len(members) // 2 + len(left.required) + (4 + 2 * len(left.rules)) * len(right.members))
         for key, term in right.members.items():
             members[key] = both(value(left, key), term)
         if right.rules:

@@ -10,7 +10,7 @@ from .formats import format_case
 from .shapes import ANY_INTEGER, ANY_NUMBER, EVERYTHING, NumberCase
 
 _LONGEST_WARM_STRING = 128
-_WARM_FORMATS = ("date", "time", "date-time", "email", "ipv4", "uuid", "uri")
+_WARM_FORMATS = ("date", "time", "date-time", "email", "duration", "ipv4", "ipv6", "uuid", "uri", "uri-reference")
 _WARM_NUMBERS = (
     ANY_NUMBER,
     ANY_INTEGER,
