@@ -43,6 +43,14 @@ def _kbnf_vocabulary(kbnf: Any, texts: list[bytes], end_id: int) -> Any:
     return kbnf.Vocabulary({i: kbnf.Token(text) for i, text in tokens.items()}, {i: str(i) for i in tokens})
 
 
+def _kbnf_engine(kbnf: Any, text: str, vocabulary: Any) -> Any:
+    config = kbnf.Config()
+    options = config.engine_config
+    options.compaction_enabled = False  # With it, right recursion can hang or lose sentences.
+    config.engine_config = options
+    return kbnf.Engine(text, vocabulary, config)
+
+
 class _Trial:
     """Runs in the sandbox. An engine cannot be sent back, so this only shows that building it is safe."""
 
@@ -53,7 +61,7 @@ class _Trial:
         self._kbnf, self._vocabulary = kbnf, _kbnf_vocabulary(kbnf, texts, end_id)
 
     def build(self, text: str) -> None:
-        self._kbnf.Engine(text, self._vocabulary).compute_allowed_token_ids()
+        _kbnf_engine(self._kbnf, text, self._vocabulary).compute_allowed_token_ids()
 
 
 class _Table(TokenTable):
@@ -160,7 +168,7 @@ class FormatronEngine(LibraryEngine[_Table]):
             table.sandbox.build(request, text)
         except (ValueError, RuntimeError) as error:
             raise request.refusal(f"this constraint: {error!s:.300}") from None
-        root = self._kbnf.Engine(text, table.tokens)
+        root = _kbnf_engine(self._kbnf, text, table.tokens)
         return LibraryGrammar(self.name, table, lambda: _Cursor(copy(root), table), 1_000_000 + 2000 * len(text))
 
 

@@ -9,7 +9,6 @@ import json
 import pickle
 import re
 import threading
-from graphlib import CycleError, TopologicalSorter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,7 +25,7 @@ from .shared.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, write
 from .shared.plain import make_plain
 from .shared.request import Request
 from .shared.sandbox import Sandbox
-from .shared.schema import BASIC_KEYWORDS, Document, Node, read_schema
+from .shared.schema import BASIC_KEYWORDS, Node, read_schema
 from .shared.trees import json_regex, take_pattern
 
 _KEYWORDS = BASIC_KEYWORDS | {"prefixItems"}
@@ -132,7 +131,8 @@ class OutlinesEngine(LibraryEngine[_Table]):
         make_plain(document, request, extra_keys=constraint.extra_keys)
         for node in document.nodes():
             _adapt(node, request)
-        _refuse_recursion(document, request)
+        if place := document.find_loop():  # The library unrolls a few levels, then leaves out even required keys.
+            raise request.refusal("a recursive schema", place)
         return self._build(json.dumps(document.data()), constraint.whitespace, table, request)
 
     def compile_pattern(self, pattern: tree.Node, table: _Table, request: Request) -> LibraryGrammar:
@@ -171,13 +171,3 @@ def _adapt(node: Node, request: Request) -> None:
         node["required"] = [spell[key] for key in node.get("required", ())]
     else:
         node.pop("properties", None)
-
-
-def _refuse_recursion(document: Document, request: Request) -> None:
-    """The library unrolls it a few levels, then leaves out even required keys."""
-    nodes = {id(node): node for node in document.nodes()}
-    try:
-        TopologicalSorter({key: map(id, document.children(node)) for key, node in nodes.items()}).prepare()
-    except CycleError as error:
-        places = (nodes[key].place for key in error.args[1] if "$ref" in nodes[key])
-        raise request.refusal("a recursive schema", max(places, key=len)) from None

@@ -234,7 +234,7 @@ def _check_branches(node: Node, document: Document, request: Request) -> None:
     while pending:
         branch = pending.pop()
         if "$ref" in branch or "anyOf" in branch:
-            if id(branch) in seen:  # The library would expand it each time, in a loop for ever.
+            if id(branch) in seen:  # The library would expand it each time, which can double at every level.
                 raise request.refusal("a choice that holds another choice twice", node.place)
             seen.add(id(branch))
             pending += document.children(branch)

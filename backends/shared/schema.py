@@ -11,6 +11,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin
 
@@ -106,7 +107,7 @@ class Document:
                     seen.add(id(child))
                     pending.append(child)
 
-    def children(self, node: Node) -> Iterator[Any]:
+    def children(self, node: dict[str, Any]) -> Iterator[Any]:
         for keyword, value in node.items():
             if keyword == "$ref":
                 yield self.targets[value]
@@ -116,6 +117,19 @@ class Document:
                 yield from value
             elif keyword in _SINGLES:
                 yield value
+
+    def find_loop(self, keywords: Collection[str] | None = None) -> str | None:
+        """The place of a reference that leads back to itself, through `keywords` alone if they are given."""
+        nodes = {id(node): node for node in self.nodes()}
+        edges = {
+            key: [id(child) for child in self.children({k: node[k] for k in keywords or node if k in node})]
+            for key, node in nodes.items()
+        }
+        try:
+            TopologicalSorter({key: ends for key, ends in edges.items() if ends}).prepare()
+        except CycleError as error:
+            return max((nodes[key].place for key in error.args[1] if "$ref" in nodes[key]), key=len)
+        return None
 
     def refer(self, node: Node) -> Node:
         """A reference to `node`, so that it is written out once however often it is used."""
@@ -143,6 +157,8 @@ def read_schema(constraint: JsonSchema, keywords: Collection[str], request: Requ
     if document.targets and len(nodes := list(document.nodes())) > request.limits.max_nesting:
         graph = {str(id(node)): [str(id(child)) for child in document.children(node)] for node in nodes}
         request.check_depth(str(id(document.root)), lambda name: graph.get(name, ()))
+    if document.targets and (place := document.find_loop(("$ref", "allOf", "anyOf", "oneOf"))):
+        raise InvalidGrammar("the reference leads back to itself without entering an array or object", place)
     if document.targets and not _has_finite_value(document):
         raise InvalidGrammar("nothing satisfies the schema: every value would have to contain another")
     return document

@@ -48,6 +48,9 @@ LANGUAGES = {
     "gbnf": Language(tg.Ebnf('root ::= root "+" t | t\nt ::= [0-9]+ | "(" root ")"'), *NESTED, ("lmfe",)),
     "lark": Language(tg.Ebnf('start: start "+" t | t\nt: INT | "(" start ")"\n%import common.INT'), *NESTED, ("lmfe",)),
     "kbnf": Language(tg.Ebnf("start ::= start '+' t | t;\nt ::= #'[0-9]+' | '(' start ')';"), *NESTED, ("lmfe",)),
+    "right recursion": Language(
+        tg.Ebnf('root ::= "c" root "c"? | [ab] root?'), ["ccac", "aba"], ["cc", "acc"], ("lmfe",)
+    ),
     "no longest match": Language(tg.Ebnf('root ::= w "ing"\nw ::= [a-z]+'), ["singing"], ["ing"]),
     "no longest match, nested": Language(
         tg.Ebnf('root ::= w "a" | "(" root ")"\nw ::= [a-z]+'), ["(baa)"], ["(a)"], ("lmfe",)

@@ -63,6 +63,7 @@ def test_a_schema_cannot_set_llguidance_options():
         tg.JsonSchema({"type": "string", "minLength": 3, "maxLength": 2}),
         tg.JsonSchema({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}),
         tg.JsonSchema({"$ref": "#"}),
+        tg.JsonSchema({"anyOf": [{"$ref": "#"}, {"type": "null"}]}),
         tg.JsonSchema({"$ref": "#/$defs/missing"}),
         tg.JsonSchema({"type": "str"}),
         tg.JsonSchema({"type": "string", "maxLength": "3"}),
