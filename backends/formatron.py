@@ -45,9 +45,11 @@ def _kbnf_vocabulary(kbnf: Any, texts: list[bytes], end_id: int) -> Any:
 
 def _kbnf_engine(kbnf: Any, text: str, vocabulary: Any) -> Any:
     config = kbnf.Config()
-    options = config.engine_config
+    options, regexes = config.engine_config, config.regex_config
     options.compaction_enabled = False  # With it, right recursion can hang or lose sentences.
-    config.engine_config = options
+    # Its eager masks cost a vocabulary pass for each regex state: seconds for any schema, with the GIL held.
+    regexes.min_tokens_required_for_eager_regex_cache = None
+    config.engine_config, config.regex_config = options, regexes
     return kbnf.Engine(text, vocabulary, config)
 
 
@@ -105,7 +107,7 @@ class _Cursor(Cursor):
 
 class FormatronEngine(LibraryEngine[_Table]):
     name = "formatron"
-    summary = "Formatron on kbnf: an Earley parser in Rust; a compile holds the GIL"
+    summary = "Formatron on kbnf: an Earley parser in Rust, without its eager regex masks"
     supports: ClassVar = {
         "JsonSchema": "types, enums, lengths, patterns, formats, recursion, disjoint oneOf, "
         f"{_MOST_OPTIONAL_KEYS} optional keys an object; no ranges",
@@ -141,8 +143,10 @@ class FormatronEngine(LibraryEngine[_Table]):
         make_plain(document, request, extra_keys=constraint.extra_keys)
         types = _Types(self._schemas, document, request, constraint.whitespace)
         text = self._json.JsonExtractor("value", None, types.root, json.loads).kbnf_definition
-        gap = rf"[ \t\n]{{0,{WHITESPACE_RUN}}}" if constraint.whitespace == "flexible" else ""
-        text = text.replace(self._json.SPACE_NONTERMINAL, gap)
+        # Whitespace moves into one rule: in front of every regex, a bounded run would multiply the states.
+        gap = "gap? " if constraint.whitespace == "flexible" else ""
+        text = re.sub(f"(#['\"]){re.escape(self._json.SPACE_NONTERMINAL)}", rf"{gap}\1", text)
+        text += f'gap ::= #"[ \\t\\n]{{1,{WHITESPACE_RUN}}}";\n'
         if constraint.whitespace == "spaced":
             text = re.sub(r'(?m)^((?:comma|colon) ::= .*[,:])";', r'\1 ";', text)
         return self._build(f"{types.fill_in(text)}start ::= value '\\u0000';", table, request)

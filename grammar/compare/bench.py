@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from time import perf_counter_ns as now
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,14 @@ def allowed_tokens(mask: NDArray[np.int32]) -> NDArray[np.bool_]:
     return np.unpackbits(mask.astype("<i4").view(np.uint8), bitorder="little").view(np.bool_)
 
 
+class Measurement(NamedTuple):
+    result: Result
+    checksums: list[list[int]]
+    """Of each mask along each text."""
+    peak_memory: int | None = None
+    """The most that the process has held, beyond what it held before the engine was imported."""
+
+
 class Bench:
     def __init__(self, engine: str, vocabulary: Vocabulary, limits: Limits | None, lenient: bool) -> None:
         self._engine, self._vocabulary, self._limits, self._lenient = engine, vocabulary, limits, lenient
@@ -38,63 +47,57 @@ class Bench:
         # Imports and the per-vocabulary data are paid for here, as a server pays for them when it loads a model.
         for warm_up in (JsonSchema({"type": "array", "items": {"type": "string"}}), Regex("warm up")):
             try:
-                self.compile(warm_up, patient=True).matcher().fill_mask(self._mask)
+                compile(warm_up, vocabulary, engine).matcher().fill_mask(self._mask)
                 break
             except GrammarError:
                 continue
 
-    def compile(self, constraint: Constraint, *, patient: bool = False) -> CompiledGrammar:
-        limits = None if patient else self._limits
-        return compile(constraint, self._vocabulary, self._engine, limits=limits, lenient=self._lenient)
+    def compile(self, constraint: Constraint) -> CompiledGrammar:
+        return compile(constraint, self._vocabulary, self._engine, limits=self._limits, lenient=self._lenient)
 
-    def peak_memory(self) -> int | None:
-        """The most that the process has held, beyond what it held before the engine was imported."""
-        peak = process_memory("VmHWM")
-        return peak - self._baseline if peak and self._baseline else None
-
-    def measure(
-        self, constraint: Constraint, valid: list[list[int]], invalid: list[list[int]]
-    ) -> tuple[Result, list[list[int]]]:
-        """The result, and a checksum of each mask along each text."""
+    def measure(self, constraint: Constraint, valid: list[list[int]], invalid: list[list[int]]) -> Measurement:
         started = now()
         try:
             compiled = self.compile(constraint)
         except GrammarError as error:
-            return Result("refused", str(error)), []
+            return Measurement(Result("refused", str(error)), [])
         matcher = compiled.matcher()
         matcher.fill_mask(self._mask)
-        result, checksums = Result(first=now() - started), []
+        result = Result(first=now() - started)
+        checksums: list[list[int]] = []
+        if valid and (cold := self._replay(matcher, valid[0]))[0]:
+            result.cold, result.warm = cold[1], self._replay(compiled.matcher(), valid[0])[1]
+        # Checksums slow the steps around them, so they are taken on passes that are not timed.
         for number, ids in enumerate(valid + invalid):
-            generable, steps, sums = self._replay(compiled.matcher() if number else matcher, ids)
-            checksums.append(sums)
-            if number >= len(valid):
-                if generable:
-                    result.let_through.append(as_text(self._vocabulary, ids))
-            elif not generable:
+            checksums.append([])
+            generable, steps = self._replay(compiled.matcher(), ids, checksums[-1])
+            if generable and number >= len(valid):
+                result.let_through.append(as_text(self._vocabulary, ids))
+            elif not generable and number < len(valid):
                 result.blocked.append(as_text(self._vocabulary, ids[: len(steps) + 1]))
-            elif number == 0:
-                result.cold, result.warm = steps, self._replay(compiled.matcher(), ids)[1]
         if result.let_through or result.blocked:
             result.outcome = "let invalid through" if result.let_through else "blocked valid"
-        return result, checksums
+        peak = process_memory("VmHWM")
+        return Measurement(result, checksums, peak - self._baseline if peak and self._baseline else None)
 
-    def _replay(self, matcher: Matcher, ids: list[int]) -> tuple[bool, list[int], list[int]]:
+    def _replay(self, matcher: Matcher, ids: list[int], sums: list[int] | None = None) -> tuple[bool, list[int]]:
+        """Whether the tokens and an end token can be generated, and the time of each that could."""
         mask, fill, accept = self._mask, matcher.fill_mask, matcher.accept
         steps: list[int] = []
-        sums = []
         for token in [*ids, self._vocabulary.eos_ids[0]]:
             before = now()
             fill(mask)
             filling = now() - before
-            sums.append(zlib.crc32(mask.data))
+            if sums is not None:
+                sums.append(zlib.crc32(mask.data))
             if not mask[token >> 5] >> (token & 31) & 1:
-                return False, steps, sums
+                return False, steps
             before = now()
             accepted = accept(token)
             steps.append(now() - before + filling)
             if not accepted:
                 raise RuntimeError(f"token {token} is in the mask, but is not accepted")
-        return True, steps[:-1], sums
+        return True, steps[:-1]
 
     def mask_after(self, constraint: Constraint, ids: list[int]) -> NDArray[np.int32]:
         matcher = self.compile(constraint).matcher()

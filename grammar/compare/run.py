@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from os import PathLike, fspath
 from typing import Any
@@ -19,7 +19,7 @@ from ..isolation import Died, Isolated, OutOfTime
 from ..limits import Limits
 from ..lookup import checked_names, engine_names, load_engine
 from ..vocabulary import Vocabulary, vocabulary_for
-from .bench import Bench, allowed_tokens, as_text
+from .bench import Bench, Measurement, allowed_tokens, as_text
 from .corpus import Case, load_corpus
 from .generate import ModelBench
 from .judge import Judge
@@ -99,6 +99,7 @@ class _Trial:
     valid: list[list[int]]
     invalid: list[list[int]]
     report: CaseReport
+    checksums: dict[str, list[list[int]]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, case: Case, spell: Speller) -> _Trial:
@@ -176,40 +177,37 @@ class _Run:
                                 (trial.valid if valid else trial.invalid).append(ids)
 
     def measure(self, trials: list[_Trial]) -> dict[str, int | None]:
-        """Fill in results and differences. Engines take turns on each case, so that noise falls on all alike."""
+        """Fill in results and differences. One engine runs at a time, so that it has the processor's caches."""
         peaks: dict[str, int | None] = dict.fromkeys(self.engines)
         with ExitStack() as stack:
             benches = {engine: stack.enter_context(self._bench(engine)) for engine in self.engines}
-            for trial in self._each("measuring", trials):
+            for engine, bench in benches.items():
+                for trial in self._each(f"measuring {engine}", trials):
+                    trial.report.results[engine], checksums, peak = self._measure_one(bench, trial)
+                    if checksums:
+                        trial.checksums[engine] = checksums
+                    peaks[engine] = max(peak or 0, peaks[engine] or 0) or None
+            for trial in self._each("comparing masks", trials):
                 trial.report.valid_texts, trial.report.invalid_texts = len(trial.valid), len(trial.invalid)
-                checksums = {}
-                for engine, bench in benches.items():
-                    trial.report.results[engine], sums = self._measure_one(bench, trial)
-                    if sums:
-                        checksums[engine] = sums
-                    if trial.report.results[engine].first and (peak := bench("peak_memory")):
-                        peaks[engine] = max(peak, peaks[engine] or 0)
-                for other in list(checksums)[1:]:
+                for other in list(trial.checksums)[1:]:
                     with suppress(OutOfTime, Died, GrammarError):
-                        self._find_difference(trial, (next(iter(checksums)), other), checksums, benches)
+                        self._find_difference(trial, (next(iter(trial.checksums)), other), benches)
         return peaks
 
-    def _measure_one(self, bench: _Worker, trial: _Trial) -> tuple[Result, list[list[int]]]:
+    def _measure_one(self, bench: _Worker, trial: _Trial) -> Measurement:
         if isinstance(trial.constraint, GrammarError):
-            return Result("refused", str(trial.constraint)), []
+            return Measurement(Result("refused", str(trial.constraint)), [])
         bench.start()
         try:
-            result, checksums = bench("measure", trial.constraint, trial.valid, trial.invalid)
+            measurement: Measurement = bench("measure", trial.constraint, trial.valid, trial.invalid)
         except OutOfTime:
-            return Result("timed out", f"over {self.seconds:g} s"), []
+            return Measurement(Result("timed out", f"over {self.seconds:g} s"), [])
         except Exception as error:
-            return Result("crashed", f"{type(error).__name__}: {error}"), []
-        return result, checksums
+            return Measurement(Result("crashed", f"{type(error).__name__}: {error}"), [])
+        return measurement
 
-    def _find_difference(
-        self, trial: _Trial, pair: tuple[str, str], checksums: dict[str, list[list[int]]], benches: dict[str, _Worker]
-    ) -> None:
-        for ids, ours, theirs in zip(trial.valid + trial.invalid, checksums[pair[0]], checksums[pair[1]], strict=True):
+    def _find_difference(self, trial: _Trial, pair: tuple[str, str], benches: dict[str, _Worker]) -> None:
+        for ids, ours, theirs in zip(trial.valid + trial.invalid, *(trial.checksums[e] for e in pair), strict=True):
             position = next((i for i, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), None)
             if position is not None:
                 one, other = (allowed_tokens(benches[e]("mask_after", trial.constraint, ids[:position])) for e in pair)
