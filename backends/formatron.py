@@ -21,7 +21,7 @@ from tabby_grammar.syntax.source import Budget
 from tabby_grammar.vocabulary import Vocabulary
 
 from .shared.engine import WHITESPACE_RUN, LibraryEngine
-from .shared.matcher import Cursor, LibraryGrammar, Mask, TokenTable, address_of
+from .shared.matcher import Cursor, LibraryGrammar, Mask, TokenTable
 from .shared.plain import make_plain
 from .shared.request import Request
 from .shared.sandbox import Sandbox
@@ -85,7 +85,7 @@ class _Cursor(Cursor):
         return self._engine
 
     def fill(self, mask: Mask, /) -> None:
-        self._computed().fill_torch_bitmask(address_of(self._scratch))
+        self._computed().fill_torch_bitmask(self._scratch.ctypes.data)
         mask[:] = self._scratch[: len(mask)]
 
     def advance(self, token_id: int, /) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from ctypes import addressof, c_char
 from functools import cache
 from typing import Any, ClassVar
 
@@ -15,7 +16,7 @@ from tabby_grammar.syntax import tree
 from tabby_grammar.vocabulary import Vocabulary
 
 from .shared.engine import WHITESPACE_RUN, LibraryEngine
-from .shared.matcher import Cursor, LibraryGrammar, Mask, TokenTable, address_of
+from .shared.matcher import Cursor, LibraryGrammar, Mask, TokenTable
 from .shared.plain import make_plain
 from .shared.request import Request
 from .shared.schema import BASIC_KEYWORDS, KEYWORDS_BY_TYPE, Document, Node, read_schema
@@ -49,6 +50,7 @@ _PARTLY_ENFORCED = {
     "regex": ("patternProperties", "pattern"),
     "multipleOf": ("multipleOf",),
 }
+_first_byte: Any = c_char.from_buffer  # Its address is `mask.ctypes.data`, at a fifth of the cost.
 
 
 class _Tokens:
@@ -69,27 +71,29 @@ class _Table(TokenTable):
 
 
 class _Cursor(Cursor):
-    marks_end = True
+    marks_end = reports_dead_ends = True
 
     def __init__(self, matcher: Any) -> None:
         self._matcher = matcher
+        self._compute, self._is_error = matcher.unsafe_compute_mask_ptr, matcher.is_error
+        self._consume = matcher.try_consume_tokens
 
     def fill(self, mask: Mask, /) -> None:
-        self._matcher.unsafe_compute_mask_ptr(address_of(mask), mask.nbytes)
-        if self._matcher.is_error():  # The mask then holds EOS alone.
+        self._compute(addressof(_first_byte(mask)), mask.nbytes)
+        if self._is_error():  # The mask then holds EOS alone.
             raise self._failure()
 
     def advance(self, token_id: int, /) -> bool:
         # `consume_token` is quicker, but a token that is not allowed ends the matcher for good.
-        if self._matcher.try_consume_tokens([token_id]):
+        if self._consume([token_id]):
             return True
-        if self._matcher.is_error():
+        if self._is_error():
             raise self._failure()
         return False
 
     def is_complete(self) -> bool:
         complete = bool(self._matcher.is_accepting())
-        if self._matcher.is_error():
+        if self._is_error():
             raise self._failure()
         return complete
 

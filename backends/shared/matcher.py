@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from ctypes import addressof, c_char
 from dataclasses import dataclass
 from operator import index
 from typing import Generic, Protocol, TypeVar
@@ -18,11 +17,6 @@ from tabby_grammar.vocabulary import Vocabulary
 Mask = NDArray[np.int32]
 State = TypeVar("State")
 _INT32 = np.dtype(np.int32)
-
-
-def address_of(mask: Mask) -> int:
-    """`mask.ctypes.data`, at a fifth of the cost."""
-    return addressof(c_char.from_buffer(mask))  # type: ignore[arg-type, unused-ignore]
 
 
 def write_ids(ids: Iterable[int], mask: Mask) -> None:
@@ -51,6 +45,8 @@ class Cursor(ABC):
 
     marks_end = False
     """Whether `fill` sets the end tokens' bits when the text is complete. Otherwise they are added here."""
+    reports_dead_ends = False
+    """Whether `fill` raises rather than allow nothing."""
 
     @abstractmethod
     def fill(self, mask: Mask, /) -> None:
@@ -153,6 +149,8 @@ class LibraryMatcher:
             out[:] = table.end_mask
             return
         cursor.fill(out)
+        if cursor.reports_dead_ends and cursor.marks_end:
+            return
         if not cursor.marks_end and cursor.is_complete():
             out |= table.end_mask
         # A memcmp that stops at the first allowed token; `out.any()` would cost more than all the rest.
