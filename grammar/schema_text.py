@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_origin
 
 from .errors import GrammarError, InvalidGrammar, LimitExceeded
 from .limits import Limits
@@ -17,6 +17,14 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _SQUARE_TO_CURLY = bytes.maketrans(b"[]", b"{}")
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'{}[]"')
+_SLIPS = (
+    ("'|True|False|None", "this looks like Python's spelling, so write it with json.dumps"),
+    ("```", "remove the Markdown code fence around it"),
+    (r"/[/*]", "JSON has no comments"),
+    (r",?\s*[}\]]", "look for a comma too many before this bracket"),
+    (r"[?!]?[\w-]+\s*::=|\??start\s*:", "this is a grammar; send it as one"),
+    (r"\S+\.json\s*\Z", "this is the name of a file; send the text in it"),
+)
 
 
 class _NotFinite(Exception):
@@ -73,7 +81,9 @@ def write_schema(schema: object) -> str:
     if isinstance(schema, str):
         return _checked_text(schema.removeprefix("\ufeff"))
     if not isinstance(schema, dict | bool | Mapping):
-        raise InvalidGrammar(f"a schema is a dict, a bool, JSON text or a pydantic model, not {type(schema).__name__}")
+        is_type = isinstance(schema, type) or get_origin(schema) is not None
+        found = "a type; wrap it in pydantic.TypeAdapter" if is_type else type(schema).__name__
+        raise InvalidGrammar(f"a schema is a dict, a bool, JSON text or a pydantic model, not {found}")
     try:
         text = _ENCODER.encode(schema)
     except RecursionError:
@@ -98,24 +108,22 @@ def _parse(text: str) -> Any:
     try:
         return _EXACT_DECODER.decode(text)
     except json.JSONDecodeError as error:
-        hint = ""
-        if text.startswith(("'", "True", "False", "None"), error.pos):
-            hint = "; this looks like Python's spelling, so write it with json.dumps"
-        place = f"line {error.lineno}, column {error.colno}"
-        raise InvalidGrammar(f"the schema is not JSON: {error.msg.removesuffix(' at')}{hint}", place) from None
+        hint = next((f"; {hint}" for start, hint in _SLIPS if re.compile(start).match(text, error.pos)), "")
+        raise _error_at(text, error.pos, f"the schema is not JSON: {error.msg.removesuffix(' at')}{hint}") from None
     except RecursionError:
         raise LimitExceeded(_TOO_DEEP) from None
     except _NotFinite as error:
-        raise InvalidGrammar(f"{error} is not a JSON number", _place_of_constant(text)) from None
+        tokens = re.finditer(r'"[^"\\]*(?:\\.[^"\\]*)*"|NaN|-?Infinity', text)
+        at = next(token.start() for token in tokens if not token[0].startswith('"'))
+        raise _error_at(text, at, f"{error} is not a JSON number") from None
     except (ValueError, ArithmeticError):
         raise InvalidGrammar("the schema holds a number that is too long to read") from None
 
 
-def _place_of_constant(text: str) -> str:
-    tokens = re.finditer(r'"[^"\\]*(?:\\.[^"\\]*)*"|NaN|-?Infinity', text)
-    at = next(token.start() for token in tokens if not token[0].startswith('"'))
-    line, column = text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at)
-    return f"line {line}, column {column}"
+def _error_at(text: str, offset: int, message: str) -> GrammarError:
+    from .syntax.source import error_at
+
+    return error_at(text, offset, message)
 
 
 def _checked_text(text: str) -> str:

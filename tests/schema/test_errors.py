@@ -24,7 +24,9 @@ def holding(schema):
     ("schema", "place", "words"),
     [
         ({"type": "str"}, "/type", 'did you mean "string"'),
-        ({"type": {"type": "string"}}, "/type", "not the name of a type"),
+        ({"type": {"type": "string"}}, "/type", 'belongs under "properties"'),
+        ({"type": "date"}, "/type", '"format": "date"'),
+        ({"type": "string", "pattern": "/^a$/"}, "", "without the slashes"),
         ({"type": "object", "properties": {"required": ["a"]}}, "/properties/required", "belongs beside"),
         ({"type": "object", "properties": {"a": "string"}}, "/properties/a", '{"type": "string"}'),
         ({"type": "object", "properties": []}, "/properties", "an object of schemas"),
@@ -72,6 +74,23 @@ def test_unsupported(schema, place, words):
     error = refusal(holding(schema), tg.UnsupportedFeature)
     assert error.place == "#/properties/a~1b" + place
     assert words in error.message
+
+
+@pytest.mark.parametrize(
+    ("schema", "words"),
+    [
+        ({"name": "city", "strict": True, "schema": INT}, "under 'schema'"),
+        ({"name": "city", "description": "", "parameters": INT}, "under 'parameters'"),
+        ({"type": "json_schema", "json_schema": {"schema": INT}}, "response_format"),
+        ('root ::= "a"', "this is a grammar"),
+        ("```json\n{}\n```", "code fence"),
+        ('{"type": "string",}', "comma too many"),
+        ("city.json", "name of a file"),
+        (list[int], "TypeAdapter"),
+    ],
+)
+def test_what_is_sent_in_place_of_a_schema(schema, words):
+    assert words in refusal(schema, tg.InvalidGrammar).message
 
 
 def test_endless_recursion_is_unsatisfiable():

@@ -40,6 +40,10 @@ class Cases(ABC, Generic[Case]):
         """Gives each of these cases marks, such that two without one in common are disjoint. None overlaps all."""
         return lambda case: None
 
+    def weight(self, case: Case) -> int:
+        """Roughly how many cases subtracting this one leaves."""
+        return 1
+
     def union(self, cases: Sequence[Case]) -> tuple[Case, ...]:
         if len(cases) < 2:
             return tuple(cases)
@@ -78,12 +82,14 @@ class Cases(ABC, Generic[Case]):
             tags_of[index] = {tag for some in map(tagger, cases) for tag in ([None] if some is None else some)}
             for tag in tags_of[index]:
                 holders[tag].append(index)
+        # The least demanding rival takes most away, and so goes first: the others then split what little is left.
+        ranks = {index: (sum(map(self.weight, branches[index])), index) for index in live}
         result: list[Case] = []
         for index, cases in live.items():
             own = tags_of[index]
             rivals = list(live) if None in own else [rival for tag in (None, *own) for rival in holders[tag]]
             self.builder.spend(len(rivals))
-            for rival in sorted(set(rivals) - {index}):
+            for rival in sorted(set(rivals) - {index}, key=ranks.__getitem__):
                 cases = self.difference(cases, branches[rival])
                 if not cases:
                     break

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from decimal import Decimal
-from difflib import get_close_matches
 from fractions import Fraction
 from typing import Any
 
@@ -13,6 +12,7 @@ from tabby_grammar.limits import Limits
 from tabby_grammar.schema_text import pointer, read_schema, walk
 
 from .._kernel import Builder
+from .hints import enveloped_key, type_hint
 
 Schema = dict[str, Any]
 Number = int | Fraction
@@ -48,15 +48,6 @@ _LATEST_DRAFT = 2020
 _DRAFT = re.compile(r"json-schema\.org/draft[-/](\d{1,4})")
 _LARGEST_COUNT = 2**31 - 2
 _MOST_DIGITS = 400
-_TYPE_SLIPS = {
-    **dict.fromkeys(("str", "text"), "string"),
-    **dict.fromkeys(("int", "long"), "integer"),
-    **dict.fromkeys(("float", "double", "decimal"), "number"),
-    **dict.fromkeys(("list", "tuple", "set"), "array"),
-    **dict.fromkeys(("dict", "map"), "object"),
-    "bool": "boolean",
-    "none": "null",
-}
 
 
 class Document:
@@ -67,6 +58,8 @@ class Document:
             builder.spend(_BRACKET_COST * (text.count("{") + text.count("[")) + text.count(","))
         self.text = text
         self.root: Schema | bool = read_schema(text, limits)
+        if isinstance(self.root, dict) and (key := enveloped_key(self.root)):
+            raise InvalidGrammar(f"this wraps a schema, and would allow any value; send what is under {key!r}", "#")
         declared = self.root.get("$schema") if isinstance(self.root, dict) else None
         draft = _DRAFT.search(declared) if isinstance(declared, str) else None
         self.draft = int(draft[1]) if draft else _LATEST_DRAFT
@@ -132,11 +125,8 @@ class Document:
         names = declared if isinstance(declared, list) else [declared]
         for name in names:
             if name not in TYPES:
-                word = str(name)[:40].lower() if isinstance(name, str | None) else ""
-                guesses = [_TYPE_SLIPS[word]] if word in _TYPE_SLIPS else get_close_matches(word, TYPES, 1)
-                hint = f'did you mean "{guesses[0]}"?' if guesses else f"the types are {', '.join(TYPES)}"
                 shown = repr(name[:40]) if isinstance(name, str) else "this"
-                raise self.invalid(f"{shown} is not the name of a type; {hint}", schema, "type")
+                raise self.invalid(f"{shown} is not the name of a type; {type_hint(name, TYPES)}", schema, "type")
         if "nullable" in schema and self.has_nullable and schema["nullable"] is True:
             return [*names, "null"]
         return names

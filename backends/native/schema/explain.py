@@ -76,6 +76,8 @@ def _conflict(document: Document, schema: Schema) -> str:
         for key in document.required(schema):
             if key not in schema.get("properties", {}):
                 return f"{key[:80]!r} is required, but it is not in properties and additionalProperties is false"
+    if str(schema.get("pattern")).startswith("/^"):
+        return "no string matches the pattern; write it without the slashes around it"
     if keywords - {"type"} == {"oneOf"}:
         return "no value matches exactly one branch of oneOf"
     return f"no value meets {', '.join(keyword for keyword in schema if keyword in keywords)}" + (

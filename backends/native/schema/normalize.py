@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from .._kernel import ANY_TEXT, NOTHING, Builder
@@ -35,6 +36,7 @@ _SCHEMA_COST = 100
 _SUBTRACTING = frozenset({"oneOf", "not", "if", *DEPENDENCY_KEYWORDS})
 # Reading these anew for each use would lose their key order, their annotations, or the sharing of their branches.
 _SELF_CONTAINED = UNEVALUATED_KEYWORDS | {"allOf", "properties"}
+_ON_CONTAINERS = ARRAY_KEYWORDS.union(OBJECT_KEYWORDS, DEPENDENCY_KEYWORDS, UNEVALUATED_KEYWORDS)
 _FIXED = ((TRUE, EVERYTHING), (FALSE, NO_VALUE))
 
 
@@ -43,7 +45,15 @@ class _NotReady(Exception):
 
 
 class Normalizer:
-    def __init__(self, builder: Builder, document: Document, references: References, reader: StringReader) -> None:
+    def __init__(
+        self,
+        builder: Builder,
+        document: Document,
+        references: References,
+        reader: StringReader,
+        skipped: frozenset[str] = frozenset(),
+    ) -> None:
+        self._skipped = skipped
         self._builder = builder
         self._document = document
         self._references = references
@@ -69,10 +79,19 @@ class Normalizer:
     def key_patterns(self, schema: Schema) -> list[int]:
         """The languages of the keys that a subschema declares without naming them one by one."""
         languages = [rule.keys for rule in self.objects.patterns(self._document, self._reader, schema)]
-        if "propertyNames" in schema:
-            names = self.shape(self.terms.at(schema, "propertyNames")).strings
-            languages += [self.strings.languages(case)[0] for case in names]
-        return languages
+        return [*languages, self._names(schema)[0]] if "propertyNames" in schema else languages
+
+    @cached_property
+    def _of_strings(self) -> Normalizer:
+        """Its shapes are right for strings alone, so a propertyNames may refer to the schema that holds it."""
+        return Normalizer(self._builder, self._document, self._references, self._reader, _ON_CONTAINERS)
+
+    def _names(self, schema: Schema) -> tuple[int, int]:
+        """The keys that surely, and that possibly, satisfy propertyNames."""
+        if "propertyNames" not in schema:
+            return ANY_TEXT, ANY_TEXT
+        allowed = self._of_strings.shape(self._of_strings.terms.at(schema, "propertyNames")).strings
+        return self.strings.languages(allowed[0]) if allowed else (NOTHING, NOTHING)
 
     def _peek(self, term: Term) -> Shape | None:
         if self._peeks >= _DEEPEST_PEEK:
@@ -135,15 +154,11 @@ class Normalizer:
 
     def _read(self, schema: Schema, annotated: bool, known: Shape) -> Step[Shape]:
         document, terms = self._document, self.terms
-        keywords = document.keywords_of(schema)
+        keywords = document.keywords_of(schema) - self._skipped
         for keyword in keywords & DRAFT_3_KEYWORDS:
             raise document.unsupported(f"{keyword} is from draft 3; drafts 4 and later are supported", schema, keyword)
         annotated = annotated or not keywords.isdisjoint(UNEVALUATED_KEYWORDS)
-        names = ANY_TEXT, ANY_TEXT
-        if "propertyNames" in keywords:
-            allowed = (yield self._expand(terms.at(schema, "propertyNames"), False)).strings
-            names = self.strings.languages(allowed[0]) if allowed else (NOTHING, NOTHING)
-        shape = self._intersection(known, self._own(schema, keywords, names))
+        shape = self._intersection(known, self._own(schema, keywords))
         if "enum" in keywords:
             values = document.get(schema, "enum", list, "a list of values")
             self._builder.spend(5 * len(values))
@@ -181,7 +196,7 @@ class Normalizer:
             shape = shape._replace(objects=tuple(filter(None, objects)))
         return shape
 
-    def _own(self, schema: Schema, keywords: frozenset[str], names: tuple[int, int]) -> Shape:
+    def _own(self, schema: Schema, keywords: frozenset[str]) -> Shape:
         """`type`, and the keywords that each concern one type."""
         document = self._document
         types = document.types(schema) if "type" in keywords else TYPES
@@ -204,7 +219,7 @@ class Normalizer:
         if "object" not in types:
             objects = ()
         elif keywords & OBJECT_KEYWORDS:
-            objects = tuple(filter(None, [self.objects.read(document, self._reader, schema, names)]))
+            objects = tuple(filter(None, [self.objects.read(document, self._reader, schema, self._names(schema))]))
         return Shape(words, strings, numbers, arrays, objects)
 
     def _all_of(self, shape: Shape, schema: Schema, annotated: bool) -> Step[Shape]:

@@ -153,19 +153,18 @@ class Objects(Containers[ObjectCase]):
         # Each cheap test is taken as passed in the cases after it. Those then miss the other branches of a
         # union, so that subtracting one branch after another adds cases instead of multiplying them.
         listed = {key: term for key, term in right.members.items() if _lists_values(term)}
-        for key in (*listed, *sorted(right.required.difference(listed))):
-            if key in right.required and key not in left.required:
-                yield self._with_member(left, key, FALSE, present=False)
-            if key in listed and (failed := self._with_member(left, key, negation(listed[key]), present=True)):
-                yield failed
-                passed = self._with_member(left, key, listed[key], present=key in right.required)
-            else:
-                passed = self._with_member(left, key, TRUE, present=key in right.required)
+        tested = dict.fromkeys((*listed, *sorted(right.required)))
+        for key in tested:
+            # A required key fails by being absent or by its value, and an optional member says both in one case.
+            needed = key in right.required
+            failed = self._with_member(left, key, negation(right.members[key]), present=not needed)
+            yield failed
+            passed = self._with_member(left, key, listed.get(key, TRUE) if failed else TRUE, present=needed)
             if passed is None:
                 return
             left = passed
         for key, term in right.members.items():
-            if term is not TRUE and key not in listed:
+            if term is not TRUE and key not in tested:
                 yield self._with_member(left, key, negation(term), present=True)
         for keys, term in right.rules:
             yield from self.witnessing(left, Keyed(self._without(keys, right.members), negation(term)))
@@ -228,6 +227,9 @@ class Objects(Containers[ObjectCase]):
     def identity(self, case: ObjectCase) -> Hashable:
         self.builder.spend(20 + len(case.members))
         return frozenset(case.members.items()), case.required, frozenset(case.rules), frozenset(case.witnesses)
+
+    def weight(self, case: ObjectCase) -> int:
+        return 1 + len(case.members) + len(case.rules)
 
     def tagger(self, cases: Sequence[ObjectCase]) -> Tagger[ObjectCase]:
         """Tags are the values of a discriminator: a required key with listed values that differ between cases."""
