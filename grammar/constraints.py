@@ -39,8 +39,10 @@ class JsonSchema(Constraint):
             raise InvalidGrammar(f"extra_keys is True or False, not {extra_keys!r}")
         model = None
         if hasattr(schema, "model_json_schema") or hasattr(schema, "validate_json"):
+            from .schema_models import schema_of
+
             model = schema if isinstance(schema, type) or hasattr(schema, "validate_json") else type(schema)
-            schema = _schema_of(model)
+            schema = schema_of(model)
         text = write_schema(schema)
         vars(self).update(text=text, whitespace=whitespace, key_order=key_order, extra_keys=extra_keys, model=model)
 
@@ -113,13 +115,3 @@ def _check_text(what: str, text: object) -> None:
         raise InvalidGrammar(f"{what} is a str, not {type(text).__name__}")
     if has_surrogate(text):
         raise InvalidGrammar(f"{what} holds a lone surrogate, which is not a character")
-
-
-def _schema_of(model: Any) -> Any:
-    """The schema of what a pydantic model or TypeAdapter accepts."""
-    from pydantic import PydanticUndefinedAnnotation, PydanticUserError
-
-    try:
-        return model.model_json_schema() if hasattr(model, "model_json_schema") else model.json_schema()
-    except (PydanticUserError, PydanticUndefinedAnnotation) as error:
-        raise InvalidGrammar(f"pydantic has no JSON Schema for this model: {error.message}") from error

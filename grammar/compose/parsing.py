@@ -140,7 +140,8 @@ class _Reader:
             case JsonSchema(model=None):
                 return json.loads(self._text(span))
             case JsonSchema(model=model):
-                return model.model_validate_json(self._text(span))
+                validate = getattr(model, "model_validate_json", None) or model.validate_json
+                return validate(self._text(span))
             case Capture():
                 return self._captured(span)
             case Sequence() as sequence if captures_of(sequence):
