@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tabby_grammar.errors import UnsupportedFeature
 from tabby_grammar.syntax import tree
 
@@ -13,7 +15,8 @@ NODE_STEPS = 15
 
 def lower_pattern(builder: Builder, node: tree.Node) -> int:
     """The language of a tree without rule references or tokens."""
-    return tree.fold(node, lambda part, languages: language_of(builder, part, languages))
+    language: int = tree.fold(node, partial(language_of, builder))
+    return language
 
 
 def language_of(builder: Builder, node: tree.Node, parts: list[int]) -> int:

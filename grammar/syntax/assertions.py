@@ -18,6 +18,7 @@ from .tree import (
     Chars,
     Complement,
     Concat,
+    Intersection,
     Literal,
     Node,
     Ranges,
@@ -42,19 +43,32 @@ def _one_character(node: Node) -> Ranges | None:
     return node.ranges if isinstance(node, Chars) else None
 
 
+def _branches(node: Node) -> tuple[Node, ...]:
+    return node.parts if isinstance(node, Alternatives) else (node,)
+
+
+def is_short(body: Node) -> bool:
+    """Whether `lookbehind` takes it."""
+    return all(isinstance(branch, Behind) or _one_character(branch) is not None for branch in _branches(body))
+
+
 def lookbehind(body: Node, negated: bool) -> Node:
     members: list[tuple[int, int]] = []
     at_start = False
-    for branch in body.parts if isinstance(body, Alternatives) else (body,):
+    for branch in _branches(body):
         if isinstance(branch, Behind):
             members += branch.ranges
             at_start |= branch.at_start
-        elif (ranges := _one_character(branch)) is not None:
-            members += ranges
         else:
-            raise Fault("a lookbehind may look at one character only", UnsupportedFeature)
+            members += _one_character(branch) or ()
     ranges = charsets.merged(members)
     return Behind(charsets.inverted(ranges), not at_start) if negated else Behind(ranges, at_start)
+
+
+def ending_in(before: Node, body: Node, negated: bool) -> Node:
+    """A lookbehind of any length, as a condition on all the text before it. Neither node has an assertion."""
+    ending = Concat((ANY_TEXT, body))
+    return Intersection((before, Complement(ending) if negated else ending))
 
 
 def possessive(node: Node) -> Node:

@@ -34,8 +34,9 @@ _SLIPS = (
 )
 
 
-def _detect(source: Source) -> Dialect:
-    text = source.text
+def detect_dialect(text: str, *, limits: Limits = DEFAULT_LIMITS) -> Dialect:
+    """The dialect that a grammar is written in. Raises InvalidGrammar, with a hint, if it is in none."""
+    source = Source(text, limits)
     preamble = _PREAMBLE.match(text)
     first = preamble.end() if preamble else 0
     if _LARK_HEAD.match(text, first) and not _BNF_HEAD.match(text, first):
@@ -50,7 +51,7 @@ def _detect(source: Source) -> Dialect:
 
 def _is_kbnf(source: Source) -> bool:
     """Whether it is KBNF lexemes, and semicolons end its rules. GBNF has none but in strings, classes and comments."""
-    kinds = [lexeme.kind for lexeme in KbnfReader(Source(source.text, source.limits)).lexemes]
+    kinds = [lexeme.kind for lexeme in KbnfReader(source).lexemes]
     after_semicolons = {following for kind, following in pairwise(kinds) if kind == ";"}
     return kinds[0] == "head" and "end" in after_semicolons and after_semicolons <= {"head", "end"}
 
@@ -59,14 +60,9 @@ def _slip(source: Source, first: int) -> GrammarError:
     return source.error(first, next(hint for start, hint in _SLIPS if re.compile(start).match(source.text, first)))
 
 
-def detect_dialect(text: str, *, limits: Limits = DEFAULT_LIMITS) -> Dialect:
-    """The dialect that a grammar is written in. Raises InvalidGrammar, with a hint, if it is in none."""
-    return _detect(Source(text, limits))
-
-
 def parse_grammar(text: str, dialect: Dialect | None = None, *, limits: Limits = DEFAULT_LIMITS) -> Grammar:
     """Read a grammar. Every rule that it refers to exists, and its start rule can finish."""
     source = Source(text, limits)
     if dialect is not None and dialect not in _READERS:
         raise InvalidGrammar(f"the dialect {dialect!r} is unknown; the dialects are {', '.join(_READERS)}")
-    return _READERS[dialect or _detect(source)](source).read()
+    return _READERS[dialect or detect_dialect(text, limits=limits)](source).read()

@@ -34,6 +34,7 @@ class GbnfReader(Reader):
         '"': "this string is never closed",
         "[": "this character class is never closed",
         "'": "GBNF strings take double quotes",
+        "“": "GBNF strings take straight quotes",
         "/": "GBNF has no /regex/ terminals, and its comments start with #",
         "{": "a count looks like {2}, {2,} or {2,5}",
         ";": "GBNF rules do not end in a semicolon",
@@ -42,7 +43,7 @@ class GbnfReader(Reader):
         "=": "a GBNF rule looks like: name ::= ...",
         "\\": "an escape belongs inside quotes or a character class",
         "escape": "GBNF has no shorthand classes: write [0-9] for a digit, and \\\\ for a backslash",
-        "start": "that is where a GBNF grammar begins",
+        "start": "that is where a GBNF grammar begins (KBNF begins at 'start', and ends each rule with a semicolon)",
     }
     START = "root"
 

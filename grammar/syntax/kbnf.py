@@ -27,6 +27,7 @@ from .tree import (
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _STRING = DOUBLE_QUOTED + "|" + DOUBLE_QUOTED.replace('"', "'")
+_REGEX_MARKS = ".^$*+?()[]{}|-"
 
 
 class _Pieces(NamedTuple):
@@ -57,6 +58,7 @@ class KbnfReader(Reader):
         "#": 'a regex looks like #"...", and a comment like (* ... *)',
         "-": 'brackets mark an option in KBNF, and names hold no hyphen; a character class is a regex: #"[a-z]"',
         "^": 'brackets mark an option in KBNF; a character class is a regex: #"[^a]"',
+        "!": 'for text without a match, write #ex"..."',
         "escape": "KBNF reads a regex as a string first, so double the backslash",
         "start": "that is where a KBNF grammar begins (GBNF begins at 'root', and has no semicolons)",
     }
@@ -79,6 +81,12 @@ class KbnfReader(Reader):
             items.append(self._pattern(text[:quote], text[quote + 1 : -1], offset + quote + 1))
         elif kind != ",":
             super().atom(lexeme, items)
+
+    def short_escape(self, escape: str, offset: int) -> str:
+        # Dropping the backslash of \. would let any character through.
+        if escape[1] in _REGEX_MARKS:
+            raise self.unknown_escape(escape, offset)
+        return super().short_escape(escape, offset)
 
     def _pattern(self, prefix: str, quoted: str, offset: int) -> Node:
         text = self.unescaped(quoted, offset)

@@ -193,8 +193,11 @@ class Reader:
     def short_escape(self, escape: str, offset: int) -> str:
         letter = escape[1]
         if letter.isalnum() and letter not in _CONTROLS:
-            raise self.source.error(offset, f"the escape {escape} is unknown; {self.HINTS['escape']}")
+            raise self.unknown_escape(escape, offset)
         return _CONTROLS.get(letter, letter)
+
+    def unknown_escape(self, escape: str, offset: int) -> GrammarError:
+        return self.source.error(offset, f"the escape {escape} is unknown; {self.HINTS['escape']}")
 
     def unescaped(self, text: str, offset: int) -> str:
         """The value of the text between a string's quotes, which starts at `offset`."""

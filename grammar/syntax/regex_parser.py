@@ -27,13 +27,31 @@ from .regex_classes import (
     read_escape,
 )
 from .source import DEFAULT_LIMITS, SURROGATE, TOKEN_STEPS, Source
-from .tree import ANY_CHAR, NOTHING, Chars, Literal, Node, Repeat, Scope, alternatives, concat
+from .tree import (
+    ANY_CHAR,
+    ANY_TEXT,
+    EMPTY,
+    NOTHING,
+    START,
+    Ahead,
+    Behind,
+    Chars,
+    Concat,
+    Literal,
+    Node,
+    Repeat,
+    Scope,
+    alternatives,
+    concat,
+    walk,
+)
 
 _FLAGS = {"i": IGNORE_CASE, "m": MULTILINE, "s": DOT_ALL, "x": VERBOSE, "a": ASCII, "u": UNICODE}
 _SIMPLE_REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _DOT = Chars(charsets.inverted(charsets.NEWLINE))
 _ECMA_DOT = Chars(charsets.inverted(charsets.ECMA_NEWLINES))
 _NEEDLESS_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_JAVASCRIPT_LITERAL = re.compile(r"/\^.*/[dgimsuvy]*")
 _LOOKAROUNDS = ("(?=", "(?!", "(?<=", "(?<!")
 _STRAYS = {"[": "this character class is never closed", "\\": "the pattern ends in a backslash"}
 
@@ -41,10 +59,9 @@ _STRAYS = {"[": "this character class is never closed", "\\": "the pattern ends 
 @cache
 def _scanner(flags: int) -> Callable[[str, int], re.Match[str] | None]:
     plain = r"(?:[^\\.\[()|*+?{^$]|\\[^0-9A-Za-z])"
-    least = "[0-9]+" if flags & ECMA else "(?:[0-9]+|(?=,))"
     kinds = {
         "skip": r"\(\?#[^)]*\)" + (r"|[ \t-\r]+|#[^\n]*" if flags & VERBOSE else ""),
-        "repeat": rf"(?:[*+?]|\{{{least}(?:,[0-9]*)?\}})[?+]?",
+        "repeat": r"(?:[*+?]|\{(?:[0-9]+|(?=,))(?:,[0-9]*)?\})[?+]?",
         # A run stops short of a character that a quantifier follows.
         "text": ("" if flags & VERBOSE else rf"{plain}{{1,500}}(?![*+?{{]|\(\?#)|") + rf"{plain}|\{{",
         "chars": ECMA_CLASS if flags & ECMA else CLASS,
@@ -69,9 +86,15 @@ class _Group(NamedTuple):
 
 
 class RegexReader:
-    """Reads one pattern. `locate` maps an offset in the pattern to one in the source."""
+    """Reads one pattern. `locate` maps an offset in the pattern to one in the source.
 
-    def __init__(self, source: Source, flags: int = 0, locate: Callable[[int], int] = int) -> None:
+    `lead` is all that can stand before a match, where that is known.
+    """
+
+    def __init__(
+        self, source: Source, flags: int = 0, locate: Callable[[int], int] = int, lead: Node | None = None
+    ) -> None:
+        self._lead = lead
         self._source = source
         self._flags = flags
         self._locate = locate
@@ -133,13 +156,17 @@ class RegexReader:
                     body = alternatives([*branches, concat(items)])
                     opener, offset, flags, branches, items = groups.pop()
                     scan = _scanner(flags & (ECMA | VERBOSE))
-                    items.append(body if opener == "(" else self._group(opener, body))
+                    if opener in _LOOKAROUNDS[2:] and not assertions.is_short(body):
+                        items = self._looked_back(items, body, negated=opener[-1] == "!", is_outermost=not groups)
+                        kind = "lookbehind"
+                    else:
+                        items.append(body if opener == "(" else self._group(opener, body))
                 elif text == ".":
                     items.append(ANY_CHAR if flags & DOT_ALL else _ECMA_DOT if flags & ECMA else _DOT)
                 elif kind != "skip":
                     raise _stray(kind, text)
                 if kind != "skip":
-                    repeatable = bool(items) and kind != "repeat" and kind != "flags"
+                    repeatable = bool(items) and kind not in ("repeat", "flags", "lookbehind")
                 offset = end
             if groups:
                 offset = groups[-1].offset
@@ -170,6 +197,18 @@ class RegexReader:
         if len(text) > 1 and text[-1] == "?":
             self.is_lazy = True
         return node
+
+    def _looked_back(self, items: list[Node], body: Node, *, negated: bool, is_outermost: bool) -> list[Node]:
+        """The items of a branch, once a lookbehind of several characters has followed them."""
+        is_anchored = bool(items) and items[0] is START
+        before = concat(items[is_anchored:])
+        nodes = list(walk(Concat((before, body))))
+        self._source.spend(5 * len(nodes))
+        if self._lead is None or not is_outermost or any(isinstance(node, Ahead | Behind) for node in nodes):
+            message = "a lookbehind of more than one character cannot be in a group or a grammar, or follow lookaround"
+            raise Fault(message, UnsupportedFeature)
+        self._assertions += not is_anchored
+        return [START, assertions.ending_in(before if is_anchored else Concat((self._lead, before)), body, negated)]
 
     def _group(self, opener: str, body: Node) -> Node:
         if opener in _LOOKAROUNDS:
@@ -219,6 +258,9 @@ def parse_regex(
     limits: Limits = DEFAULT_LIMITS,
 ) -> Node:
     """The texts that match the pattern as a whole or, with `search`, that contain a match."""
-    reader = RegexReader(Source(pattern, limits), ECMA if flavor == "ecma" else 0)
+    source = Source(pattern, limits)
+    if flavor == "python" and _JAVASCRIPT_LITERAL.fullmatch(pattern):
+        raise source.error(0, "write the pattern without the slashes around it, and flags at its start, as in (?i)")
+    reader = RegexReader(source, ECMA if flavor == "ecma" else 0, lead=ANY_TEXT if search else EMPTY)
     node = reader.read(pattern, search=search)
     return Scope(node) if reader.needs_scope else node

@@ -170,6 +170,7 @@ INVALID, UNSUPPORTED = tg.InvalidGrammar, tg.UnsupportedFeature
         ('start[stop="a"]: /.*/', UNSUPPORTED, 1, 6, "attributes"),
         ('start ::= "a"\nb ::= "b";', INVALID, 2, 1, "semicolon"),
         (r'start ::= #"\d";', INVALID, 1, 13, "double the backslash"),
+        (r'start ::= #"1\.2";', INVALID, 1, 14, "double the backslash"),
         (r'start ::= #"\\d\u0041(";', INVALID, 1, 22, "never closed"),
         ('start ::= "a"; (* note', INVALID, 1, 16, "comment is never closed"),
         ("start ::= [a-z];", INVALID, 1, 13, "is a regex"),

@@ -73,7 +73,8 @@ def test_feature(pattern, good, bad):
     [
         (r"^\w\d\s$", ["a1\ufeff"], ["é1 ", "a1 \n", "a1\x85"]),
         ("^.$", ["🦊"], ["\r", "\u2028"]),
-        ("^a{,2}$", ["a{,2}"], ["aa"]),
+        ("^a{,2}$", ["aa"], ["a{,2}"]),
+        (r"(?<!\.json)$", ["a.js", "json", ""], ["a.json"]),
         (r"^\e\a[]?[[:a]]$", ["ea:]"], ["\x1b\a:]"]),
         (r"\ud83e[\udd00-\uddff]|a", ["xax"], ["🦊"]),
         ("^a|b$", ["ax", "xb"], ["xa", "bx"]),
@@ -113,7 +114,10 @@ def test_outer_anchors_leave_no_assertion(pattern):
         (r"(?<a>a)\k<a>", tg.UnsupportedFeature, 8, "back-references"),
         ("(?P<a>a)(?P=a)", tg.UnsupportedFeature, 9, "back-references"),
         ("(a)?(?(1)b|c)", tg.UnsupportedFeature, 5, "conditionals"),
-        ("ab(?<=ab)", tg.UnsupportedFeature, 3, "one character"),
+        ("(ab(?<=ab))+", tg.UnsupportedFeature, 4, "one character"),
+        ("(?=a)ab(?<=ab)", tg.UnsupportedFeature, 8, "one character"),
+        ("ab(?<!ab)?", tg.InvalidGrammar, 10, "nothing for"),
+        ("/^[a-z]+$/i", tg.InvalidGrammar, 1, "slashes"),
         ("(ab)*+", tg.UnsupportedFeature, 5, "possessive"),
         ("(?>a|ab)c", tg.UnsupportedFeature, 1, "atomic"),
         ("(?>a*?)", tg.UnsupportedFeature, 1, "atomic"),
@@ -131,6 +135,17 @@ def test_random_patterns_agree_with_python(search):
     rng = random.Random(search)
     for _ in range(250):
         pattern = rng.choice(["", "(?a)", "(?ai)", "(?am)", "(?as)"]) + random_pattern(rng)
+        match = re.compile(pattern).search if search else re.compile(pattern).fullmatch
+        assert matching(pattern, SAMPLES, search=search) == list(filter(match, SAMPLES)), pattern
+
+
+@pytest.mark.parametrize("search", [False, True])
+def test_long_lookbehinds_agree_with_python(search):
+    rng = random.Random(search)
+    for _ in range(100):
+        behinds = [f"(?<{rng.choice('=!')}{rng.choice(['ab', 'a.', '[ab] |bb', 'a{2}'])})" for _ in range(2)]
+        first, second = (rng.choice(["", "a", "[ab]*", ".+", "(a|b )"]) for _ in range(2))
+        pattern = f"{rng.choice(['', '^', 'A|'])}{first}{behinds[0]}{second}{behinds[1]}{random_pattern(rng)}"
         match = re.compile(pattern).search if search else re.compile(pattern).fullmatch
         assert matching(pattern, SAMPLES, search=search) == list(filter(match, SAMPLES)), pattern
 
