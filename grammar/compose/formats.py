@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 from ..errors import InvalidGrammar
@@ -13,13 +13,19 @@ from .values import check_marker_text
 
 NAME = "$name"
 ARGUMENTS = "$arguments"
+CALL_ID = "$id"
 GAP = "~"
-_PLACEHOLDER = re.compile(r"(\$name|\$arguments|~)")
+_SLOTS = (NAME, ARGUMENTS, CALL_ID)
+_PLACEHOLDER = re.compile(r"(\$name|\$arguments|\$id|~)")
 
 
 def template_pieces(template: str) -> list[str]:
     """A template cut into placeholders and the text between them."""
     return [piece for piece in _PLACEHOLDER.split(template) if piece]
+
+
+def _slots(template: str, what: str) -> list[str]:
+    return [piece for piece in template_pieces(check_marker_text(template, what)) if piece in _SLOTS]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +34,8 @@ class ToolFormat:
 
     call: str
     """One call, with `$name` and then `$arguments`."""
+    variants: tuple[str, ...] = ()
+    """Other ways to write a call that begin as `call` does. `$arguments` may come first, and `$id` is a call's id."""
     opening: str = ""
     """Before the first call."""
     separator: str = GAP
@@ -41,10 +49,15 @@ class ToolFormat:
 
     def __post_init__(self) -> None:
         for name in ("call", "opening", "separator", "closing"):
-            check_marker_text(getattr(self, name), name)
-            slots = [piece for piece in template_pieces(getattr(self, name)) if piece in (NAME, ARGUMENTS)]
-            if slots != ([NAME, ARGUMENTS] if name == "call" else []):
+            if _slots(getattr(self, name), name) != ([NAME, ARGUMENTS] if name == "call" else []):
                 raise InvalidGrammar(f"{NAME} and then {ARGUMENTS} stand once in call, and nowhere else", name)
+        if not isinstance(self.variants, list | tuple):
+            raise InvalidGrammar("expected a list of templates", "variants")
+        vars(self).update(variants=tuple(self.variants))
+        for variant in self.variants:
+            slots = sorted(slot for slot in _slots(variant, "a variant") if slot != CALL_ID)
+            if slots != [ARGUMENTS, NAME] or template_pieces(variant)[0] != template_pieces(self.call)[0]:
+                raise InvalidGrammar(f"a variant begins as call does, and has {NAME} and {ARGUMENTS} once", "variants")
         if self.bare_calls is not None and (not isinstance(self.bare_calls, int) or self.bare_calls < 0):
             raise InvalidGrammar("expected a count or None", "bare_calls")
         if any(marker in (NAME, GAP) for marker in self.markers):
@@ -63,23 +76,44 @@ class ToolFormat:
         return TOOL_FORMATS[known]
 
 
-def _json_call(arguments_key: str) -> str:
-    return f'{{~"name"~:~"$name"~,~"{arguments_key}"~:~$arguments~}}'
+def _json(**members: str) -> str:
+    return "{~" + "~,~".join(f'"{key}"~:~{value}' for key, value in members.items()) + "~}"
 
 
-_HERMES = ToolFormat(call=f"<tool_call>~{_json_call('arguments')}~</tool_call>", closing=GAP)
+_QUOTED_NAME = f'"{NAME}"'
+_JSON_CALL = _json(name=_QUOTED_NAME, arguments=ARGUMENTS)
+_QWEN = ToolFormat(call=f"<tool_call>~{_JSON_CALL}~</tool_call>", closing=GAP)
 
 TOOL_FORMATS: Mapping[str, ToolFormat] = MappingProxyType(
     {
-        "hermes": _HERMES,
-        "qwen": _HERMES,
-        "llama3": ToolFormat(
-            call=_json_call("parameters"), opening="<|python_tag|>~", separator=";~", bare_calls=None, after_text=False
+        # Hermes 2 was trained to write the arguments first.
+        "hermes": replace(
+            _QWEN, variants=(f"<tool_call>~{_json(arguments=ARGUMENTS, name=_QUOTED_NAME)}~</tool_call>",)
         ),
-        "mistral": ToolFormat(call=_json_call("arguments"), opening="[TOOL_CALLS]~[~", separator="~,~", closing="~]"),
-        "mistral-v13": ToolFormat(call="[TOOL_CALLS]$name[ARGS]$arguments", separator=""),
+        "qwen": _QWEN,
+        "llama3": ToolFormat(
+            call=_json(name=_QUOTED_NAME, parameters=ARGUMENTS),
+            variants=(_json(type='"function"', name=_QUOTED_NAME, parameters=ARGUMENTS),),
+            opening="<|python_tag|>~",
+            separator=";~",
+            bare_calls=None,
+            after_text=False,
+        ),
+        "mistral": ToolFormat(
+            call=_JSON_CALL,
+            variants=(_json(name=_QUOTED_NAME, arguments=ARGUMENTS, id=f'"{CALL_ID}"'),),
+            opening="[TOOL_CALLS]~[~",
+            separator="~,~",
+            closing="~]",
+        ),
+        # Tokenizer v11 differs from v13 only by the id.
+        "mistral-v13": ToolFormat(
+            call="[TOOL_CALLS]~$name[ARGS]~$arguments",
+            variants=("[TOOL_CALLS]~$name[CALL_ID]$id[ARGS]~$arguments",),
+            closing=GAP,
+        ),
         "json": ToolFormat(
-            call=_json_call("arguments"), opening="[~", separator="~,~", closing="~]", bare_calls=1, after_text=False
+            call=_JSON_CALL, opening="[~", separator="~,~", closing="~]", bare_calls=1, after_text=False
         ),
     }
 )

@@ -10,13 +10,15 @@ from enum import Enum, auto
 from ..constraints import Intersection, Regex
 from ..errors import LimitExceeded
 from ..limits import Limits
-from .formats import ARGUMENTS, GAP, NAME, template_pieces
+from .formats import ARGUMENTS, CALL_ID, GAP, NAME, template_pieces
 from .markers import Markers
 from .plan import WHITESPACE, Chain, Gap, Labelled, Leaf, Loop, Node, Text, Token, chain, fork
-from .tools import ToolCalls
+from .tools import Tool, ToolCalls
 from .values import AnyOf, Capture, Composition, FreeText, Maybe, Part, Reasoning, Repeat, Sequence, Special
 
 Pieces = list[str | Token]
+
+_PLACEHOLDERS: dict[str, Node] = {GAP: Gap(), CALL_ID: Leaf(Regex("[A-Za-z0-9]{9}"))}
 
 
 class Role(Enum):
@@ -112,21 +114,24 @@ class _Planner:
     def _ways_to_call(self, calls: ToolCalls) -> list[tuple[Pieces, Node]]:
         """Each marker that begins the calls, with what follows it."""
         form = calls.format
-        call = template_pieces(form.call)
-        name_at, arguments_at = call.index(NAME), call.index(ARGUMENTS)
-        between = self._template(call[name_at + 1 : arguments_at])
-        named = [
-            Labelled(tool, chain(tool.name, between, Labelled(Role.ARGUMENTS, Leaf(tool.arguments, tool.place))))
-            for tool in calls.tools
-        ]
-        ending = chain(fork(*named), self._template(call[arguments_at + 1 :]))
-        whole = chain(self._template(call[:name_at]), ending)
+        templates = [template_pieces(template) for template in (form.call, *form.variants)]
+        tools: dict[tuple[str, ...], Node] = {}
+
+        def call(pieces: list[str]) -> Node:
+            first, last = sorted((pieces.index(NAME), pieces.index(ARGUMENTS)))
+            middle = tuple(pieces[first : last + 1])
+            if middle not in tools:
+                tools[middle] = self._one_of_tools(calls.tools, middle)
+            return chain(self._template(pieces[:first]), tools[middle], self._template(pieces[last + 1 :]))
+
+        whole = fork(*map(call, templates))
         another = chain(self._template(template_pieces(form.separator)), whole)
 
         def way(opening: str, closing: str, most: int | None) -> tuple[Pieces, Node]:
-            marker, *lead = template_pieces(opening) + call[:name_at]
+            marker, *lead = template_pieces(opening) or templates[0][:1]
+            first = whole if opening else fork(*(call(pieces[1:]) for pieces in templates))
             more = Loop(another, 0, most and most - 1) if calls.parallel else ""
-            rest = chain(self._template(lead), ending, more, self._template(template_pieces(closing)))
+            rest = chain(self._template(lead), first, more, self._template(template_pieces(closing)))
             return self._markers.pieces(marker), rest
 
         ways = [way(form.opening, form.closing, None)]
@@ -134,8 +139,17 @@ class _Planner:
             ways.append(way("", "", form.bare_calls))
         return ways
 
+    def _one_of_tools(self, tools: Iterable[Tool], pieces: tuple[str, ...]) -> Node:
+        """The stretch of a call from its name to its arguments, or the other way round."""
+        between = self._template(pieces[1:-1])
+        options = []
+        for tool in tools:
+            parts: list[Node] = [tool.name, between, Labelled(Role.ARGUMENTS, Leaf(tool.arguments, tool.place))]
+            options.append(Labelled(tool, chain(*(parts if pieces[0] == NAME else reversed(parts)))))
+        return fork(*options)
+
     def _template(self, pieces: Iterable[str]) -> Node:
-        return Chain(tuple(Gap() if piece == GAP else chain(*self._markers.pieces(piece)) for piece in pieces))
+        return Chain(tuple(_PLACEHOLDERS.get(piece) or chain(*self._markers.pieces(piece)) for piece in pieces))
 
 
 def _text_then(

@@ -18,6 +18,8 @@ Mode = Literal["auto", "required", "none"]
 
 # Wider than OpenAI's rule, since MCP servers use dots, colons and slashes. None of it needs an escape in JSON.
 _TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
+# Anthropic's and MCP's. Skipping them would leave a tool that takes no arguments.
+_FOREIGN_SCHEMA_KEYS = ("input_schema", "inputSchema")
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
 
 
@@ -97,6 +99,9 @@ def _read_tools(tools: object, options: Mapping[str, Any]) -> dict[str, Tool]:
         name, function, place = _read_function(entry, f"/tools/{index}")
         if name in offered:
             raise InvalidGrammar(f"two tools are named {name!r}", f"{place}/name")
+        for key in _FOREIGN_SCHEMA_KEYS:
+            if key in function and "parameters" not in function:
+                raise InvalidGrammar("a tool's schema goes under 'parameters'", f"{place}/{key}")
         place += "/parameters"
         with located(place):
             offered[name] = Tool(name, JsonSchema(_object_schema(function.get("parameters")), **options), place)

@@ -8,7 +8,16 @@ from dataclasses import dataclass
 import tabby_grammar as tg
 
 EOS = 256
-MARKERS = ["<think>", "</think>", "<tool_call>", "</tool_call>", "[TOOL_CALLS]", "[ARGS]", "<|python_tag|>"]
+MARKERS = [
+    "<think>",
+    "</think>",
+    "<tool_call>",
+    "</tool_call>",
+    "[TOOL_CALLS]",
+    "[CALL_ID]",
+    "[ARGS]",
+    "<|python_tag|>",
+]
 # Pieces that begin, end or cross a marker in their middle.
 PIECES = [".</", "think", ">\n\n", '>{"', ">4", "</think>x", "<tool", "_call", "so"]
 

@@ -53,6 +53,26 @@ def test_each_format_on_each_vocabulary(marked, format, choice):
         assert tg.parse(compiled, output) == ToolReply("", CALLS)
 
 
+@pytest.mark.parametrize(
+    ("format", "text"),
+    [
+        ("hermes", '<tool_call>\n{"arguments": {"x": 1}, "name": "get"}\n</tool_call>'),
+        ("llama3", '{"type": "function", "name": "get", "parameters": {"x": 1}}'),
+        ("llama3", '<|python_tag|>{\n    "type": "function",\n    "name": "get",\n    "parameters": {"x": 1}\n}'),
+        ("mistral", '[TOOL_CALLS][{"name": "get", "arguments": {"x": 1}, "id": "abcDEF234"}]'),
+        ("mistral-v13", '[TOOL_CALLS]get[CALL_ID]abcDEF234[ARGS]{"x": 1}'),
+        ("mistral-v13", '[TOOL_CALLS] get[ARGS] {"x": 1}\n'),
+    ],
+)
+def test_the_other_spellings_that_the_makers_document(marked, format, text):
+    calls = ToolCalls(TOOLS, format=format)
+    assert marked.admits(calls, text)
+    assert not marked.admits(calls, text.replace('"get"', '"now"').replace("1", '"1"'))
+    compiled, ids = tg.compile(calls, marked.vocabulary), marked.encode(text)
+    for output in (ids, text, marked.vocabulary.decode(ids)):
+        assert tg.parse(compiled, output) == ToolReply("", CALLS[:1])
+
+
 def test_the_name_picks_the_schema_and_its_definitions():
     calls = ToolCalls(TOOLS, tool_choice="required")
     assert admits(calls, hermes("get_all", '{"x": "a"}'))
@@ -142,6 +162,9 @@ def test_a_format_of_ones_own():
         {"call": "~<$name $arguments>"},
         {"call": "<$name $arguments>", "closing": "$name"},
         {"call": "<$name $arguments>", "bare_calls": -1},
+        {"call": "<$name $arguments>", "variants": ["[$name $arguments]"]},
+        {"call": "<$name $arguments>", "variants": ["<$name $id>"]},
+        {"call": "<$name $arguments>", "variants": "<$arguments $name>"},
     ],
 )
 def test_a_bad_format_is_refused(fields):
@@ -166,6 +189,7 @@ def test_the_format_of_a_vocabulary(llama3_vocabulary):
         ([tool("f", "{}")], "auto", "/tools/0/function/parameters"),
         ([tool("f", {"type": "array"})], "auto", "/tools/0/function/parameters/type"),
         ([tool("f"), tool("g", takes("str"))], "auto", "/tools/1/function/parameters/$defs/X/type"),
+        ([{"name": "f", "input_schema": {}}], "auto", "/tools/0/input_schema"),
         ([], "required", "/tool_choice"),
         (TOOLS, "any", "/tool_choice"),
         (TOOLS, {"function": {"name": "get"}}, "/tool_choice"),
