@@ -85,3 +85,25 @@ def test_a_character_that_is_a_token_needs_no_byte_tokens():
     vocabulary = tg.Vocabulary([b"a", "ü".encode(), b""], eos_ids=[2])
     matcher = tg.compile(tg.Regex("a[à-ÿ]ü"), vocabulary).matcher()
     assert all(map(matcher.accept, [0, 1, 1, 2]))
+
+
+def lacking(missing):
+    return tg.Vocabulary([*(b"" if byte in missing else bytes([byte]) for byte in range(256)), b""], eos_ids=[256])
+
+
+def test_an_intersection_may_leave_only_a_byte_without_a_token():
+    vocabulary = lacking(b"\x01")
+    matcher = tg.compile(tg.Regex(r"b|a(?=[\x01b])[\x01c]"), vocabulary).matcher()
+    assert allowed_ids(matcher, vocabulary) == [ord("b")]
+
+
+def test_json_escapes_a_delete_character_that_has_no_token():
+    compiled = tg.compile(tg.JsonSchema({"const": "\x7f"}), lacking(b"\x7f"))
+    assert json.loads(stubborn_walk(compiled, 9, random.Random(0))) == "\x7f"
+
+
+def test_a_member_is_not_passed_over_if_only_a_long_key_could_replace_it():
+    schema = {"properties": {"a": {}, "b": {}}, "propertyNames": {"pattern": "^(a|b|d{200})$"}, "minProperties": 2}
+    compiled = tg.compile(tg.JsonSchema({"type": "object", **schema}), lacking(b""))
+    for budget, allowed in (150, False), (250, True):
+        assert all(map(compiled.matcher(max_tokens=budget).accept, b'{"b"')) == allowed

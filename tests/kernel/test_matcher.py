@@ -8,6 +8,7 @@ import pytest
 
 import tabby_grammar as tg
 from support import BYTE_EOS, BYTE_VOCABULARY, allowed_ids
+from tabby_grammar.backends.native._kernel import Builder
 
 WORDS = BYTE_VOCABULARY.mask_words
 
@@ -138,3 +139,10 @@ def test_threads_share_a_grammar():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(run, texts)) == expected
+
+
+@pytest.mark.parametrize("prefix", ["", "a"])
+def test_a_lone_surrogate_is_quoted_in_whole_characters(prefix):
+    base = Builder.for_vocabulary(BYTE_VOCABULARY.tokens, [BYTE_EOS], [])
+    with pytest.raises(tg.InvalidGrammar, match="lone surrogate"):
+        base.literals([prefix + "é" * 90 + "\ud800"])

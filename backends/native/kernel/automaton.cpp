@@ -68,9 +68,10 @@ State* Automaton::intern(State::Kind kind, Mode mode, Lang expr, u32 place, Rang
   auto same = [&](const State& s) {
     return s.expr == expr && s.kind == kind && s.mode == mode && s.place == place && Range{s.lo, s.hi} == range;
   };
-  if (State* found = states_.find(hash, same)) return found;
+  auto home = [&](const Automaton* layer) { return layer->languages_.owns(expr->id) ? &expr->first_state : nullptr; };
+  if (State* found = states_.find(hash, same, home(this))) return found;
   if (base_ && base_->languages_.holds(expr))
-    if (State* found = base_->states_.find(hash, same)) return found;
+    if (State* found = base_->states_.find(hash, same, home(base_))) return found;
 
   store_.count_state();
   State draft{};
@@ -81,7 +82,7 @@ State* Automaton::intern(State::Kind kind, Mode mode, Lang expr, u32 place, Rang
   State* state = new (store_.allocate(sizeof(State) + slot_count * sizeof(State*))) State(draft);
   std::fill_n(state->next(), slot_count, nullptr);
   if (!base_) own_.push_back(state);
-  return states_.insert(store_, hash, state);
+  return states_.insert(store_, hash, state, home(this));
 }
 
 void Automaton::describe(State& s, u32& slot_count) {

@@ -13,6 +13,9 @@ struct Reach {
   bool known;
 };
 
+struct Position;
+struct Table;
+
 struct State {
   enum Kind : u8 {
     kBetween,  // between characters, with `expr` left to match
@@ -36,6 +39,8 @@ struct State {
   Lang expr;
   Cost distance;  // bytes to the nearest end, or kUnmeasured
   Reach* reach;
+  const Table* table;        // for the whole vocabulary
+  Position* first_position;  // a home, unless shared
 
   State** next() { return reinterpret_cast<State**>(this + 1); }
   u32 tag() const { return kind == kClosed ? lo : kUnbounded; }

@@ -6,6 +6,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <thread>
+
 #include "bits.h"
 #include "builder.h"
 #include "matcher.h"
@@ -33,7 +35,12 @@ class Interpreter final : public Caller {
   Interpreter() = default;
   Interpreter(const Interpreter&) = delete;
   ~Interpreter() {
-    if (saved_) PyEval_RestoreThread(saved_);
+    try {
+      if (saved_) PyEval_RestoreThread(saved_);
+    } catch (...) {
+      // At exit, Python ends a daemon thread by unwinding it, which would abort the process from here.
+      for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
   }
   void on_long_work() override {
     if (!saved_) saved_ = PyEval_SaveThread();
@@ -89,8 +96,8 @@ std::string_view utf8_of(nb::handle text) {
   const char* bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
   if (bytes) return {bytes, static_cast<size_t>(size)};
   PyErr_Clear();
-  throw UnwritableText(std::string(nb::repr(text).c_str()).substr(0, 80) +
-                       " has a lone surrogate, which UTF-8 cannot hold");
+  nb::str shown(nb::repr(text)[nb::slice(80)]);
+  throw UnwritableText(shown.c_str() + std::string(" has a lone surrogate, which UTF-8 cannot hold"));
 }
 
 u32 upper(Bound most) { return most.value_or(kUnbounded); }
@@ -144,7 +151,7 @@ Builder builder_for_vocabulary(nb::sequence tokens, std::vector<u32> ends, std::
   std::vector<std::string> texts;
   for (nb::handle token : tokens) {
     nb::bytes bytes = nb::cast<nb::bytes>(token);
-    texts.emplace_back(bytes.c_str(), bytes.size());
+    texts.emplace_back(bytes.c_str(), bytes.size() > kLongestToken ? 0 : bytes.size());
   }
   std::vector<bool> special(texts.size());
   special_ids.insert(special_ids.end(), ends.begin(), ends.end());
@@ -152,7 +159,8 @@ Builder builder_for_vocabulary(nb::sequence tokens, std::vector<u32> ends, std::
     if (id >= texts.size()) throw nb::value_error("a special token is outside the vocabulary");
     special[id] = true, texts[id].clear();
   }
-  nb::gil_scoped_release released;
+  Interpreter interpreter;
+  interpreter.on_long_work();
   return Builder(std::make_shared<Lexicon>(std::move(texts), std::move(ends), std::move(special)));
 }
 
@@ -285,8 +293,12 @@ void bind_builder(nb::module_& module) {
       .def("__init__", [](Builder* self, const LexiconHandle& handle,
                           nb::handle limits) { new (self) Builder(handle.lexicon, limits_of(limits)); })
       .def_static("for_vocabulary", &builder_for_vocabulary)
-      .def(
-          "freeze", [](Builder& b) { return LexiconHandle{b.freeze()}; }, nb::call_guard<nb::gil_scoped_release>())
+      .def("freeze",
+           [](Builder& b) {
+             Interpreter interpreter;
+             interpreter.on_long_work();
+             return LexiconHandle{b.freeze()};
+           })
       .def("finish", [](Builder& b, u32 root) { return GrammarHandle{b.finish(root)}; })
       .def("spend", [](Builder& b, u64 steps) { b.fuel().spend(std::min(steps, u64{1} << 50) * Fuel::kTicksPerStep); });
   bind_languages(builder);

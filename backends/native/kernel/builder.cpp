@@ -50,7 +50,7 @@ u32 Builder::add(Symbol symbol, Span<const u32> parts) {
 
 void Builder::note_terminal(Lang lang, Mode mode) {
   if (lexicon_) terminals_.push_back({lang, mode});
-  else grammar_->risky |= !is_json(mode) && lang->has(Expr::kRisky);
+  else if (!grammar_->risky && !is_json(mode)) grammar_->risky = languages().is_risky(lang);
 }
 
 u32 Builder::terminal(Lang lang, Mode mode, u32 deadline) {

@@ -43,6 +43,7 @@ Cost Completions::of_key_thread(State* state, const Scan& scan) {
   Cost best = kImpossible;
   if (state->kind == State::kBetween) {
     for (const Text* key : state->expr->texts()) {
+      store_.fuel.spend(key->bytes.size() / 4);
       Cost cost = spelling.byte_cost('"');
       for (size_t at = state->expr->at; at < key->bytes.size();)
         cost = plus(cost, spelling.char_cost(read_char(key->bytes, at), true));
@@ -74,12 +75,19 @@ Cost Completions::after(Scan& scan) {
   for (const Item& item : scan.next) {
     const Symbol& symbol = symbols_[item.symbol];
     // Passing over members may swap each one that is owed for a dearer one.
-    Cost dearest = times(any_member(*symbol.object, *symbol.style), u64{symbol.lo} + 1);
-    best = std::min(best, sum(dearest, members_owed(item.progress, false), of_frame(item.frame)));
+    Cost dearest = any_member(*symbol.object, *symbol.style), dearest_key = 0;
+    u64 rank = u64{symbol.lo} + symbol.object->witnesses + item.progress->unknown;
+    for (const Region& region : symbol.object->regions)
+      if (symbol.lo > u64{item.progress->count} + 1 && symbols_[region.value].productive &&
+          languages_.live(containers_.unseen_keys(item.progress, region)))
+        dearest_key = std::max(dearest_key, free_key(item.progress, region, rank));
+    Cost swapped = times(plus(dearest, dearest_key), u64{symbol.lo} + 1);
+    best = std::min(best, sum(swapped, members_owed(item.progress, false), of_frame(item.frame)));
   }
   return scan.remaining = best;
 }
 
+// The dearest member, not counting the text of a free key.
 Cost Completions::any_member(const Object& object, const Style& style) {
   if (const Cost* known = any_member_.find(&object)) return *known;
   store_.fuel.spend(object.members.size / 2);
@@ -88,8 +96,7 @@ Cost Completions::any_member(const Object& object, const Style& style) {
     if (symbols_[member.value].productive)
       dearest = std::max(dearest, plus(member.key->cost[1], of_symbol(member.value)));
   for (const Region& region : object.regions)
-    if (symbols_[region.value].productive)
-      dearest = std::max(dearest, sum(languages_.distance(region.keys, true), 6, of_symbol(region.value)));
+    if (symbols_[region.value].productive) dearest = std::max(dearest, of_symbol(region.value));
   return any_member_.add(store_, &object, 0,
                          sum(dearest, bytes_of(style.next_key), bytes_of(style.quote), bytes_of(style.colon)));
 }

@@ -49,7 +49,7 @@ void Languages::consume(Lang e, Lang rest, u32 c, Context context) {
       consume_if(condition_for_empty(e->a, context), e->a, concat(repeat(e->a, 0, one_fewer(e->hi)), rest), c, context);
   } else {
     Lang remains = concat(derive_whole(e, c, context), rest);
-    if (remains != nothing) operands_.push_back(remains);
+    if (remains != nothing) store_.fuel.spend(3), operands_.push_back(remains);
   }
 }
 

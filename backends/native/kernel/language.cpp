@@ -1,13 +1,13 @@
 // Constructors: each simplifies, then interns.
 #include "language.h"
 
-#include <unordered_set>
-
 namespace tg {
 namespace {
 
 // Bounds every recursion over an expression, for hosts whose threads have small stacks.
 constexpr u32 kMaxDepth = 1000;
+// What a level of the operators from kAnd on adds: their derivatives take more stack.
+constexpr u32 kExtraDepth = 3;
 constexpr u8 kInherited = Expr::kHard | Expr::kLooks | Expr::kLooksBehind | Expr::kRisky;
 
 u32 saturate(u64 length) { return static_cast<u32>(std::min<u64>(length, kUnbounded)); }
@@ -24,13 +24,12 @@ Expr with_data(Expr e, Span<T> items) {
   return e;
 }
 
-bool has_parts(const Expr& e) { return e.op == Op::kUnion || e.op == Op::kAnd || e.op == Op::kScope; }
 bool is_whole_set(const Expr& e) { return e.op == Op::kLiterals && !e.a; }
 
 bool same_expr(const Expr& x, const Expr& y) {
   if (x.op != y.op || x.a != y.a || x.b != y.b || x.lo != y.lo || x.hi != y.hi || x.at != y.at || x.size != y.size)
     return false;
-  if (has_parts(x)) return x.parts().equals(y.parts());
+  if (x.has_parts()) return x.parts().equals(y.parts());
   if (x.op == Op::kChars) return x.ranges().equals(y.ranges());
   auto same_text = [](const Text* p, const Text* q) { return p == q || (p->tag == q->tag && p->bytes == q->bytes); };
   return !is_whole_set(x) || std::equal(x.texts().begin(), x.texts().end(), y.texts().begin(), same_text);
@@ -83,7 +82,7 @@ Lang Languages::intern(Expr e) {
   store_.fuel.spend(3 + (e.a ? 0 : e.size));
   u64 hash = mix(mix(mix(mix(static_cast<u64>(e.op), e.a), e.b), pack(e.lo, e.hi)), pack(e.at, e.size));
   u32 newest = std::max(e.a ? e.a->id : 0, e.b ? e.b->id : 0);
-  if (has_parts(e))
+  if (e.has_parts())
     for (Lang part : e.parts()) hash = mix(hash, part), newest = std::max(newest, part->id);
   if (e.op == Op::kChars)
     for (Range range : e.ranges()) hash = mix(hash, pack(range.lo, range.hi));
@@ -92,12 +91,15 @@ Lang Languages::intern(Expr e) {
 
   // A layer cannot hold an expression with a part that is younger than itself.
   auto same = [&](const Expr& other) { return same_expr(e, other); };
+  auto home = [&](const Languages* layer) {
+    return newest && layer->owns(newest) ? &layer->own_[newest - layer->first_id_]->first_user : nullptr;
+  };
   for (const Languages* layer = this; layer && newest < layer->end_id(); layer = layer->base_)
-    if (Lang found = layer->exprs_.find(hash, same)) return found;
+    if (Lang found = layer->exprs_.find(hash, same, home(layer))) return found;
 
   store_.count_state();
   describe(e);
-  if (has_parts(e)) e.data = store_.copy(e.parts().data, e.size).data;
+  if (e.has_parts()) e.data = store_.copy(e.parts().data, e.size).data;
   if (e.op == Op::kChars) e.data = store_.copy(e.ranges().data, e.size).data;
   if (is_whole_set(e)) e.data = store_.copy(e.texts().data, e.size).data;
   e.id = end_id();
@@ -105,7 +107,7 @@ Lang Languages::intern(Expr e) {
                              : e.op == Op::kRepeat ? mix(~u64{0}, pack(e.a->id, e.lo))
                                                    : e.id);
   own_.push_back(store_.make(e));
-  return exprs_.insert(store_, hash, own_.back());
+  return exprs_.insert(store_, hash, own_.back(), home(this));
 }
 
 void Languages::describe(Expr& e) {
@@ -219,6 +221,7 @@ void Languages::describe(Expr& e) {
       break;
   }
   if (accepts_empty) e.flags |= Expr::kNullable;
+  if (e.op >= Op::kAnd) depth += kExtraDepth;
   if (depth > kMaxDepth) exceed("a pattern is nested too deeply", "max_nesting");
   e.depth = static_cast<u16>(depth);
 }
@@ -326,11 +329,13 @@ Lang Languages::join(Op op, size_t from) {
     store_.fuel.spend(2);
     if (part == absorbing) result = absorbing;
     if (part->op != op) continue;
+    store_.fuel.spend(4 * u64{part->size});
     operands_[i] = neutral;
     operands_.insert(operands_.end(), part->parts().begin(), part->parts().end());
   }
   if (!result) {
     Lang *begin = operands_.data() + from, *end = std::remove(begin, operands_.data() + operands_.size(), neutral);
+    store_.fuel.spend_on_sort(end - begin);
     std::sort(begin, end, [](Lang x, Lang y) { return pack(x->shape, x->id) < pack(y->shape, y->id); });
     end = std::unique(begin, end);
     Span<const Lang> parts(begin, (op == Op::kUnion ? drop_subsumed(begin, end) : end) - begin);
@@ -435,19 +440,12 @@ Lang Languages::behind(Lang chars, bool at_start) {
 
 Lang Languages::scope(Lang a) {
   if (!a->has(Expr::kLooksBehind)) return scoped(a, {});
-  std::vector<Lang> classes, pending{a};
-  std::unordered_set<Lang> seen;
-  while (!pending.empty()) {
-    Lang e = pending.back();
-    pending.pop_back();
-    store_.fuel.spend(4);
-    if (!e || !e->has(Expr::kLooksBehind) || !seen.insert(e).second) continue;
+  std::vector<Lang> classes;
+  visit_parts(a, Expr::kLooksBehind, [&](Lang e) {
     if (e->op == Op::kBehind && e->a != nothing && !std::count(classes.begin(), classes.end(), e->a))
       classes.push_back(e->a);
     if (classes.size() > 31) throw UnsupportedError("a pattern may look behind at 31 different classes at most");
-    pending.insert(pending.end(), {e->a, e->b});
-    if (has_parts(*e)) pending.insert(pending.end(), e->parts().begin(), e->parts().end());
-  }
+  });
   return scoped(a, {classes, Context::kAtStart});
 }
 

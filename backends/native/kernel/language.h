@@ -2,6 +2,8 @@
 // Characters rather than bytes keep complement and length sound however the text is spelled.
 #pragma once
 
+#include <unordered_set>
+
 #include "alphabet.h"
 
 namespace tg {
@@ -36,6 +38,8 @@ enum class Op : u8 {
   kScope,     // a; parts() are the classes it looks behind at, `lo` those that the last character is in
 };
 
+struct State;
+
 struct Expr {
   enum Flag : u8 {
     kHard = 1,         // may be empty without being kNothing; lengths and costs are only bounds
@@ -59,9 +63,13 @@ struct Expr {
   u32 min_length, max_length;
   Cost cost[2];  // of the shortest string: raw, JSON
   u64 first[2];  // a superset of the ASCII characters it may start with
+  // Homes, for its own layer alone.
+  mutable const Expr* first_user;
+  mutable State* first_state;
 
   bool has(u8 flag) const { return flags & flag; }
   bool nullable() const { return has(kNullable); }
+  bool has_parts() const { return op == Op::kUnion || op == Op::kAnd || op == Op::kScope; }
   bool may_start(u32 c) const { return c < 0x80 ? first[c >> 6] >> (c & 63) & 1 : has(kWide); }
   // Certainly infinite, so that no finite set can exhaust it.
   bool endless() const { return !has(kHard) && max_length == kUnbounded; }
@@ -115,7 +123,10 @@ class Languages {
 
   // language.cpp
   Lang by_id(u32 id) const;
+  // An operation that met a limit leaves its operands behind.
+  void drop_operands() { operands_.clear(); }
   bool holds(Lang e) const { return e->id < end_id(); }
+  bool owns(u32 id) const { return id >= first_id_ && id < end_id(); }
   const Text* text(std::string_view bytes, u32 tag = kUnbounded);
   Lang chars(const std::vector<Range>& ranges);
   Lang literals(Texts sorted);
@@ -143,6 +154,8 @@ class Languages {
   // partition.cpp
   const Partition* partition(Lang e);
   const Moves& moves(Lang e);
+  // Whether some prefix, as UTF-8, may have no completion that short tokens can spell.
+  bool is_risky(Lang e);
 
   // search.cpp
   bool live(Lang e) { return e->has(Expr::kHard) ? e->nullable() || search_live(e) : e != nothing; }
@@ -176,11 +189,27 @@ class Languages {
   u64 longest_completion(Lang e);
 
   void collect_heads(Lang e);
+  const Partition* partition_of_heads();
   const Partition* build_partition();
 
   bool search_live(Lang e);
   bool explore_live(Lang e);
   Cost explore_distance(Lang e, bool json);
+
+  // Visits `root` and all that is in it, once each, as far as they have `flags`.
+  template <class Visit>
+  void visit_parts(Lang root, u8 flags, Visit visit) {
+    std::unordered_set<Lang> seen;
+    for (std::vector<Lang> pending{root}; !pending.empty();) {
+      Lang e = pending.back();
+      pending.pop_back();
+      store_.fuel.spend(4);
+      if (!e || (e->flags & flags) != flags || !seen.insert(e).second) continue;
+      visit(e);
+      pending.insert(pending.end(), {e->a, e->b});
+      if (e->has_parts()) pending.insert(pending.end(), e->parts().begin(), e->parts().end());
+    }
+  }
 
   template <class V>
   const V* recall(Memo<V> Languages::* memo, Lang e, u64 word = 0) const {
@@ -201,6 +230,7 @@ class Languages {
   Memo<Cost> distances_;
   std::vector<Lang> operands_;  // a stack: each user pushes above what it found, and pops its own
   std::vector<u64> heads_;      // code points, and ids of classes with bit 32 set
+  size_t heads_room_ = 4096;    // past this many, repeats are dropped
 };
 
 }  // namespace tg

@@ -104,8 +104,10 @@ void Masks::write(Position& position, std::string& output, u32* out) {
   write_sure(mask.bitsets, mask.lists, out);
   // A mask that keeps coming back has paid for a bitset of its own.
   if (mask.overhead > 0 && (mask.paid += mask.overhead + 64) > 8 * trie_.words) {
-    const u32* merged = store_.copy_bits(out, trie_.words);
-    mask.bitsets = store_.copy(&merged, 1), mask.lists = {}, mask.overhead = 0;
+    // Not a copy of `out`, which the caller's other threads can write to.
+    u32* merged = store_.bits(trie_.words);
+    write_sure(mask.bitsets, mask.lists, merged);
+    mask.bitsets = store_.copy<const u32*>(&merged, 1), mask.lists = {}, mask.overhead = 0;
   }
   try_each(mask.doubtful, position, kUnmeasured, output, out);
 }

@@ -23,6 +23,7 @@ class Matcher::Work {
       shared_ = hold(matcher.cache_->mutex, caller);
     }
     cache_ = matcher.cache_.get();
+    cache_->languages.drop_operands();
     cache_->store.fuel.start(cache_->store.limits.mask_work, "max_mask_work", &caller);
   }
   ~Work() { cache_->bytes.store(cache_->store.bytes(), std::memory_order_relaxed); }

@@ -34,7 +34,7 @@ Position* Parser::read(const Position& position, std::string_view output, size_t
     accepting = row && row->accepting;
     if (row) {
       for (Scan& scan : row->scans) threads_.push_back({scan.start, &scan});
-      if (kept > 8) sort_unique(threads_);
+      if (kept > 8) store_.fuel.spend_on_sort(threads_.size()), sort_unique(threads_);
     }
     if (threads_.empty() && !accepting) return nullptr;
   }
@@ -58,12 +58,15 @@ Position* Parser::position_of(bool accepting) {
   u64 hash = accepting;
   for (Thread thread : threads_) hash = mix(mix(hash, thread.state), thread.scan);
   auto same = [&](const Position& p) { return p.accepting == accepting && p.threads.equals(threads_); };
-  if (Position* known = positions_.find(hash, same)) return known;
+  Position** home = threads_.empty() ? nullptr : &threads_.back().scan->first_position;
+  for (Thread thread : threads_)
+    if (thread.state && !thread.state->shared && !thread.scan->by_tag) home = &thread.state->first_position;
+  if (Position* known = positions_.find(hash, same, home)) return known;
   if (threads_.size() > store_.limits.parser_items) exceed("the grammar is too ambiguous here", "max_parser_items");
   Position position{store_.copy(threads_), accepting, kUnbounded, nullptr, kUnbounded, nullptr};
   for (Thread thread : threads_)
     position.earliest_deadline = std::min(position.earliest_deadline, thread.scan->deadline);
-  return positions_.insert(store_, hash, store_.make(position));
+  return positions_.insert(store_, hash, store_.make(position), home);
 }
 
 // The row after all the terminals in `ended_`. One row for all keeps an ambiguous grammar polynomial.
@@ -95,7 +98,10 @@ void Parser::add_seeds(const Scan& scan, u32 tag, const std::string* text) {
     store_.fuel.spend(2 * items.size);
     for (Item item : items)
       if (resolve(item, tag, text)) seeds_.push_back(item);
-    if (seeds_.size() > 2 * store_.limits.parser_items) sort_unique(seeds_);
+    if (seeds_.size() <= 2 * store_.limits.parser_items) continue;
+    store_.fuel.spend_on_sort(seeds_.size());
+    sort_unique(seeds_);
+    check_items(seeds_.size());
   }
 }
 
@@ -124,6 +130,7 @@ bool Parser::resolve(Item& item, u32 tag, const std::string* text) {
 
 Row* Parser::row_of_seeds() {
   if (seeds_.empty()) return nullptr;
+  store_.fuel.spend_on_sort(seeds_.size());
   sort_unique(seeds_);
   u64 hash = 0;
   for (const Item& item : seeds_) hash = mix(hash, item.hash());
@@ -139,15 +146,21 @@ void Parser::close(Row& row) {
   items_.clear(), called_.clear(), frames_.clear(), returns_.clear(), expected_.clear();
   store_.fuel.spend(8);
   for (const Item& item : row.kernel) add(item);
-  for (size_t i = 0; i < items_.keys.size(); ++i) expand(Item(items_.keys[i]));
+  for (size_t i = 0; i < items_.keys.size(); ++i) {
+    expand(Item(items_.keys[i]));
+    check_items(expected_.size() / 4);
+  }
   keep_frames(row);
   keep_scans(row);
 }
 
 void Parser::add(const Item& item) {
   store_.fuel.spend(2);
-  if (items_.add(item).first >= store_.limits.parser_items)
-    exceed("the grammar has too many ways to go on here", "max_parser_items");
+  check_items(size_t{items_.add(item).first} + 1);
+}
+
+void Parser::check_items(size_t count) const {
+  if (count > store_.limits.parser_items) exceed("the grammar has too many ways to go on here", "max_parser_items");
 }
 
 void Parser::expand(const Item& item) {
@@ -224,8 +237,6 @@ void Parser::expect(Lang lang, Mode mode, const Item& next, u32 deadline) {
   State* start = automaton_.start(lang, mode);
   if (!start->final) expected_.push_back({start, kUnbounded, deadline, next});
   if (start->accepting) resume(next, true);
-  if (expected_.size() > 4 * store_.limits.parser_items)
-    exceed("the grammar has too many ways to go on here", "max_parser_items");
 }
 
 void Parser::keep_frames(Row& row) {

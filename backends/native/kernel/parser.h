@@ -31,6 +31,7 @@ struct Scan {
   bool uninformed;  // it should exclude a text that is unknown
   Row* after;       // unless by_tag; if by_text, for an unknown text
   Cost remaining;
+  Position* first_position;  // a home
 };
 
 struct Row {
@@ -106,6 +107,7 @@ class Parser {
   void expect(Lang lang, Mode mode, const Item& next, u32 deadline = kUnbounded);
   void expect(Lang punctuation, const Item& next) { expect(punctuation, Mode::kRaw, next); }
   void add(const Item& item);
+  void check_items(size_t count) const;
   static Item end_of(Frame* frame) { return {0, Item::kEnd, 0, 0, nullptr, frame}; }
 
   // parser_json.cpp

@@ -36,12 +36,17 @@ void Languages::collect_heads(Lang e) {
     if (e->a->min_length > 0) return;
   }
   store_.fuel.spend(2);
-  if (heads_.size() == heads_.capacity() && heads_.size() > 4096) sort_unique(heads_);
+  if (heads_.size() > heads_room_) {
+    store_.fuel.spend_on_sort(heads_.size());
+    sort_unique(heads_);
+    heads_room_ = std::max(heads_room_, 2 * heads_.size());
+  }
   switch (e->op) {
     case Op::kChars:
       heads_.push_back(kClassBit | e->id);
       break;
     case Op::kLiterals:
+      store_.fuel.spend(8);
       for (u32 c = 0; c < 0x80; ++c)
         if (e->may_start(c)) heads_.push_back(c);
       if (!e->has(Expr::kWide)) break;
@@ -68,6 +73,24 @@ void Languages::collect_heads(Lang e) {
 const Partition* Languages::partition(Lang e) {
   heads_.clear();
   collect_heads(e);
+  return partition_of_heads();
+}
+
+// Intersection and complement can narrow classes that have tokens down to characters that have none.
+bool Languages::is_risky(Lang e) {
+  if (e->has(Expr::kRisky) || !e->has(Expr::kHard) || spelling.complete) return e->has(Expr::kRisky);
+  heads_.clear();
+  visit_parts(e, 0, [&](Lang part) {
+    if (part->op == Op::kChars || part->op == Op::kMultiple) collect_heads(part);
+    for (const Text* text : part->op == Op::kLiterals ? part->texts() : Texts())
+      for (size_t at = 0; at < text->bytes.size();) store_.fuel.spend(1), heads_.push_back(read_char(text->bytes, at));
+  });
+  Span<const Partition::Class> classes = partition_of_heads()->classes;
+  return std::any_of(classes.begin(), classes.end(), [](auto& each) { return each.cost[0] >= kUnspellable; });
+}
+
+const Partition* Languages::partition_of_heads() {
+  store_.fuel.spend_on_sort(heads_.size());
   sort_unique(heads_);
   u64 hash = 0;
   for (u64 head : heads_) hash = mix(hash, head + 1);
@@ -128,8 +151,8 @@ const Partition* Languages::build_partition() {
 }
 
 const Moves& Languages::moves(Lang e) {
-  store_.fuel.spend(2);
-  if (const Moves* known = recall(&Languages::moves_, e)) return *known;
+  // Callers go through all the classes.
+  if (const Moves* known = recall(&Languages::moves_, e)) return store_.fuel.spend(2 + known->next.size / 8), *known;
   Moves found{partition(e), {}};
   found.next = store_.zeroed<Lang>(found.partition->classes.size);
   for (u32 i = 0; i < found.next.size; ++i) found.next[i] = derive(e, found.partition->classes[i].sample);

@@ -66,11 +66,12 @@ class Spelling {
       : horizon(longest_token), singles_(single_bytes), wide_chars_(std::move(wide_chars)) {
     sort_unique(wide_chars_);
     for (u32 byte = 0x20; byte < 0xC0; ++byte) ordinary &= byte == 0x7F || singles_.has(byte);
+    for (u32 byte = 0; byte < 256; ++byte) complete &= singles_.has(byte) || (byte >= 0xC0 && !is_lead(byte));
     for (u32 c = 0; c < 0x80; ++c) {
       size_t letter = kEscapedChars.find(static_cast<char>(c));
       Cost escaped = letter < 7 ? byte_cost('\\') + byte_cost(kEscapeLetters[letter]) : ordinary ? 6 : kUnspellable;
       ascii_[0][c] = byte_cost(c);
-      ascii_[1][c] = needs_escape(c) ? escaped : byte_cost(c);
+      ascii_[1][c] = needs_escape(c) ? escaped : c == 0x7F ? std::min(escaped, byte_cost(c)) : byte_cost(c);
     }
   }
 
@@ -97,6 +98,7 @@ class Spelling {
 
   u32 horizon = 1;       // no token has more bytes
   bool ordinary = true;  // printable ASCII and the continuation bytes all have tokens
+  bool complete = true;  // and so does every other byte of UTF-8
 
  private:
   // The next character that may be cheaper than `c`: past all that share its first missing byte.

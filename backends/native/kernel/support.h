@@ -128,6 +128,10 @@ class Fuel {
   void spend(u64 ticks) {
     if ((left_ -= static_cast<i64>(ticks)) < 0) draw_reserve();
   }
+  // What a long sort costs beyond its items' own charge.
+  void spend_on_sort(size_t count) {
+    for (size_t left = count / 64; left > 0; left /= 4) spend(count);
+  }
 
  private:
   static constexpr i64 kShortWork = 2000;
@@ -178,9 +182,9 @@ class Store {
   }
 
   // A bitset that starts on a cache line is copied faster.
-  const u32* copy_bits(const u32* bits, size_t words) {
+  u32* bits(size_t words) {
     char* room = static_cast<char*>(allocate(words * sizeof(u32) + 56));
-    return static_cast<u32*>(std::memcpy(room + (64 - address(room) % 64) % 64, bits, words * sizeof(u32)));
+    return reinterpret_cast<u32*>(room + (64 - address(room) % 64) % 64);
   }
 
   void charge(size_t size) {
@@ -214,6 +218,9 @@ class Store {
 };
 
 // An open-addressing set of pointers, for hash-consing.
+//
+// A key may have a home: a field in one of its parts, which keeps the first item made from that part.
+// A long output makes new parts all the time, and so seldom waits for the memory of a large table.
 template <class T>
 class Interner {
  public:
@@ -224,7 +231,12 @@ class Interner {
       if (slots_[i].hash == hash && same(*slots_[i].item)) return slots_[i].item;
     return nullptr;
   }
-  T* insert(Store& store, u64 hash, T* item) {
+  template <class Same>
+  T* find(u64 hash, Same same, T* const* home) const {
+    return home && (!*home || same(**home)) ? *home : find(hash, same);
+  }
+  T* insert(Store& store, u64 hash, T* item, T** home = nullptr) {
+    if (home && !*home) return *home = item;
     if (2 * (count_ + 1) > slots_.size()) grow(store);
     place({hash, item});
     ++count_;

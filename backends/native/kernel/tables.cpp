@@ -23,10 +23,11 @@ Tables::Tables(Store& store, const Trie& trie, Languages& languages, Automaton& 
 
 const Table& Tables::get(State* state, const Forest* forest, bool measured) {
   store_.fuel.spend(2);
-  if (state->shared && forest->shared)
+  if (state->shared && forest->shared && forest != whole)
     if (const auto* known = base_->tables_.find(state, address(forest))) return **known;
-  const auto* known = tables_.find(state, address(forest));
-  if (known && (!measured || (*known)->farthest != kUnmeasured)) return **known;
+  bool in_state = forest == whole && (state->table || !state->shared);
+  const Table* const* known = in_state ? &state->table : tables_.find(state, address(forest));
+  if (known && *known && (!measured || (*known)->farthest != kUnmeasured)) return **known;
 
   const Table* table = nullptr;
   if (state->kind == State::kBetween) {
@@ -35,6 +36,7 @@ const Table& Tables::get(State* state, const Forest* forest, bool measured) {
     else if (near->op == Op::kExcept && is_json(state->mode)) table = patch(state, forest, measured);
   }
   if (!table) table = build(state, forest, measured, kUnmeasured);
+  if (in_state) return *(state->table = table);
   return *(known ? tables_.put(store_, state, address(forest), table)
                  : tables_.add(store_, state, address(forest), table));
 }
@@ -224,7 +226,9 @@ const u32* Tables::keep_bits() {
   auto same = [&](const u32& other) { return std::equal(bits, bits + trie_.words, &other); };
   for (const Tables* layer = this; layer; layer = layer->base_)
     if (const u32* known = layer->bitsets_.find(hash, same)) return known;
-  return bitsets_.insert(store_, hash, store_.copy_bits(bits, trie_.words));
+  u32* kept = store_.bits(trie_.words);
+  std::copy_n(bits, trie_.words, kept);
+  return bitsets_.insert(store_, hash, kept);
 }
 
 Span<const Exit> Tables::keep_exits() {

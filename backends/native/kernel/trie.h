@@ -6,6 +6,8 @@
 
 namespace tg {
 
+constexpr size_t kLongestToken = 1024;  // bytes; a walk recurses once for each
+
 struct TrieNode {
   u32 first_child;
   u32 begin, below, end;  // in `Trie::tokens`: [begin, below) end here, [below, end) go on

@@ -1,4 +1,8 @@
 // The kernel as one translation unit, so that the compiler can inline across its files.
+
+// Otherwise MSVC's std::mutex crashes in a process that has loaded an older msvcp140.dll.
+#define _DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR
+
 #include "automaton.cpp"
 #include "bindings.cpp"
 #include "bits.cpp"
