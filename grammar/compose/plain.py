@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from .. import syntax
-from ..constraints import Choice, Constraint, Ebnf, Regex
+from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
 from ..errors import UnsupportedFeature
 from ..limits import Limits
 from ..syntax import tree
@@ -15,20 +17,26 @@ from .planner import make_plan
 
 _GAP = tree.Repeat(tree.Chars(character_ranges(WHITESPACE)), 0, MAX_GAP)
 
+Embed = Callable[[JsonSchema, str], tree.Node]
 
-def to_grammar(constraint: Constraint, limits: Limits, vocabulary: Vocabulary | None = None) -> tree.Grammar:
-    """The rules of a composition, or UnsupportedFeature where it holds a JSON schema or a thinking budget.
+
+def to_grammar(
+    constraint: Constraint, limits: Limits, vocabulary: Vocabulary | None = None, embed: Embed | None = None
+) -> tree.Grammar:
+    """The rules of a composition, or UnsupportedFeature where it holds a thinking budget.
 
     Markers that are special tokens of `vocabulary` become token nodes. Without one, every marker is text.
+    `embed` gives the node that stands for a JSON schema at a place. Without it, a schema is refused.
     """
-    writer = _RuleWriter(limits)
+    writer = _RuleWriter(limits, embed)
     start = writer.node(make_plan(constraint, Markers(vocabulary), limits))
     return tree.Grammar({"start": start, **writer.rules}, "start")
 
 
 class _RuleWriter:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, embed: Embed | None) -> None:
         self._limits = limits
+        self._embed_schema = embed
         self._written: dict[Node | Constraint, tree.Node] = {}
         self.rules: dict[str, tree.Node] = {}
 
@@ -71,6 +79,8 @@ class _RuleWriter:
                 return self._rule(syntax.parse_regex(pattern, limits=self._limits))
             case Ebnf(text=text, dialect=dialect):
                 return self._embed(syntax.parse_grammar(text, dialect, limits=self._limits))
+            case JsonSchema() if self._embed_schema is not None:
+                return self._rule(self._embed_schema(leaf.constraint, leaf.place))
         kind = type(leaf.constraint).__name__
         raise UnsupportedFeature(f"a plain grammar cannot hold a {kind} as one of its parts", leaf.place or None)
 

@@ -132,6 +132,9 @@ def _object_schema(parameters: object) -> object:
     kind = schema.get("type", "object")
     if "object" not in (kind if isinstance(kind, list) else [kind]):
         raise InvalidGrammar("a tool's parameters are of type 'object'", "/type")
+    if "$ref" in schema and "$schema" in schema and "allOf" not in schema:
+        # Up to draft 7, $ref would hide the type beside it.
+        schema = {key: value for key, value in schema.items() if key != "$ref"} | {"allOf": [{"$ref": schema["$ref"]}]}
     return {**schema, "type": "object"}
 
 

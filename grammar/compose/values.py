@@ -18,6 +18,8 @@ MAX_MARKERS = 1000
 MAX_MARKER_LENGTH = 1000
 MAX_COUNT = 2**31 - 1
 
+_PART_HINTS = {dict: "; wrap a schema in JsonSchema", list: "; unpack it with *"}
+
 
 class Composition(Constraint):
     """The base of every constraint in this package."""
@@ -39,7 +41,8 @@ class Composition(Constraint):
                 _check_text(part, "a literal")
                 size += 1
             else:
-                raise InvalidGrammar(f"a part of {type(self).__name__} is a constraint or a str, not {_kind(part)}")
+                hint = _PART_HINTS.get(type(part), "")
+                raise InvalidGrammar(f"a part of {_kind(self)} is a constraint or a str, not {_kind(part)}{hint}")
         if depth > MAX_DEPTH:
             raise LimitExceeded(f"a composition nests at most {MAX_DEPTH} deep, whatever max_nesting is")
         if size > MAX_PARTS:

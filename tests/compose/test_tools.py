@@ -80,6 +80,13 @@ def test_the_name_picks_the_schema_and_its_definitions():
         assert not admits(calls, hermes(name, arguments))
 
 
+def test_arguments_are_an_object_behind_a_draft_7_reference():
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "$ref": "#/definitions/a", "definitions": {"a": {}}}
+    calls = ToolCalls([tool("f", schema)])
+    assert admits(calls, hermes("f", "{}"))
+    assert not admits(calls, hermes("f", "false"))
+
+
 def test_auto_is_free_until_the_marker(marked):
     calls = ToolCalls(TOOLS)
     assert marked.admits(calls, f"Let me look. <tool> {GET}")
