@@ -20,12 +20,13 @@ from tabby_grammar.syntax.simplify import simplified
 from tabby_grammar.syntax.source import Budget
 from tabby_grammar.vocabulary import Vocabulary
 
+from .shared.document import Document, Node
 from .shared.engine import WHITESPACE_RUN, LibraryEngine
 from .shared.matcher import Cursor, LibraryGrammar, Mask, TokenTable
 from .shared.plain import make_plain
 from .shared.request import Request
 from .shared.sandbox import Sandbox
-from .shared.schema import BASIC_KEYWORDS, Document, Node, read_schema
+from .shared.schema import BASIC_KEYWORDS, read_schema
 from .shared.trees import json_regex, map_leaves, take_pattern
 
 _KEYWORDS = BASIC_KEYWORDS | {"prefixItems"}

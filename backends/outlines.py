@@ -20,12 +20,13 @@ from tabby_grammar.syntax import tree
 from tabby_grammar.vocabulary import Vocabulary
 
 from .llguidance import LLGuidanceEngine
+from .shared.document import Node
 from .shared.engine import LibraryEngine
 from .shared.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, write_ids
 from .shared.plain import make_plain
 from .shared.request import Request
 from .shared.sandbox import Sandbox
-from .shared.schema import BASIC_KEYWORDS, Node, read_schema
+from .shared.schema import BASIC_KEYWORDS, read_schema
 from .shared.trees import json_regex, take_pattern
 
 _KEYWORDS = BASIC_KEYWORDS | {"prefixItems"}
@@ -102,7 +103,7 @@ class OutlinesEngine(LibraryEngine[_Table]):
         "Regex": "without lookaround",
         "Choice": "all",
         "Ebnf": "all three dialects, on llguidance",
-        "composed": "as llguidance",
+        "composed": "with special tokens, on llguidance; without a schema or a budget inside",
     }
 
     def __init__(self) -> None:

@@ -29,6 +29,7 @@ _WHITESPACE: dict[str, dict[str, Any]] = {
     "compact": {"any_whitespace": False, "separators": (",", ":")},
     "spaced": {"any_whitespace": False, "separators": (", ", ": ")},
 }
+_BY_ESCAPE = r' | ("\\" basic_escape basic_string_sub)'
 _CACHE_BYTES = 64 << 20  # By default the compiler keeps every grammar for ever.
 # Its negated classes admit surrogates, which UTF-8 forbids: this byte followed by one of those.
 _SURROGATE_LEAD, _SURROGATE_REST = b"\xed", rb"[\xa0-\xbf]"
@@ -102,20 +103,22 @@ class XGrammarEngine(LibraryEngine[_Table]):
     def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
         document = read_schema(constraint, _KEYWORDS, request)
         make_plain(document, request, extra_keys=constraint.extra_keys)
-        budget = _Budget(request)
+        budget, needs_mending = _Budget(request), False
         for node in document.nodes():
             budget.spend(len(node.get("properties", ())))
             if (pattern := take_pattern(node, request, budget.regex)) is not None:
                 node["pattern"] = f"^{pattern}$"
-            if any(map(needs_escape, node.get("properties", ()))):
+            if any(needs_escape(key) or not key.isascii() for key in node.get("properties", ())):
                 node["additionalProperties"] = False  # It would take such a key for an undeclared one as well.
+            is_open = node.get("properties") and node.get("additionalProperties") is not False
+            needs_mending = needs_mending or bool(is_open) or "minLength" in node or "maxLength" in node
         text, options = json.dumps(document.data(), ensure_ascii=False), _WHITESPACE[constraint.whitespace]
 
         def compile_() -> Any:
-            if not re.search('"m..Length"', text):
+            if not needs_mending:
                 return table.compiler.compile_json_schema(text, strict_mode=False, **options)
             grammar = self._xgr.Grammar.from_json_schema(text, strict_mode=False, **options)
-            return table.compiler.compile_grammar(_without_controls(str(grammar)))
+            return table.compiler.compile_grammar(_mended(str(grammar)))
 
         return self._build(table, request, compile_)
 
@@ -161,8 +164,11 @@ class _Budget:
         return re.sub(r"\\(?:U(.{8})|.)", lambda m: chr(int(m[1], 16)) if m[1] else m[0], json_regex(pattern))
 
 
-def _without_controls(grammar: str) -> str:
-    """Mend XGrammar's rule for a string of bounded length, which admits raw control characters."""
+def _mended(grammar: str) -> str:
+    """XGrammar's rules for a schema, less the invalid texts that they admit."""
+    # An undeclared key may leave the declared ones by an escape, so "\u0061" would evade the schema of the key "a".
+    grammar = re.sub(r"(?m)^(?!basic_string_sub ).*", lambda rule: rule[0].replace(_BY_ESCAPE, ""), grammar)
+    # A string of bounded length admits raw control characters.
     grammar = grammar.replace(r"[^\"\\\r\n]", r"[^\0-\x1f\"\\]")
     # It prints two digits after \x, but would read as many as follow.
     return re.sub(r"\\(.)", lambda escape: r"\u00" if escape[1] == "x" else escape[0], grammar)

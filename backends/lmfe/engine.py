@@ -16,12 +16,13 @@ from tabby_grammar.errors import GrammarError, LimitExceeded
 from tabby_grammar.syntax import charsets, tree
 from tabby_grammar.vocabulary import Vocabulary
 
+from ..shared.document import Document, Node
 from ..shared.engine import WHITESPACE_RUN, LibraryEngine
 from ..shared.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, write_ids
 from ..shared.plain import make_plain, replace
 from ..shared.request import Request
 from ..shared.sandbox import Sandbox
-from ..shared.schema import BASIC_KEYWORDS, Document, Node, read_schema
+from ..shared.schema import BASIC_KEYWORDS, read_schema
 from ..shared.trees import NEEDS_ESCAPE, as_pattern, map_leaves, needs_escape, plain_pattern, take_pattern
 from .guard import CONTROLS, Guard, GuardedParser, JsonPosition
 

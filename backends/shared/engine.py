@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -12,7 +13,6 @@ from tabby_grammar.constraints import Choice, Constraint, Ebnf, Intersection, Js
 from tabby_grammar.errors import EngineUnavailable
 from tabby_grammar.limits import Limits
 from tabby_grammar.syntax import tree
-from tabby_grammar.syntax.analysis import references
 from tabby_grammar.vocabulary import Vocabulary
 
 from .matcher import LibraryGrammar, TokenTable
@@ -46,23 +46,28 @@ class LibraryEngine(ABC, Generic[Table]):
     def compile(self, constraint: Constraint, table: Table, /, *, limits: Limits, lenient: bool) -> LibraryGrammar:
         request = Request(self.name, limits, lenient)
         if isinstance(constraint, JsonSchema):
-            if constraint.key_order == "any" and not self.has_any_key_order:
-                request.waive('key_order="any"')
-            return self.compile_schema(constraint, table, request)
+            self.check_key_order(constraint, request)
+            return replace(self.compile_schema(constraint, table, request), is_json=True)
         if isinstance(constraint, Regex):
             return self.compile_pattern(syntax.parse_regex(constraint.pattern, limits=limits), table, request)
         if isinstance(constraint, Choice):
             return self.compile_pattern(tree.alternatives([*map(tree.Literal, constraint.options)]), table, request)
         if isinstance(constraint, Ebnf):
             grammar = syntax.parse_grammar(constraint.text, constraint.dialect, limits=limits)
-        elif isinstance(constraint, Intersection):
+            return self.compile_grammar(request.shallow(grammar), table, request)
+        if isinstance(constraint, Intersection):
             raise request.refusal("several constraints at once")
-        else:
-            from tabby_grammar.compose import to_grammar
+        return self.compile_composition(constraint, table, request)
 
-            grammar = to_grammar(constraint, limits, table.vocabulary)
-        request.check_depth(grammar.start, lambda name: references(grammar.rules[name]))
-        return self.compile_grammar(grammar, table, request)
+    def check_key_order(self, constraint: JsonSchema, request: Request) -> None:
+        if constraint.key_order == "any" and not self.has_any_key_order:
+            request.waive('key_order="any"')
+
+    def compile_composition(self, constraint: Constraint, table: Table, request: Request) -> LibraryGrammar:
+        from tabby_grammar.compose import to_grammar
+
+        grammar = to_grammar(constraint, request.limits, table.vocabulary)
+        return self.compile_grammar(request.shallow(grammar), table, request)
 
     @abstractmethod
     def compile_schema(self, constraint: JsonSchema, table: Table, request: Request) -> LibraryGrammar: ...

@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from tabby_grammar.errors import GrammarError, UnsupportedFeature
 from tabby_grammar.vocabulary import Vocabulary
 
+from .repeats import warn_of_repeated_key
+
 Mask = NDArray[np.int32]
 State = TypeVar("State")
-_INT32 = np.dtype(np.int32)
+_ARRAY, _INT32 = np.ndarray, np.dtype(np.int32)
 
 
 def write_ids(ids: Iterable[int], mask: Mask) -> None:
@@ -38,6 +40,16 @@ class TokenTable:
         self.end_mask = np.zeros(self.words, np.int32)
         write_ids(self.end_ids, self.end_mask)
         self.empty_mask = bytes(4 * self.words)
+        self.shape = (self.words,)
+
+    def fit(self, out: Mask) -> Mask:
+        """The part of a caller's mask that the vocabulary needs. The rest is cleared."""
+        if not (isinstance(out, np.ndarray) and out.dtype == _INT32 and out.ndim == 1 and out.flags.carray):
+            raise TypeError("the mask must be a writable, contiguous, one-dimensional int32 array")
+        if len(out) < self.words:
+            raise ValueError(f"the mask has {len(out)} words, but the vocabulary needs {self.words}")
+        out[self.words :] = 0
+        return out[: self.words]
 
 
 class Cursor(ABC):
@@ -45,8 +57,8 @@ class Cursor(ABC):
 
     marks_end = False
     """Whether `fill` sets the end tokens' bits when the text is complete. Otherwise they are added here."""
-    reports_dead_ends = False
-    """Whether `fill` raises rather than allow nothing."""
+    is_checked = False
+    """Whether `fill` also raises rather than allow nothing, so that its mask is final."""
 
     @abstractmethod
     def fill(self, mask: Mask, /) -> None:
@@ -61,6 +73,9 @@ class Cursor(ABC):
 
     @abstractmethod
     def fork(self) -> Cursor: ...
+
+    def recover(self, history: list[int], token_id: int, /) -> None:  # noqa: B027
+        """Called when `advance` has refused a token, for a library that loses its place by that."""
 
     def undo(self, count: int, /) -> bool:
         """Step back, or return False to have the remaining tokens replayed on a new cursor."""
@@ -113,6 +128,7 @@ class LibraryGrammar:
     size: int
     special_ids: frozenset[int] = frozenset()
     """The special tokens that the grammar names."""
+    is_json: bool = False
 
     def matcher(self, max_tokens: int | None = None, /) -> LibraryMatcher:
         if max_tokens is not None:
@@ -126,7 +142,7 @@ class LibraryGrammar:
 class LibraryMatcher:
     """The `Matcher` protocol over a cursor."""
 
-    __slots__ = ("_cursor", "_finished", "_grammar", "_history", "_table")
+    __slots__ = ("_cursor", "_finished", "_grammar", "_has_warned", "_history", "_table", "_texts")
 
     def __init__(self, grammar: LibraryGrammar, cursor: Cursor, history: list[int], *, finished: bool) -> None:
         self._grammar = grammar
@@ -134,22 +150,19 @@ class LibraryMatcher:
         self._cursor = cursor
         self._history = history
         self._finished = finished
+        self._texts = grammar.table.texts
+        self._has_warned = False
 
     def fill_mask(self, out: Mask, /) -> None:
         table, cursor = self._table, self._cursor
         # The libraries write through a raw pointer, so these checks are all that guards foreign memory.
-        if not (isinstance(out, np.ndarray) and out.dtype == _INT32 and out.ndim == 1 and out.flags.carray):
-            raise TypeError("the mask must be a writable, contiguous, one-dimensional int32 array")
-        if len(out) != table.words:
-            if len(out) < table.words:
-                raise ValueError(f"the mask has {len(out)} words, but the vocabulary needs {table.words}")
-            out[table.words :] = 0
-            out = out[: table.words]
+        if not (type(out) is _ARRAY and out.dtype is _INT32 and out.shape == table.shape and out.flags.carray):
+            out = table.fit(out)
         if self._finished:
             out[:] = table.end_mask
             return
         cursor.fill(out)
-        if cursor.reports_dead_ends and cursor.marks_end:
+        if cursor.is_checked:
             return
         if not cursor.marks_end and cursor.is_complete():
             out |= table.end_mask
@@ -158,13 +171,16 @@ class LibraryMatcher:
             raise GrammarError(f"{self._grammar.engine} reached a dead end after {len(self._history)} tokens")
 
     def accept(self, token_id: int, /) -> bool:
-        token_id, table = index(token_id), self._table
-        if not 0 <= token_id < len(table.texts):
-            raise ValueError(f"token {token_id} is outside the vocabulary of {len(table.texts)}")
-        if table.texts[token_id] or token_id in self._grammar.special_ids:
-            if self._finished or not self._cursor.advance(token_id):
+        token_id, texts = index(token_id), self._texts
+        if not 0 <= token_id < len(texts):
+            raise ValueError(f"token {token_id} is outside the vocabulary of {len(texts)}")
+        if texts[token_id] or token_id in self._grammar.special_ids:
+            if self._finished:
                 return False
-        elif token_id in table.end_ids and self.can_end():
+            if not self._cursor.advance(token_id):
+                self._cursor.recover(self._history, token_id)
+                return False
+        elif token_id in self._table.end_ids and self.can_end():
             self._finished = True
         else:
             return False
@@ -172,7 +188,13 @@ class LibraryMatcher:
         return True
 
     def can_end(self) -> bool:
-        return self._finished or self._cursor.is_complete()
+        if self._finished:
+            return True
+        is_complete = self._cursor.is_complete()
+        if is_complete and self._grammar.is_json and not self._has_warned:
+            text = b"".join(map(self._texts.__getitem__, self._history))
+            self._has_warned = warn_of_repeated_key(self._grammar.engine, text)
+        return is_complete
 
     def is_finished(self) -> bool:
         return self._finished
@@ -194,7 +216,8 @@ class LibraryMatcher:
         return LibraryMatcher(self._grammar, self._cursor.fork(), self._history.copy(), finished=self._finished)
 
     def reset(self) -> None:
-        self._cursor, self._history, self._finished = self._grammar.start(), [], False
+        self._cursor, self._history = self._grammar.start(), []
+        self._finished = self._has_warned = False
 
     def forced_bytes(self) -> bytes:
         return b"" if self.can_end() else self._cursor.forced_bytes()

@@ -12,8 +12,9 @@ from typing import Any
 
 from tabby_grammar.errors import InvalidGrammar, LimitExceeded
 
+from .document import Document, Node, same_value
 from .request import Request
-from .schema import KEYWORDS_BY_TYPE, TYPES, Document, Node, same_value
+from .schema import KEYWORDS_BY_TYPE, TYPES
 
 _BOUNDS = (("minLength", "maxLength"), ("minItems", "maxItems"), ("minProperties", "maxProperties"))
 # Keywords whose meaning depends on one another, so that they cannot come from two schemas.

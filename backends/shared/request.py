@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from tabby_grammar.errors import LimitExceeded, UnsupportedFeature
 from tabby_grammar.limits import Limits
-from tabby_grammar.syntax.analysis import components
+from tabby_grammar.syntax.analysis import components, references
+from tabby_grammar.syntax.tree import Grammar
 
 _NESTINGS_THROUGH_REFERENCES = 4
 
@@ -17,6 +18,10 @@ class Request:
     engine: str
     limits: Limits
     lenient: bool
+
+    @property
+    def deepest_references(self) -> int:
+        return _NESTINGS_THROUGH_REFERENCES * self.limits.max_nesting
 
     def refusal(self, what: str, place: str | None = None) -> UnsupportedFeature:
         return UnsupportedFeature(f"{self.engine} cannot enforce {what}", place)
@@ -30,6 +35,11 @@ class Request:
 
         logger.warning("Left out because of lenient=True: {}", error)
 
+    def shallow(self, grammar: Grammar) -> Grammar:
+        """The grammar, once it has passed `check_depth`."""
+        self.check_depth(grammar.start, lambda name: references(grammar.rules[name]))
+        return grammar
+
     def check_depth(self, start: str, successors: Callable[[str], Iterable[str]]) -> None:
         """The libraries follow references by native recursion, so a long chain would overflow the stack.
 
@@ -39,5 +49,5 @@ class Request:
         for group in components([start], successors):
             below = max((depths.get(other, 0) for name in group for other in successors(name)), default=0)
             depths.update(dict.fromkeys(group, below + len(group)))
-        if depths[start] > _NESTINGS_THROUGH_REFERENCES * self.limits.max_nesting:
+        if depths[start] > self.deepest_references:
             raise LimitExceeded(f"references lead deeper than {_NESTINGS_THROUGH_REFERENCES} times max_nesting")

@@ -8,18 +8,18 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection
 from decimal import Decimal
-from graphlib import CycleError, TopologicalSorter
+from functools import cached_property
 from typing import Any
-from urllib.parse import unquote, urldefrag, urljoin
+from urllib.parse import unquote, urljoin
 
 from tabby_grammar import schema_text
 from tabby_grammar.constraints import JsonSchema
 from tabby_grammar.errors import InvalidGrammar, UnsupportedFeature
 from tabby_grammar.schema_formats import FORMATS
 
+from .document import LISTS, MAPS, SINGLES, Document, Node, Schema, find_cycle, same_value
 from .request import Request
 
 TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
@@ -56,6 +56,7 @@ _KEYWORDS = {
     "type": (str, list),
     "const": (dict, list, str, int, float, bool, type(None)),
 }
+_IN_EFFECT = {name: frozenset(_KEYWORDS.keys() - _TYPED.keys() | KEYWORDS_BY_TYPE[name].keys()) for name in TYPES}
 # Values with which a keyword says nothing.
 _IDLE: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("minLength", "minItems", "minProperties"), (0,)),
@@ -68,82 +69,6 @@ BASIC_KEYWORDS = frozenset(("type", "enum", "const", "$ref", "allOf", "anyOf", "
     ("properties", "required", "additionalProperties", "items", "minItems", "maxItems"), KEYWORDS_BY_TYPE["string"]
 )
 """What every engine enforces, at least in simple schemas."""
-_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
-_MAPS = ("properties", "patternProperties")
-_SINGLES = ("additionalProperties", "items")
-_DEFS = "#/$defs/"
-
-
-class Node(dict[str, Any]):
-    """A subschema that knows where the caller wrote it. `type` is a list; `const` has become `enum`."""
-
-    __slots__ = ("place",)
-    place: str
-
-    @classmethod
-    def at(cls, place: str, keywords: Any = ()) -> Node:
-        node = cls(keywords)
-        node.place = place
-        return node
-
-
-Schema = Node | bool  # Of the booleans, only False occurs.
-
-
-@dataclass(frozen=True)
-class Document:
-    root: Node
-    targets: dict[str, Node]
-    """What each `$ref` stands for."""
-
-    def nodes(self) -> Iterator[Node]:
-        """Every subschema in use, parents first. The caller may rewrite each as it comes."""
-        pending, seen = [self.root], {id(self.root)}
-        while pending:
-            node = pending.pop()
-            yield node
-            for child in self.children(node):
-                if child is not False and id(child) not in seen:
-                    seen.add(id(child))
-                    pending.append(child)
-
-    def children(self, node: dict[str, Any]) -> Iterator[Any]:
-        for keyword, value in node.items():
-            if keyword == "$ref":
-                yield self.targets[value]
-            elif keyword in _MAPS:
-                yield from value.values()
-            elif keyword in _LISTS:
-                yield from value
-            elif keyword in _SINGLES:
-                yield value
-
-    def find_loop(self, keywords: Collection[str] | None = None) -> str | None:
-        """The place of a reference that leads back to itself, through `keywords` alone if they are given."""
-        nodes = {id(node): node for node in self.nodes()}
-        edges = {
-            key: [id(child) for child in self.children({k: node[k] for k in keywords or node if k in node})]
-            for key, node in nodes.items()
-        }
-        try:
-            TopologicalSorter({key: ends for key, ends in edges.items() if ends}).prepare()
-        except CycleError as error:
-            return max((nodes[key].place for key in error.args[1] if "$ref" in nodes[key]), key=len)
-        return None
-
-    def refer(self, node: Node) -> Node:
-        """A reference to `node`, so that it is written out once however often it is used."""
-        name = f"{_DEFS}d{len(self.targets)}"
-        self.targets[name] = node
-        return Node.at(node.place, {"$ref": name})
-
-    def data(self, root: Node | None = None) -> dict[str, Any]:
-        """The schema, or one subschema, as the libraries read it."""
-        root = self.root if root is None else root
-        nodes = Document(root, self.targets).nodes() if self.targets else ()
-        used = {node["$ref"] for node in nodes if "$ref" in node}
-        definitions = {name.removeprefix(_DEFS): node for name, node in self.targets.items() if name in used}
-        return {**root, "$defs": definitions} if definitions else dict(root)
 
 
 def pointer(place: str, step: object) -> str:
@@ -153,14 +78,16 @@ def pointer(place: str, step: object) -> str:
 def read_schema(constraint: JsonSchema, keywords: Collection[str], request: Request) -> Document:
     """Keep `keywords`, and waive every other keyword that says something."""
     schema = schema_text.read_schema(constraint.text, request.limits)
-    document = _Reader(schema, keywords, request).read()
-    if document.targets and len(nodes := list(document.nodes())) > request.limits.max_nesting:
-        graph = {str(id(node)): [str(id(child)) for child in document.children(node)] for node in nodes}
+    reader = _Reader(schema, keywords, request)
+    document = reader.read()
+    if document.targets and len(document.as_read) > request.deepest_references:
+        graph = {str(id(node)): [str(id(child)) for child in document.children(node)] for node in document.as_read}
         request.check_depth(str(id(document.root)), lambda name: graph.get(name, ()))
-    if document.targets and (place := document.find_loop(("$ref", "allOf", "anyOf", "oneOf"))):
-        raise InvalidGrammar("the reference leads back to itself without entering an array or object", place)
-    if document.targets and not _has_finite_value(document):
-        raise InvalidGrammar("nothing satisfies the schema: every value would have to contain another")
+    if reader.is_recursive():
+        if place := document.find_loop(("$ref", "allOf", "anyOf", "oneOf")):
+            raise InvalidGrammar("the reference leads back to itself without entering an array or object", place)
+        if not document.has_finite_value():
+            raise InvalidGrammar("nothing satisfies the schema: every value would have to contain another")
     return document
 
 
@@ -171,24 +98,37 @@ class _Reader:
         draft = re.search(r"draft-0(\d)", str(declared))
         self._ref_hides_siblings = draft is not None
         self._id = "id" if draft and draft[1] <= "4" else "$id"
-        self._pending: list[tuple[Node, Any, str]] = []
+        self._pending: list[tuple[Node, Any, str, str]] = []
         self._document = Document(Node.at("#"), {})
+        self._part = ""  # The place of the reference's target that is being read, if it is one.
+        self._refers_to: dict[str, set[str]] = {}
+        self._places: dict[tuple[str, str], str] = {}
         self._references: dict[str, str] = {}
         self._named: dict[str, tuple[Any, str]] | None = None
 
     def read(self) -> Document:
         if self._schema is False:
             raise InvalidGrammar("nothing satisfies the schema false")
-        self._pending.append((self._document.root, self._schema, ""))
+        self._pending.append((self._document.root, self._schema, "", ""))
         while self._pending:
-            self._fill(*self._pending.pop())
+            node, source, base, self._part = self._pending.pop()
+            self._document.as_read.append(node)
+            self._fill(node, source, base)
         return self._document
+
+    @cached_property
+    def _address(self) -> str:
+        return self._base(self._schema, "")
+
+    def is_recursive(self) -> bool:
+        return len(self._refers_to) > 1 and find_cycle(self._refers_to) is not None
 
     def _child(self, source: Any, place: str, base: str) -> Schema:
         if source is False:
             return False
-        node = Node.at(place)
-        self._pending.append((node, source, base))
+        node = Node()
+        node.place = place
+        self._pending.append((node, source, base, self._part))
         return node
 
     def _fill(self, node: Node, source: Any, base: str) -> None:
@@ -198,16 +138,19 @@ class _Reader:
             raise InvalidGrammar("a schema must be an object or a boolean", node.place)
         if self._ref_hides_siblings and "$ref" in source:
             source = {"$ref": source["$ref"]}
-        base = self._base(source, base)
-        items, source = source.get("items"), _modernise(source)
-        types = _types(source, node.place)
+        if self._id in source:
+            base = self._base(source, base)
+        is_old_tuple = isinstance(source.get("items"), list)
+        if is_old_tuple or not _RESPELLED.isdisjoint(source):
+            source = _modernise(source)
+        types, in_effect = _types(source, node.place)
         for keyword, value in source.items():
-            if keyword not in _KEYWORDS:
+            if keyword not in in_effect:
                 continue
-            if types and keyword in _TYPED and not any(keyword in KEYWORDS_BY_TYPE[name] for name in types):
+            if keyword == "type":
+                node[keyword] = types
                 continue
-            written = _OLD_TUPLE.get(keyword, keyword) if isinstance(items, list) else keyword
-            place = f"{node.place}/{written}"
+            place = f"{node.place}/{_OLD_TUPLE.get(keyword, keyword) if is_old_tuple else keyword}"
             if isinstance(value, Decimal) or keyword in ("enum", "const"):
                 value = self._with_floats(value, place)
             value = _checked(keyword, value, place)
@@ -216,14 +159,15 @@ class _Reader:
             if keyword not in self._keywords:
                 self._request.waive(keyword, place)
             else:
-                node[keyword] = types if keyword == "type" else self._convert(keyword, value, place, base)
+                node[keyword] = self._convert(keyword, value, place, base)
         if "const" in node:
             value = node.pop("const")
             node["enum"] = [value] if any(same_value(value, other) for other in node.get("enum", [value])) else []
         # These apply to what their neighbour leaves over, which would be too much without the neighbour.
-        for neighbour, keyword in (("patternProperties", "additionalProperties"), ("prefixItems", "items")):
-            if source.get(neighbour) and neighbour not in node:
-                node.pop(keyword, None)
+        if "patternProperties" not in node and source.get("patternProperties"):
+            node.pop("additionalProperties", None)
+        if "prefixItems" not in node and source.get("prefixItems"):
+            node.pop("items", None)
 
     def _with_floats(self, value: Any, place: str) -> Any:
         def as_float(number: Decimal) -> float:
@@ -231,28 +175,36 @@ class _Reader:
                 raise self._request.refusal(f"the number {number:.40}, which is not a double", place)
             return float(number)
 
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        if isinstance(value, str) or (isinstance(value, list) and _are_strings(value)):
             return value
         return json.loads(json.dumps(value, default=as_float))
 
     def _convert(self, keyword: str, value: Any, place: str, base: str) -> Any:
-        if keyword in _MAPS:
+        if keyword in MAPS:
             return {name: self._child(child, pointer(place, name), base) for name, child in value.items()}
-        if keyword in _LISTS:
+        if keyword in LISTS:
             return [self._child(child, f"{place}/{i}", base) for i, child in enumerate(value)]
-        if keyword in _SINGLES:
+        if keyword in SINGLES:
             return self._child(value, place, base)
         return self._follow(value, place, base) if keyword == "$ref" else value
 
     def _base(self, source: dict[str, Any], base: str) -> str:
         name = source.get(self._id)
-        return urldefrag(urljoin(base, name)).url if isinstance(name, str) else base
+        return urljoin(base, name).partition("#")[0] if isinstance(name, str) else base
 
     def _follow(self, reference: str, origin: str, base: str) -> str:
+        if (base, reference) not in self._places:
+            self._places[base, reference] = self._resolve(reference, origin, base)
+        place = self._places[base, reference]
+        self._refers_to.setdefault(self._part, set()).add(place)
+        return self._references[place]
+
+    def _resolve(self, reference: str, origin: str, base: str) -> str:
+        """The place of a reference's target, which is put in line to be read."""
         address, _, fragment = reference.partition("#")
         address, fragment = urljoin(base, address) if address else base, unquote(fragment)
         anchor = fragment and not fragment.startswith("/")
-        if not anchor and isinstance(self._schema, dict) and address == self._base(self._schema, ""):
+        if not anchor and isinstance(self._schema, dict) and address == self._address:
             target, place = self._schema, "#"
         elif found := self._names().get(f"{address}#{fragment if anchor else ''}"):
             target, place = found
@@ -268,10 +220,12 @@ class _Reader:
         if place not in self._references:
             if isinstance(target, dict) and not (fragment and not anchor) and self._id in target:
                 target = {**target, self._id: address}
-            node = self._child({"enum": []} if isinstance(target, bool) and not target else target, place, address)
-            assert isinstance(node, Node)
+            node = Node.at(place)
+            self._pending.append(
+                (node, {"enum": []} if isinstance(target, bool) and not target else target, address, place)
+            )
             self._references[place] = self._document.refer(node)["$ref"]
-        return self._references[place]
+        return place
 
     def _names(self) -> dict[str, tuple[Any, str]]:
         """The subschemas that have an id or an anchor, and their places."""
@@ -296,6 +250,7 @@ class _Reader:
 
 
 _OLD_TUPLE = {"prefixItems": "items", "items": "additionalItems"}
+_RESPELLED = frozenset(("exclusiveMinimum", "exclusiveMaximum", "if"))
 
 
 def _modernise(source: dict[str, Any]) -> dict[str, Any]:
@@ -311,13 +266,22 @@ def _modernise(source: dict[str, Any]) -> dict[str, Any]:
     return source
 
 
-def _types(source: dict[str, Any], place: str) -> list[str] | None:
+def _types(source: dict[str, Any], place: str) -> tuple[list[str], Collection[str]]:
+    """The types that a subschema names, and the keywords that bear on them."""
     if "type" not in source:
-        return None
-    names = source["type"] if isinstance(source["type"], list) else [source["type"]]
-    if not names or not all(name in TYPES for name in names):
+        return [], _KEYWORDS
+    given = source["type"]
+    if given in TYPES and "nullable" not in source:
+        return [given], _IN_EFFECT[given]
+    names = given if isinstance(given, list) else [given]
+    if not names or any(name not in TYPES for name in names):
         raise InvalidGrammar(f"a type is one of {', '.join(TYPES)}", f"{place}/type")
-    return list(dict.fromkeys([*names, "null"] if source.get("nullable") is True else names))
+    names = list(dict.fromkeys([*names, "null"] if source.get("nullable") is True else names))
+    return names, frozenset().union(*map(_IN_EFFECT.__getitem__, names))
+
+
+def _are_strings(values: list[Any]) -> bool:
+    return {*map(type, values)} <= {str}
 
 
 def _checked(keyword: str, value: Any, place: str) -> Any:
@@ -329,44 +293,7 @@ def _checked(keyword: str, value: Any, place: str) -> Any:
         type(value) not in kinds
         or (is_count and value < 0)
         or (keyword == "multipleOf" and value <= 0)
-        or (keyword == "required" and not all(isinstance(name, str) for name in value))
+        or (keyword == "required" and not _are_strings(value))
     ):
         raise InvalidGrammar(f"{keyword} cannot be {value!r:.60}", place)
     return value
-
-
-def same_value(left: Any, right: Any) -> bool:
-    """JSON equality: unlike Python's, it tells true from 1."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(same_value(left[key], right[key]) for key in left)
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(same_value, left, right))
-    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
-
-
-def _has_finite_value(document: Document) -> bool:
-    """False if references force endless nesting, which the libraries notice only while generating, or never."""
-    finite: set[int] = set()
-
-    def can_end(node: Node) -> bool:
-        needed = [*node.get("allOf", ()), *([document.targets[node["$ref"]]] if "$ref" in node else ())]
-        if node.get("type") == ["object"]:
-            needed += [node["properties"][key] for key in node.get("required", ()) if key in node.get("properties", ())]
-        if node.get("type") == ["array"] and "minItems" in node and "items" in node and "prefixItems" not in node:
-            needed.append(node["items"])
-        choices = [[child] for child in needed] + [node[key] for key in ("anyOf", "oneOf") if key in node]
-        return all(any(id(child) in finite for child in choice) for choice in choices)
-
-    nodes = list(document.nodes())
-    parents: dict[int, list[Node]] = {}
-    for node in nodes:
-        for child in document.children(node):
-            parents.setdefault(id(child), []).append(node)
-    waiting = {id(node): node for node in nodes}
-    while waiting:
-        key, node = waiting.popitem()
-        if key not in finite and can_end(node):
-            finite.add(key)
-            for parent in parents.get(key, ()):
-                waiting.setdefault(id(parent), parent)
-    return id(document.root) in finite

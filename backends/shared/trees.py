@@ -16,8 +16,8 @@ from tabby_grammar.syntax.analysis import references
 from tabby_grammar.syntax.simplify import simplified
 from tabby_grammar.syntax.source import Budget
 
+from .document import Node
 from .request import Request
-from .schema import Node
 
 NEEDS_ESCAPE = charsets.spans("\0\x1f", '"', "\\")
 _SPELLINGS = {char: json.dumps(char)[1:-1] for char in ('"', "\\", *map(chr, range(32)))}

@@ -25,7 +25,7 @@ from .generate import ModelBench
 from .judge import Judge
 from .report import Report
 from .results import CaseReport, Difference, Generation, Result
-from .spelling import Speller
+from .spelling import Speller, open_ranks
 
 _EXAMPLE_TOKENS = 8
 Progress = Callable[[str, int, int], None]
@@ -56,6 +56,7 @@ def compare(
     if min(seconds, memory, generations, max_tokens) <= 0 or min(walks, seed) < 0:
         raise ValueError("seconds, memory, generations and max_tokens must be positive; walks and seed not negative")
     names = _usable(engines)
+    tokenizer = open_ranks(tokenizer) if model is None else tokenizer
     run = _Run(vocabulary_for(tokenizer), names, seconds, memory, limits, lenient, progress or (lambda *_: None))
     spell = Speller(tokenizer, run.vocabulary)
     trials = [_Trial.of(case, spell) for case in _as_cases(cases)]

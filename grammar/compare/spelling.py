@@ -2,14 +2,46 @@
 
 from __future__ import annotations
 
+import re
+from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from ..vocabulary import Vocabulary
+
+# A tiktoken file holds only ranks. Most encodings, Llama 3's among them, split text much like this.
+_USUAL_SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+_RANK_LINE = re.compile(rb"[A-Za-z0-9+/]+=* \d+\r?\n")
+
+
+def open_ranks(tokenizer: Any) -> Any:
+    """The encoding of a tiktoken file, with an end token added; any other tokenizer as it is.
+
+    The file names no special tokens, so this is good for measuring but not for running a model.
+    """
+    if not isinstance(tokenizer, str | PathLike) or not (path := Path(tokenizer).expanduser()).is_file():
+        return tokenizer
+    with path.open("rb") as lines:
+        if not _RANK_LINE.fullmatch(first := lines.readline(1000)):
+            return tokenizer
+        try:
+            ranks = {b64decode(piece): int(rank) for piece, rank in filter(None, map(bytes.split, [first, *lines]))}
+        except ValueError as error:
+            raise ValueError(f"{path} is a damaged tiktoken file: {error}") from error
+    if not find_spec("tiktoken"):
+        raise ImportError(f"reading the tokenizer of {path} needs `pip install tiktoken`")
+    from tiktoken import Encoding
+
+    end = {"<|endoftext|>": max(ranks.values()) + 1}
+    return Encoding(path.name, pat_str=_USUAL_SPLIT, mergeable_ranks=ranks, special_tokens=end)
 
 
 class Speller:

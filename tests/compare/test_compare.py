@@ -1,4 +1,5 @@
 import json
+from base64 import b64encode
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -116,3 +117,11 @@ def test_real_generations_on_the_same_seeds(smollm_dir):
     ours, theirs = ([output.text for output in outputs] for outputs in report.cases[0].generations.values())
     assert ours == theirs
     assert report.summary()["native"]["generations valid"] == 2
+
+
+def test_a_tiktoken_file_is_a_tokenizer(tmp_path):
+    path = tmp_path / "tokenizer.model"
+    pieces = [*BYTE_VOCABULARY.tokens[:256], b"ab"]
+    path.write_text("".join(f"{b64encode(piece).decode()} {rank}\n" for rank, piece in enumerate(pieces)))
+    report = compare([Case("pair", tg.Regex("(ab)+c"), valid=("ababc",))], path, ["native"])
+    assert report.vocabulary_size == 258 and len(report.cases[0].results["native"].cold) == 3

@@ -102,6 +102,27 @@ def test_rollback_to_any_depth(engine, pieces):
     assert allowed_ids(matcher, pieces) == masks[0]
 
 
+def test_a_mask_from_before_a_rollback_is_not_reused(engine, pieces):
+    def tagged(tag, **more):
+        properties = {tag: {"type": "string"}, **more}
+        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+    schema = tg.JsonSchema({"anyOf": [tagged("a"), tagged("b", c={"type": "null"})]})
+    matcher, closing = start(schema, pieces, engine, b'{"a":"x'), pieces.tokens.index(b'"}')
+    assert closing in allowed_ids(matcher, pieces)
+    matcher.rollback(5)
+    assert all(map(matcher.accept, b'b":"x'))
+    assert closing not in allowed_ids(matcher, pieces)
+
+
+def test_a_first_refusal_late_in_the_text_changes_nothing(engine, pieces):
+    matcher = start(RECORD, pieces, engine, RECORD_TEXT[:30])
+    clone = matcher.clone()
+    assert not matcher.accept(ord("#")) and not matcher.accept(ord("#"))
+    matcher.rollback(10)
+    assert all(map(matcher.accept, RECORD_TEXT[20:])) and all(map(clone.accept, RECORD_TEXT[30:]))
+
+
 def test_clones_are_independent(engine, pieces):
     matcher = start(RECORD, pieces, engine, b'{"a": "')
     before, clone = allowed_ids(matcher, pieces), matcher.clone()

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 import pytest
+from loguru import logger
 
 import tabby_grammar as tg
 from support import BYTE_VOCABULARY, admits
@@ -107,6 +108,15 @@ LANGUAGES = {
     ),
     "escaped key is not another key": schema(
         {"type": "object", "properties": {'a"': INTEGER}}, ['{"a\\"":1}'], ['{"a\\"":""}'], ("lmfe",)
+    ),
+    "an escape does not disguise a key": schema(
+        {"type": "object", "properties": {"ab": INTEGER}}, ['{"ab":1}'], ['{"\\u0061b":""}', '{"a\\u0062":""}']
+    ),
+    "key beyond ASCII is not another key": schema(
+        {"type": "object", "properties": {"é": INTEGER}}, ['{"é":1}'], ['{"é":""}'], ("lmfe",)
+    ),
+    "a key is not counted twice": schema(
+        {"type": "object", "minProperties": 2}, ['{"a":1,"b":1}'], ['{"a":1,"a":1}'], ALL
     ),
     "one character in two escapes": schema({"type": "string", "minLength": 2}, ['"ab"'], ['"\\ud83d\\ude00"']),
     "one character at most": schema({"type": "string", "maxLength": 1}, ['"a"'], ['"\x05"']),
@@ -219,6 +229,13 @@ def test_an_undeclared_key_is_not_repeated(engine, known_fault):
     assert not admits(tg.JsonSchema({"type": "object", "additionalProperties": INTEGER}), '{"x":1,"x":2}', engine)
 
 
-def test_an_escape_does_not_disguise_a_declared_key(engine, known_fault):
-    known_fault(engine, dict.fromkeys(("llguidance", "xgrammar"), "tells keys apart by their spelling"))
-    assert not admits(tg.JsonSchema({"type": "object", "properties": {"a": INTEGER}}), '{"\\u0061":""}', engine)
+def test_a_repeated_key_is_logged(library):
+    warnings = []
+    handler = logger.add(warnings.append, level="WARNING")
+    try:
+        for text in ('{"x":{"x":1},"y":{"x":1}}', '{"y":{"x":1,"x":2}}'):
+            schema = {"type": "object", "additionalProperties": {"type": "object", "additionalProperties": INTEGER}}
+            assert admits(tg.JsonSchema(schema), text, library)
+    finally:
+        logger.remove(handler)
+    assert len(warnings) == 1 and "repeat the key 'x'" in warnings[0]
