@@ -27,6 +27,7 @@ _EXPORTS = {
     ".errors": ("EngineUnavailable", "GrammarError", "InvalidGrammar", "LimitExceeded", "UnsupportedFeature"),
     ".hosts.exllamav2": ("ChoiceFilter", "EbnfFilter", "ExLlamaV2Grammar", "JSONFilter", "RegexFilter", "TextFilter"),
     ".hosts.exllamav3": ("ExLlamaV3Grammar",),
+    ".hosts.guide": ("Guide",),
     ".hosts.llamacpp": ("LlamaCppProcessor",),
     ".hosts.logits": ("apply_masks",),
     ".hosts.outcome": ("GenerationFailed", "Outcome"),
@@ -77,6 +78,7 @@ if TYPE_CHECKING:
     from .hosts.exllamav2 import RegexFilter as RegexFilter
     from .hosts.exllamav2 import TextFilter as TextFilter
     from .hosts.exllamav3 import ExLlamaV3Grammar as ExLlamaV3Grammar
+    from .hosts.guide import Guide as Guide
     from .hosts.llamacpp import LlamaCppProcessor as LlamaCppProcessor
     from .hosts.logits import apply_masks as apply_masks
     from .hosts.outcome import GenerationFailed as GenerationFailed

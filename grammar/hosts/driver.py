@@ -185,6 +185,8 @@ class Driver:
 
     def accept_text(self, text: bytes) -> bool:
         """Advance over text that reached the output unmasked. False, and no move, when it is not allowed."""
+        if self.error:
+            return False
         try:
             spelled = speller_for(self.vocabulary).feed(self._matcher.clone(), text)
         except Exception as error:
@@ -216,8 +218,8 @@ class Driver:
             error = GenerationFailed(reason) if isinstance(reason, str) else _as_grammar_error(reason)
             self._ending = _Ending(len(self.tokens), complete, error)
             self._mask_is_current = False
-            if not self._quiet:
-                logger.warning("A constrained sequence ended early: {}", error)
+            if not self._quiet:  # The message may quote the output.
+                logger.warning("A constrained sequence ended early with {}", type(error).__name__)
 
     def cut(self, cause: str, kept_tokens: int, kept_text: bytes = b"") -> None:
         """Note that the host ends the output after some of the tokens and a part of the next."""

@@ -32,7 +32,6 @@ class GrammarFilter(JobFilter):
     job: Any
     trigger_token: int | None
     eos_after_completed: bool
-    is_active: bool
     _journal: list[Any]
 
     def __init__(self, plan: Plan, tokenizer: Any, trigger_token: int | None, eos_after_completed: bool) -> None:

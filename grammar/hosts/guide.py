@@ -1,0 +1,70 @@
+"""One constrained sequence, for a server that has its own sampling loop."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compiler import CompiledGrammar
+from ..constraints import Constraint
+from .driver import Driver
+from .outcome import Outcome
+from .plan import Options, Plan
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+
+class Guide:
+    """Follows one sequence, with the containment that the adapters have.
+
+    A bad constraint raises here. Later, a sequence that cannot go on allows only end tokens, and `outcome` says why.
+    """
+
+    def __init__(
+        self, constraint: Constraint | CompiledGrammar, tokenizer: Any = None, **options: Unpack[Options]
+    ) -> None:
+        self._driver = Driver(Plan.of(constraint, tokenizer, **options))
+
+    def apply(self, logits: Any) -> None:
+        """Mask one row of numpy or torch logits in place, leaving at least one token to sample."""
+        if logits.ndim != 1:
+            raise ValueError(f"expected one row of logits, not {logits.ndim} dimensions")
+        self._driver.apply(logits)
+
+    def mask(self) -> NDArray[np.int32]:
+        """The packed mask of the next token, for `apply_masks`. It is never empty, and the buffer is reused."""
+        return self._driver.mask()
+
+    def accept(self, token_id: int, /) -> None:
+        """Advance by the token that was sampled. A forbidden one fails the sequence."""
+        self._driver.accept(operator.index(token_id))
+
+    def accept_text(self, text: bytes, /) -> bool:
+        """Advance over UTF-8 that was not sampled under the mask. False, and no move, when it is not allowed."""
+        if not isinstance(text, bytes):
+            raise TypeError(f"expected bytes, not {type(text).__name__}")
+        return self._driver.accept_text(text)
+
+    def rollback(self, count: int, /) -> None:
+        """Take back the last tokens, and any ending that they led to."""
+        if not 0 <= count <= len(self._driver.tokens):
+            raise ValueError(f"cannot take back {count} of {len(self._driver.tokens)} tokens")
+        self._driver.rollback(count)
+
+    def outcome(self) -> Outcome:
+        """How the sequence stands."""
+        return self._driver.outcome()
+
+    def clone(self) -> Self:
+        """An independent guide at the same position."""
+        return copy.copy(self)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin._driver = self._driver.clone()
+        return twin
