@@ -15,23 +15,34 @@ from ..errors import EngineUnavailable, GrammarError, InvalidGrammar
 from ..limits import Limits
 from ..lookup import default_engine, engine_names, load_engine
 from ..vocabulary import Vocabulary, vocabulary_for
+from .allowance import Allowance
 from .errors import RequestError, blaming, code_of
 from .metrics import SERVING, SHADOW, Metrics
 from .observed import observed
 from .prepared import PreparedRequest
 from .request import GrammarRequest
-from .routing import Routing
+from .routing import Routing, draw
 from .shadow import Follower, Shadow
 
 _FINISH_FIELD = "grammar_options.finish_within_max_tokens"
+_LARGEST_BUDGET = 2**31 - 1
+
+
+def _budget(max_tokens: int | None) -> int:
+    if max_tokens is None or max_tokens < 1:
+        raise RequestError("this option needs max_tokens", field=_FINISH_FIELD)
+    return min(max_tokens, _LARGEST_BUDGET)
 
 
 class Dispatcher:
     """Blocking and thread-safe."""
 
-    def __init__(self, routing: Routing, limits: Limits | None, metrics: Metrics) -> None:
+    def __init__(
+        self, routing: Routing, limits: Limits | None, max_token_seconds: float | None, metrics: Metrics
+    ) -> None:
         self._routing = routing
         self._limits = limits
+        self._max_token_seconds = max_token_seconds
         self._metrics = metrics
         self.shadow = Shadow(routing.shadow, metrics) if routing.shadow else None
         self._arms = [name for name, weight in routing.split.items() if weight] or [default_engine()]
@@ -63,11 +74,9 @@ class Dispatcher:
     ) -> PreparedRequest:
         self.check_engine(request.engine)
         assert request.constraint is not None
-        if request.finish_within_max_tokens and not max_tokens:
-            raise RequestError("this option needs max_tokens", field=_FINISH_FIELD)
-        budget = max_tokens if request.finish_within_max_tokens else None
+        budget = _budget(max_tokens) if request.finish_within_max_tokens else None
         vocabulary = vocabulary_for(tokenizer)
-        names = [request.engine] if request.engine else self._routing.order(key) or self._arms
+        names = [request.engine] if request.engine else draw(self._routing.split, key) or self._arms
         compiled = self._first_that_can(request, vocabulary, names, budget)
         self._metrics.requests.labels(compiled.engine).inc()
 
@@ -75,7 +84,8 @@ class Dispatcher:
         if self.shadow and self.shadow.engine != compiled.engine and random.random() < self._routing.shadow_rate:
             rival = partial(self._compile, request.constraint, vocabulary, self.shadow.engine, SHADOW)
             new_follower = partial(Follower, self.shadow, compiled, rival)
-        return PreparedRequest(request, observed(compiled, self._metrics, new_follower), budget)
+        allowance = Allowance(self._max_token_seconds, compiled.engine)
+        return PreparedRequest(request, observed(compiled, self._metrics, allowance, new_follower), budget)
 
     def check_engine(self, name: str | None) -> None:
         if name is not None and name not in self._allowed:

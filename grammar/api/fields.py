@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from itertools import islice
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+# Bodies are validated on the event loop, where listing a million faults would take seconds.
+Texts = Annotated[list[str], Field(fail_fast=True)]
+Objects = Annotated[list[dict[str, Any]], Field(fail_fast=True)]
 
 
-class ReasoningOptions(BaseModel):
-    """Think freely, then answer under the constraint. What is left out comes from the server."""
+class _Closed(BaseModel):
+    """An object in which an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_faults_few(cls, value: Any) -> Any:
+        enough = len(cls.model_fields) + 1  # Among this many keys, one is unknown.
+        return dict(islice(value.items(), enough)) if isinstance(value, dict) else value
+
+
+class ReasoningOptions(_Closed):
+    """Think freely, then answer under the constraint. What is left out comes from the server."""
 
     start: str | None = Field(default=None, min_length=1, description="The marker that opens the thinking.")
     end: str | None = Field(default=None, min_length=1, description="The marker that closes the thinking.")
     budget: int | None = Field(default=None, ge=0, description="Tokens after which the thinking is closed.")
 
 
-class GrammarOptions(BaseModel):
+class GrammarOptions(_Closed):
     """How the constraint is applied."""
-
-    model_config = ConfigDict(extra="forbid")
 
     whitespace: Literal["flexible", "compact", "spaced"] | None = None
     key_order: Literal["schema", "any"] | None = None
@@ -40,15 +53,13 @@ class ResponseFormat(BaseModel):
     schema_: Any = Field(default=None, alias="schema")
 
 
-class StructuredOutputs(BaseModel):
+class StructuredOutputs(_Closed):
     """vLLM's `structured_outputs`."""
-
-    model_config = ConfigDict(extra="forbid")
 
     json_: Any = Field(default=None, alias="json")
     json_object: bool | None = None
     regex: str | None = None
-    choice: list[str] | None = None
+    choice: Texts | None = None
     grammar: str | None = None
     disable_any_whitespace: bool | None = None
     disable_additional_properties: bool | None = None
@@ -64,14 +75,15 @@ class GrammarFields(BaseModel):
     grammar_string: str | None = Field(default=None, description="A grammar in GBNF, Lark or KBNF.")
 
     response_format: ResponseFormat | None = None
-    tools: list[dict[str, Any]] | None = None
+    tools: Objects | None = None
     tool_choice: Literal["none", "auto", "required"] | dict[str, Any] | None = None
     parallel_tool_calls: bool | None = None
+    function_call: Any = Field(default=None, description="Refused when it names a function: use tool_choice.")
 
     structured_outputs: StructuredOutputs | None = None
     guided_json: Any = None
     guided_regex: str | None = None
-    guided_choice: list[str] | None = None
+    guided_choice: Texts | None = None
     guided_grammar: str | None = None
     guided_decoding_backend: str | None = None
     guided_whitespace_pattern: str | None = Field(default=None, description="Refused: use grammar_options.whitespace.")
@@ -83,7 +95,7 @@ class GrammarFields(BaseModel):
     ebnf: str | None = None
 
     outlines_type: Literal["text", "choices", "regex", "json"] | None = None
-    choices: list[str] | None = None
+    choices: Texts | None = None
     json_: Any = Field(default=None, alias="json")
     stop_at: str | None = Field(default=None, description="A stop string that stays in the output.")
 

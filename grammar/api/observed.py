@@ -1,32 +1,37 @@
-"""A compiled grammar whose matchers report to the metrics and to a shadow."""
+"""A compiled grammar whose matchers keep to an allowance of time, and report to the metrics and to a shadow."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from time import perf_counter
+from time import perf_counter, thread_time
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..compiler import CompiledGrammar
 from ..engine import Matcher
+from .allowance import Allowance
 from .errors import code_of
 from .metrics import SERVING, Metrics
 from .shadow import Follower
 
+T = TypeVar("T")
+
 
 def observed(
-    compiled: CompiledGrammar, metrics: Metrics, new_follower: Callable[[], Follower] | None
+    compiled: CompiledGrammar, metrics: Metrics, allowance: Allowance, new_follower: Callable[[], Follower] | None
 ) -> CompiledGrammar:
     """The same grammar for one request, so any host can take it as it is."""
-    return replace(compiled, _grammar=_ObservedGrammar(compiled, metrics, new_follower))
+    return replace(compiled, _grammar=_ObservedGrammar(compiled, metrics, allowance, new_follower))
 
 
 @dataclass(frozen=True)
 class _ObservedGrammar:
     compiled: CompiledGrammar
     metrics: Metrics
+    allowance: Allowance
     new_follower: Callable[[], Follower] | None
 
     def matcher(self, max_tokens: int | None, /) -> Matcher:
@@ -49,31 +54,24 @@ class _ObservedMatcher:
 
     def fill_mask(self, out: NDArray[np.int32], /) -> None:
         started = perf_counter()
-        try:
-            self._matcher.fill_mask(out)
-        except Exception as error:
-            self._count(error)
-            raise
+        self._charged(self._matcher.fill_mask, out)
         self._mask_seconds = perf_counter() - started
 
     def accept(self, token_id: int, /) -> bool:
         started = perf_counter()
-        try:
-            if not self._matcher.accept(token_id):
-                return False
-        except Exception as error:
-            self._count(error)
-            raise
+        if not self._charged(self._matcher.accept, token_id):
+            return False
         if self._mask_seconds is not None:
             self._observe(self._mask_seconds + perf_counter() - started)
             self._mask_seconds = None
+            self._grammar.allowance.earn()
             if self._follower is not None:
                 self._follower.follow(self._position, token_id)
         self._position += 1
         return True
 
     def can_end(self) -> bool:
-        return self._matcher.can_end()
+        return self._charged(self._matcher.can_end)  # Some engines work out the whole mask for this.
 
     def is_finished(self) -> bool:
         return self._matcher.is_finished()
@@ -95,5 +93,14 @@ class _ObservedMatcher:
     def was_shaped(self) -> bool:
         return self._matcher.was_shaped()
 
-    def _count(self, error: Exception) -> None:
-        self._grammar.metrics.errors.labels(self._grammar.compiled.engine, SERVING, code_of(error)).inc()
+    def _charged(self, operation: Callable[..., T], *arguments: object) -> T:
+        """Charges the thread's own time, so that a busy machine or a wait for the GIL fails no request."""
+        grammar, started = self._grammar, thread_time()
+        try:
+            grammar.allowance.check()
+            return operation(*arguments)
+        except Exception as error:
+            grammar.metrics.errors.labels(grammar.compiled.engine, SERVING, code_of(error)).inc()
+            raise
+        finally:
+            grammar.allowance.spend(thread_time() - started)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from ..compose import Reasoning, ToolCalls, parse
+from .errors import blaming
 
 
 class ReplyReader:
@@ -81,7 +82,8 @@ class ReplyReader:
     def _take_calls(self) -> list[dict[str, Any]]:
         assert self._tool_calls is not None
         try:
-            reply = parse(self._tool_calls, self._held)
+            with blaming("tools", tools=True):
+                reply = parse(self._tool_calls, self._held)
         except ValueError:  # Cut off, or an answer that only begins like a call: the text stays content.
             return []
         self._held = reply.content.strip() if reply.calls else self._held

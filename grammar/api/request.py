@@ -108,13 +108,14 @@ def _asked(fields: GrammarFields) -> Iterator[tuple[str, Kind, Any]]:
 
 
 def _response_format(wanted: ResponseFormat) -> Iterator[tuple[str, Kind, Any]]:
-    if wanted.type == "text":
+    has_schema = wanted.json_schema is not None or wanted.schema_ is not None
+    if wanted.type == "text" and not (has_schema and "type" not in wanted.model_fields_set):
         return
     if wanted.json_schema is not None:
         yield _unwrapped("response_format.json_schema", wanted.json_schema)
     if wanted.schema_ is not None:
         yield "response_format.schema", "schema", wanted.schema_
-    if wanted.json_schema is None and wanted.schema_ is None:
+    if not has_schema:
         if wanted.type == "json_schema":
             raise RequestError("the type 'json_schema' needs a schema", field="response_format.json_schema")
         yield "response_format", "schema", _ANY_OBJECT
@@ -122,12 +123,15 @@ def _response_format(wanted: ResponseFormat) -> Iterator[tuple[str, Kind, Any]]:
 
 def _unwrapped(field: str, value: Any) -> tuple[str, Kind, Any]:
     """A schema, out of OpenAI's wrapper if it is in one. Taken for a schema, a wrapper would allow any JSON."""
-    if isinstance(value, dict) and (value.keys() <= _WRAPPER_KEYS or "name" in value):
-        if "schema" in value:
-            return f"{field}.schema", "schema", value["schema"]
-        if value.keys() & {"name", "strict"} and value.keys() <= _WRAPPER_KEYS:
-            raise RequestError("the schema is missing", field=f"{field}.schema")
+    if _wraps_a_schema(value):
+        return f"{field}.schema", "schema", value["schema"]
+    if isinstance(value, dict) and value.keys() & {"name", "strict"} and value.keys() <= _WRAPPER_KEYS:
+        raise RequestError("the schema is missing", field=f"{field}.schema")
     return field, "schema", value
+
+
+def _wraps_a_schema(value: object) -> bool:
+    return isinstance(value, dict) and "schema" in value and (value.keys() <= _WRAPPER_KEYS or "name" in value)
 
 
 def _outlines(fields: GrammarFields) -> tuple[str, Kind, Any]:
@@ -152,9 +156,20 @@ def _outlines(fields: GrammarFields) -> tuple[str, Kind, Any]:
 
 def _build(field: str, kind: Kind, value: Any, schema_options: Mapping[str, Any]) -> Constraint:
     with blaming(field):
-        if kind == "schema":
-            return JsonSchema(value, **schema_options)
-        return Regex(value) if kind == "regex" else Choice(value) if kind == "choice" else Ebnf(value)
+        if kind != "schema":
+            return Regex(value) if kind == "regex" else Choice(value) if kind == "choice" else Ebnf(value)
+        schema = JsonSchema(value, **schema_options)
+    if _is_only_a_wrapper(schema):
+        raise RequestError("this is OpenAI's wrapper, which would allow any JSON; send the schema inside", field=field)
+    return schema
+
+
+def _is_only_a_wrapper(schema: JsonSchema) -> bool:
+    try:
+        value = schema.schema if '"schema"' in schema.text else None
+    except (ValueError, RecursionError):  # Too long a number or too deep a value: compiling will say which.
+        return False
+    return isinstance(value, dict) and "schema" in value and value.keys() <= _WRAPPER_KEYS
 
 
 def _one_of(given: Mapping[str, T | None]) -> tuple[str | None, T | None]:
@@ -229,6 +244,7 @@ def _refuse_unsupported(fields: GrammarFields) -> None:
         ("structured_outputs.whitespace_pattern", vllm.whitespace_pattern is not None, "grammar_options.whitespace"),
         ("structural_tag", fields.structural_tag, "tools"),
         ("structured_outputs.structural_tag", vllm.structural_tag, "tools"),
+        ("function_call", fields.function_call not in (None, "auto", "none"), "tools and tool_choice"),
         ("grammar_lazy", fields.grammar_lazy, "tools or grammar_options.reasoning"),
     ):
         if is_set:

@@ -31,14 +31,15 @@ class Routing:
         if isinstance(self.allowed, str):
             raise TypeError("allowed is a list of engine names")
 
-    def order(self, key: str | None) -> list[str]:
-        """The engines of the split, the one drawn for `key` first. Without a key the draw is random.
 
-        This is weighted rendezvous hashing: every replica agrees, and raising a weight moves keys only to that engine.
-        """
-        sticky = key or secrets.token_hex(8)
-        arms = [name for name, weight in self.split.items() if weight]
-        return sorted(arms, key=lambda name: -math.log(_uniform(name, sticky)) / self.split[name])
+def draw(split: Mapping[str, float], key: str | None) -> list[str]:
+    """The engines of a split, the one drawn for `key` first. Without a key the draw is random.
+
+    This is weighted rendezvous hashing: every replica agrees, and raising a weight moves keys only to that engine.
+    """
+    sticky = key or secrets.token_hex(8)
+    arms = [name for name, weight in split.items() if weight]
+    return sorted(arms, key=lambda name: -math.log(_uniform(name, sticky)) / split[name])
 
 
 def _uniform(engine: str, key: str) -> float:

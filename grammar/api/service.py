@@ -6,8 +6,9 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 from inspect import isawaitable
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -25,6 +26,8 @@ from .prepared import PreparedRequest
 from .request import GrammarRequest, read_request
 from .routing import Routing
 
+T = TypeVar("T")
+
 _OUR_FIELDS = frozenset(info.alias or name for name, info in GrammarFields.model_fields.items())
 
 
@@ -37,6 +40,8 @@ class GrammarService:
 
     `tokenizer` returns what `vocabulary_for` takes for the loaded model, or None while there is none.
     At most `compile_threads` compiles run at once, and `max_pending` may be under way or waiting.
+    A request fails when its masks keep taking more processor time than `max_token_seconds` each; the default
+    depends on the engine.
     """
 
     def __init__(
@@ -45,13 +50,17 @@ class GrammarService:
         *,
         routing: Routing | None = None,
         limits: Limits | None = None,
+        max_token_seconds: float | None = None,
         registry: CollectorRegistry | None = None,
         compile_threads: int = 4,
         max_pending: int = 256,
     ) -> None:
+        if max_token_seconds is not None and not max_token_seconds > 0:
+            raise ValueError("max_token_seconds must be above 0")
         self._tokenizer = tokenizer
+        self._flushes = 0
         self._metrics = Metrics(CollectorRegistry() if registry is None else registry)
-        self._dispatcher = Dispatcher(routing or Routing(), limits, self._metrics)
+        self._dispatcher = Dispatcher(routing or Routing(), limits, max_token_seconds, self._metrics)
         # Not the loop's own pool: slow grammars must not hold up the host's other blocking work.
         self._threads = ThreadPoolExecutor(compile_threads, thread_name_prefix="grammar-compile")
         self._room = asyncio.Semaphore(max_pending)
@@ -67,7 +76,7 @@ class GrammarService:
 
         Requests with the same `key` get the same engine of a split.
         """
-        request = body if isinstance(body, GrammarRequest) else read_request(body)
+        request = body if isinstance(body, GrammarRequest) else await asyncio.to_thread(read_request, body)
         if request.constraint is None:
             self._dispatcher.check_engine(request.engine)
             return PreparedRequest(request)
@@ -76,22 +85,36 @@ class GrammarService:
         if self._room.locked():
             raise RequestError("too many constraints are compiling; try again later", code="queue_full", status=429)
         async with self._room:
-            return await asyncio.wrap_future(
-                self._threads.submit(self._dispatcher.prepare, request, tokenizer, max_tokens, key)
-            )
+            return await self._build(tokenizer, partial(self._dispatcher.prepare, request, tokenizer, max_tokens, key))
 
     async def warm_up(self, tokenizer: object) -> None:
         """Build the serving engines' tables for a tokenizer now, so that its first request does not wait for them."""
-        await asyncio.wrap_future(self._threads.submit(self._dispatcher.warm_up, tokenizer))
+        await self._build(tokenizer, partial(self._dispatcher.warm_up, tokenizer))
+
+    async def _build(self, tokenizer: object, work: Callable[[], T]) -> T:
+        flushes = self._flushes
+
+        def run() -> T:
+            try:
+                return work()
+            finally:
+                if self._flushes != flushes:  # The work waited through a flush, and has filled the cache again.
+                    clear_grammar_func_cache(tokenizer)
+
+        return await asyncio.wrap_future(self._threads.submit(run))
 
     def flush(self) -> None:
         """Forget every tokenizer and all that was built for it. Call this when a model is unloaded."""
+        self._flushes += 1
         if self._dispatcher.shadow:
             self._dispatcher.shadow.abandon()
         clear_grammar_func_cache()
 
-    def install(self, app: FastAPI) -> None:
-        """Answer bad constraints in OpenAI's error shape, and flush at shutdown. Other errors are left alone."""
+    def install(self, app: FastAPI, *, every_field: bool = False) -> None:
+        """Answer bad constraints in OpenAI's error shape, and flush at shutdown.
+
+        A bad value in one of the app's own fields is left to the app, unless `every_field` is set.
+        """
         apps_handler: Any = app.exception_handlers[RequestValidationError]
         apps_lifespan = app.router.lifespan_context
 
@@ -104,7 +127,7 @@ class GrammarService:
 
         @app.exception_handler(RequestValidationError)
         async def refuse_our_fields(request: Request, error: RequestValidationError) -> Any:
-            if ours := [problem for problem in error.errors() if _is_ours(problem["loc"])]:
+            if ours := [problem for problem in error.errors() if every_field or _is_ours(problem["loc"])]:
                 return await refuse(request, invalid_field(ours, skip=1))
             response = apps_handler(request, error)
             return await response if isawaitable(response) else response

@@ -6,9 +6,11 @@ import argparse
 import os
 import re
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
+from ..limits import Limits
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -63,9 +65,17 @@ def constraint_from(args: argparse.Namespace) -> Constraint:
 
 
 def positive(text: str) -> int:
-    if (number := int(text)) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return number
+    if not text.replace("_", "").isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive integer, not {text!r}")
+    return int(text)
+
+
+def limit_setting(text: str) -> tuple[str, int]:
+    """NAME=VALUE, for a field of `Limits`."""
+    name, _, value = text.partition("=")
+    if name not in (names := [field.name for field in fields(Limits)]):
+        raise argparse.ArgumentTypeError(f"the limits are {', '.join(names)}")
+    return name, positive(value)
 
 
 def read_file(name: str) -> bytes:

@@ -6,8 +6,8 @@ import argparse
 import os
 import sys
 
-from .options import DEFAULT_MODEL
-from .serving_options import add_serving_arguments, limits_from, positive, routing_from, tool_format_from
+from .options import DEFAULT_MODEL, positive
+from .serving_options import add_serving_arguments, service_options_from, share_the_gil_finely, tool_format_from
 
 KEY_VARIABLE = "TABBY_GRAMMAR_API_KEY"
 
@@ -65,10 +65,10 @@ def run(args: argparse.Namespace) -> int:
         slots=args.slots,
         queue_size=args.queue_size,
         max_body_bytes=args.max_body_bytes,
-        routing=routing_from(args),
-        limits=limits_from(args),
+        service_options=service_options_from(args),
     )
     if not settings.api_key and args.host not in ("127.0.0.1", "localhost", "::1"):
         logger.warning("Listening on {} without an API key: anyone who can reach it can use it", args.host)
+    share_the_gil_finely()
     uvicorn.run(create_app(settings), host=args.host, port=args.port, timeout_graceful_shutdown=30)
     return 0

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import fields
-from typing import TYPE_CHECKING
+import sys
+from typing import Any
 
 from ..limits import Limits
+from .options import limit_setting
 
-if TYPE_CHECKING:
-    from ..api import Routing
+_SWITCH_SECONDS = 50e-6
 
 
 def add_serving_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,10 +32,16 @@ def add_serving_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--limit",
         metavar="NAME=VALUE",
-        type=_limit,
+        type=limit_setting,
         action="append",
         default=[],
         help="a field of Limits, such as max_size=100000; may be repeated",
+    )
+    group.add_argument(
+        "--max-token-seconds",
+        metavar="SECONDS",
+        type=float,
+        help="a request fails when its masks keep taking longer (default: 0.01, or 0.25 on lmfe and formatron)",
     )
     group.add_argument(
         "--tool-format",
@@ -44,14 +50,12 @@ def add_serving_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def routing_from(args: argparse.Namespace) -> Routing:
+def service_options_from(args: argparse.Namespace) -> dict[str, Any]:
+    """The keyword options of `GrammarService`."""
     from ..api import Routing
 
-    return Routing(split=args.engine, allowed=args.allow_engines, shadow=args.shadow, shadow_rate=args.shadow_rate)
-
-
-def limits_from(args: argparse.Namespace) -> Limits:
-    return Limits(**dict(args.limit))
+    routing = Routing(split=args.engine, allowed=args.allow_engines, shadow=args.shadow, shadow_rate=args.shadow_rate)
+    return {"routing": routing, "limits": Limits(**dict(args.limit)), "max_token_seconds": args.max_token_seconds}
 
 
 def tool_format_from(args: argparse.Namespace) -> str | None:
@@ -63,10 +67,9 @@ def tool_format_from(args: argparse.Namespace) -> str | None:
     return name
 
 
-def positive(text: str) -> int:
-    if not text.replace("_", "").isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a positive integer, not {text!r}")
-    return int(text)
+def share_the_gil_finely() -> None:
+    """A forward pass lets go of the GIL at each tensor operation, and a compile would keep it for 5 ms each time."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
 
 
 def _split(text: str) -> dict[str, float]:
@@ -75,11 +78,3 @@ def _split(text: str) -> dict[str, float]:
         return {name.strip(): float(weight or 1) for name, _, weight in arms}
     except ValueError:
         raise argparse.ArgumentTypeError("expected something like native=9,llguidance=1") from None
-
-
-def _limit(text: str) -> tuple[str, int]:
-    name, _, value = text.partition("=")
-    names = [field.name for field in fields(Limits)]
-    if name not in names:
-        raise argparse.ArgumentTypeError(f"the limits are {', '.join(names)}")
-    return name, positive(value)

@@ -11,7 +11,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from .serving_options import add_serving_arguments, limits_from, routing_from, tool_format_from
+from .serving_options import add_serving_arguments, service_options_from, share_the_gil_finely, tool_format_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +29,7 @@ def run(args: argparse.Namespace) -> int:
     os.chdir(main.parent)  # TabbyAPI looks for its config, keys and templates in the working directory.
     sys.path.insert(0, str(main.parent))
     sys.argv = [str(main), *args.tabby_arguments]
-    install(routing=routing_from(args), limits=limits_from(args), tool_format=tool_format_from(args))
+    install(**service_options_from(args), tool_format=tool_format_from(args))
+    share_the_gil_finely()
     runpy.run_path(str(main), run_name="__main__")
     return 0

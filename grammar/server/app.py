@@ -9,16 +9,14 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
+from .. import Vocabulary
 from ..api import GrammarService, RequestError
-from ..api.errors import invalid_field
-from ..vocabulary import Vocabulary
 from .generation import generate
 from .guards import Guards
-from .loading import LoadedModel, load_model
+from .loading import LoadedModel, load_model, load_tokenizer
 from .protocol import ChatBody, CompletionBody, LoadBody
 from .settings import Settings
 
@@ -29,8 +27,10 @@ class Server:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._changing = asyncio.Lock()
-        self.grammars = GrammarService(self._vocabulary, routing=settings.routing, limits=settings.limits)
-        self._loaded = load_model(settings.model, settings.backend, settings) if settings.model else None
+        self.grammars = GrammarService(self._vocabulary, **settings.service_options)
+        self._loaded: LoadedModel | None = None
+        if settings.model:
+            self._loaded = load_model(settings.model, load_tokenizer(settings.model), settings.backend, settings)
 
     @asynccontextmanager
     async def lifespan(self, _: FastAPI) -> AsyncIterator[None]:
@@ -56,21 +56,22 @@ class Server:
     async def chat(self, body: ChatBody, connection: Request) -> Response:
         return await generate(body, connection, self._require_model(), self.grammars)
 
-    async def load(self, body: LoadBody) -> dict[str, Any]:
-        """Replace the model. The old one goes first, since two may not fit in memory."""
-        self._require_permission()
+    async def load(self, body: LoadBody, connection: Request) -> dict[str, Any]:
+        """Replace the model. The old one goes before the weights are read, since two may not fit in memory."""
+        self._require_permission(connection)
         async with self._changing:
-            await self._unload()
             try:
-                loaded = await asyncio.to_thread(load_model, body.model, body.backend, self._settings)
+                tokenizer = await asyncio.to_thread(load_tokenizer, body.model)  # A mistyped name fails here.
+                await self._unload()
+                loaded = await asyncio.to_thread(load_model, body.model, tokenizer, body.backend, self._settings)
             except Exception as error:  # Each loader has its own errors for a folder that it cannot read.
                 raise RequestError(f"cannot be loaded: {error}", field="model", code="model_not_found") from error
             self._loaded = loaded
             await self.grammars.warm_up(loaded.vocabulary)
         return await self.models()
 
-    async def unload(self) -> dict[str, Any]:
-        self._require_permission()
+    async def unload(self, connection: Request) -> dict[str, Any]:
+        self._require_permission(connection)
         async with self._changing:
             await self._unload()
         return await self.models()
@@ -91,20 +92,22 @@ class Server:
             raise RequestError("no model is loaded", code="model_not_loaded", status=503)
         return self._loaded
 
-    def _require_permission(self) -> None:
-        """With a key configured, the guards have already checked it."""
-        if not (self._settings.api_key or self._settings.allow_model_loading):
+    def _require_permission(self, connection: Request) -> None:
+        if self._settings.api_key:  # The guards have checked it.
+            return
+        if not self._settings.allow_model_loading:
             message = "to load and unload models, start the server with --api-key or --allow-model-loading"
             raise RequestError(message, code="permission_denied", status=403)
+        if "origin" in connection.headers:  # Any page that the operator visits can post to loopback.
+            raise RequestError("a web page needs an API key for this", code="permission_denied", status=403)
 
 
 def create_app(settings: Settings) -> FastAPI:
     server = Server(settings)
     app = FastAPI(title="tabby-grammar", lifespan=server.lifespan)
     app.add_middleware(Guards, api_key=settings.api_key, max_body_bytes=settings.max_body_bytes, open_paths={"/health"})
-    app.exception_handler(RequestValidationError)(_invalid_body)
     app.exception_handler(HTTPException)(_http_error)
-    server.grammars.install(app)
+    server.grammars.install(app, every_field=True)
     app.include_router(server.grammars.router())
     app.get("/health")(server.health)
     app.get("/v1/models")(server.models)
@@ -113,10 +116,6 @@ def create_app(settings: Settings) -> FastAPI:
     app.post("/v1/model/load")(server.load)
     app.post("/v1/model/unload")(server.unload)
     return app
-
-
-async def _invalid_body(_: Request, error: RequestValidationError) -> JSONResponse:
-    return JSONResponse(invalid_field(error.errors(), skip=1).body(), 400)
 
 
 async def _http_error(_: Request, error: HTTPException) -> JSONResponse:

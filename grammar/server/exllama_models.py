@@ -8,10 +8,8 @@ from typing import Any
 
 import torch
 
-from ..hosts.exllamav2 import ExLlamaV2Grammar
-from ..hosts.exllamav3 import ExLlamaV3Grammar
-from ..vocabulary import vocabulary_for
-from .jobs import Job, Progress
+from .. import ExLlamaV2Grammar, ExLlamaV3Grammar, vocabulary_for
+from .jobs import Job, Progress, last_progress
 from .settings import Settings
 
 _PAGE = 256
@@ -44,7 +42,8 @@ class _ExLlamaModel(ABC):
         self._jobs[job] = host_job, grammar
 
     def step(self) -> list[Progress]:
-        return [self._progress(result) for result in self._generator.iterate() if result["stage"] == "streaming"]
+        results = self._generator.iterate()
+        return [self._progress(result) for result in results if result["stage"] in ("streaming", "error")]
 
     def cancel(self, job: Job) -> None:
         if job in self._jobs:
@@ -57,15 +56,17 @@ class _ExLlamaModel(ABC):
         torch.cuda.empty_cache()
 
     def _progress(self, result: dict[str, Any]) -> Progress:
-        job = result["identifier"]
+        job = result["job"].identifier
+        if result["stage"] == "error":  # ExLlamaV3 has dropped this job, and goes on with the others.
+            del self._jobs[job]
+            return Progress(job, error=result["error"])
         # What a job still held when it ended is output too.
         parts = (part["token_ids"] for part in (result, result.get("held", {})) if "token_ids" in part)
         token_ids = [token_id for part in parts for token_id in part.flatten().tolist()]
         if not result["eos"]:
             return Progress(job, token_ids)
         outcome = self._jobs.pop(job)[1].outcome()
-        cut_off = result["eos_reason"] == "max_new_tokens"
-        return Progress(job, token_ids, "length" if cut_off else "stop", outcome.error, outcome.was_shaped)
+        return last_progress(job, token_ids, outcome, cut_off=result["eos_reason"] == "max_new_tokens")
 
 
 def _library(module: str) -> Any:

@@ -96,7 +96,7 @@ def _fit(body: ChatBody | CompletionBody, prompt_length: int, context_length: in
     room = context_length - prompt_length
     if room < 1:
         raise _too_long(body, context_length)
-    return min(body.max_tokens or room, room)
+    return min(body.max_tokens or room, body.max_completion_tokens or room, room)
 
 
 def _prompt_field(body: ChatBody | CompletionBody) -> str:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from ..compiler import CompiledGrammar
-from ..vocabulary import Vocabulary
+from .. import CompiledGrammar, GenerationFailed, Outcome, Vocabulary
 
 FinishReason = Literal["stop", "length"]
 
@@ -43,6 +42,14 @@ class Progress:
     finish_reason: FinishReason | None = None
     error: BaseException | None = None
     shaped: bool = False
+
+
+def last_progress(job: Job, token_ids: Sequence[int], outcome: Outcome, *, cut_off: bool) -> Progress:
+    """Only the token limit excuses output that does not satisfy its constraint."""
+    error = outcome.error
+    if not (error or outcome.complete or cut_off):
+        error = GenerationFailed("the output ended before it satisfied the constraint")
+    return Progress(job, token_ids, "length" if cut_off else "stop", error, outcome.was_shaped)
 
 
 class Model(Protocol):

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from .. import Vocabulary
 from ..compose import TOOL_FORMATS, ToolFormat
-from ..vocabulary import Vocabulary
 from .jobs import Model
 from .prompts import Prompter
 from .protocol import Backend
@@ -27,11 +28,14 @@ class LoadedModel:
     scheduler: Scheduler
 
 
-def load_model(source: str, backend: Backend, settings: Settings) -> LoadedModel:
+def load_tokenizer(source: str) -> Any:
     """Code in the model's folder is never run."""
     from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    return AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+
+
+def load_model(source: str, tokenizer: Any, backend: Backend, settings: Settings) -> LoadedModel:
     model = _open(source, _detect(source) if backend == "auto" else backend, settings)
     named = TOOL_FORMATS.get(settings.tool_format or "")
     return LoadedModel(

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from ..api import GrammarFields
 from .jobs import Sampling
 
 Backend = Literal["auto", "transformers", "exllamav2", "exllamav3"]
 MAX_CHOICES = 16
+MAX_MESSAGES = 10_000
 MAX_STOP_LENGTH = 256
 
 
@@ -27,9 +28,8 @@ class StreamOptions(BaseModel):
 
 class GenerationBody(GrammarFields):
     model: str | None = Field(default=None, description="Not read: the loaded model answers, and the reply names it.")
-    max_tokens: int | None = Field(
-        default=None, ge=1, validation_alias=AliasChoices("max_tokens", "max_completion_tokens")
-    )
+    max_tokens: int | None = Field(default=None, ge=1)
+    max_completion_tokens: int | None = Field(default=None, ge=1)
     n: int | None = Field(default=None, ge=1, le=MAX_CHOICES)
     stop: Annotated[list[Stop], BeforeValidator(_as_list)] = Field(default=[], max_length=32)
     stop_at: Stop | None = None
@@ -86,15 +86,15 @@ class Message(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[TextPart] | None = None
-    tool_calls: list[PastCall] | None = None
+    content: str | Annotated[list[TextPart], Field(fail_fast=True)] | None = None
+    tool_calls: Annotated[list[PastCall], Field(fail_fast=True)] | None = None
 
     def text(self) -> str:
         return "".join(part.text for part in self.content) if isinstance(self.content, list) else self.content or ""
 
 
 class ChatBody(GenerationBody):
-    messages: list[Message] = Field(min_length=1)
+    messages: list[Message] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
     partial_generation: str | None = Field(default=None, description="Text that the reply continues from.")
 
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from loguru import logger
 
+from .. import GrammarError
 from ..api import RequestError
-from ..errors import GrammarError
 from .jobs import FinishReason, Job, Model, Progress
 from .transcript import Transcript
 
@@ -70,6 +70,8 @@ class Scheduler:
 
     def submit(self, tasks: Sequence[Task]) -> None:
         """Queue all of the tasks, or none."""
+        if len(tasks) > self._capacity:
+            raise RequestError(f"this server has room for {self._capacity} sequences, not {len(tasks)}", field="n")
         with self._changed:
             if self._closed:
                 raise _unloaded()
@@ -100,9 +102,7 @@ class Scheduler:
             except Exception as error:  # The forward pass is shared, so its failure is every running task's.
                 failure = _failure(error)
                 for task in list(self._running.values()):
-                    with suppress(Exception):  # The model may be past cancelling, but its clients must hear.
-                        self._retire(task)
-                    task.fail(failure)
+                    self._fail(task, failure)
         for task in (*self._running.values(), *self._waiting):
             task.fail(_unloaded())
         self._running.clear()
@@ -125,8 +125,7 @@ class Scheduler:
         try:
             self._model.start(task.job)
         except Exception as error:
-            self._retire(task)
-            task.fail(_failure(error))
+            self._fail(task, _failure(error))
 
     def _advance(self) -> None:
         for task in [task for task in self._running.values() if task.cancelled]:
@@ -144,13 +143,17 @@ class Scheduler:
                 error = raised
         reason = "stop" if task.transcript.stopped else progress.finish_reason
         if error is not None:
-            self._retire(task)
-            task.fail(_failure(error))
+            self._fail(task, _failure(error))
         elif reason is not None:
             self._retire(task)
             task.deliver(Update(task.index, text + task.transcript.finish(), reason, shaped=progress.shaped))
         elif text:
             task.deliver(Update(task.index, text))
+
+    def _fail(self, task: Task, error: RequestError) -> None:
+        with suppress(Exception):  # The model may be past cancelling, but the client must hear and this thread live.
+            self._retire(task)
+        task.fail(error)
 
     def _retire(self, task: Task) -> None:
         del self._running[task.job]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from ..api import Routing
-from ..limits import Limits
 from .protocol import Backend
 
 
@@ -22,5 +22,5 @@ class Settings:
     slots: int = 16
     queue_size: int = 64
     max_body_bytes: int = 4 << 20
-    routing: Routing = field(default_factory=Routing)
-    limits: Limits = field(default_factory=Limits)
+    service_options: Mapping[str, Any] = field(default_factory=dict)
+    """For `GrammarService`."""

@@ -5,9 +5,7 @@ from __future__ import annotations
 import codecs
 from collections.abc import Collection, Iterable
 
-from ..compiler import CompiledGrammar
-from ..hosts.spelling import speller_for
-from ..vocabulary import Vocabulary
+from .. import CompiledGrammar, Guide, Vocabulary
 
 
 class Transcript:
@@ -34,7 +32,7 @@ class Transcript:
         self._stops = {text.encode(): 0 for text in stop if text}
         if stop_at:
             self._stops[stop_at.encode()] = len(stop_at.encode())
-        self._matcher = grammar.matcher() if grammar and self._stops else None
+        self._guide = Guide(grammar) if grammar and self._stops else None
         self._data = bytearray()
         self._starts: list[int] = []
         self._released = 0
@@ -46,7 +44,7 @@ class Transcript:
             self._append(token_id)
             if self.stopped:
                 return self.finish()
-        return self._release(len(self._data) - self._held_length())
+        return self._release(self._certain_length())
 
     def finish(self) -> str:
         """The text that was held back."""
@@ -59,8 +57,8 @@ class Transcript:
         start = len(self._data)
         self._starts.append(start)
         self._data += self._vocabulary.tokens[token_id]
-        if self._matcher is not None:
-            self._matcher.accept(token_id)
+        if self._guide is not None:
+            self._guide.accept(token_id)
         for end in range(start + 1, len(self._data) + 1):
             for stop, kept in self._stops.items():
                 cut = end - len(stop) + kept
@@ -70,22 +68,27 @@ class Transcript:
                     return
 
     def _is_complete_at(self, cut: int) -> bool:
-        if self._matcher is None:
+        if self._guide is None:
             return True
         # Go back to the last token boundary before the cut, and spell what is left.
         kept, boundary = len(self._starts), len(self._data)
         while boundary > cut:
             kept -= 1
             boundary = self._starts[kept]
-        matcher = self._matcher.clone()
-        matcher.rollback(len(self._starts) - kept)
-        rest = bytes(self._data[boundary:cut])
-        return speller_for(self._vocabulary).feed(matcher, rest) is not None and matcher.can_end()
+        guide = self._guide.clone()
+        guide.rollback(len(self._starts) - kept)
+        allowed, outcome = guide.accept_text(bytes(self._data[boundary:cut])), guide.outcome()
+        if error := self._guide.outcome().error or outcome.error:
+            raise error
+        return allowed and outcome.complete
 
-    def _held_length(self) -> int:
-        """The length of the longest tail that begins a stop string."""
-        tails = (n for stop in self._stops for n in range(1, len(stop)) if self._data.endswith(stop[:n]))
-        return max(tails, default=0)
+    def _certain_length(self) -> int:
+        """Where the longest tail that may yet become a stop string starts."""
+        for start in range(self._released, len(self._data)):
+            tail = self._data[start:]
+            if any(len(stop) > len(tail) and stop.startswith(tail) for stop in self._stops):
+                return start
+        return len(self._data)
 
     def _release(self, end: int, *, final: bool = False) -> str:
         data, self._released = self._data[self._released : end], max(end, self._released)

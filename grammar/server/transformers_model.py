@@ -9,11 +9,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM
 
-from ..hosts.driver import Driver
-from ..hosts.outcome import Outcome
-from ..hosts.plan import Plan
-from ..vocabulary import Vocabulary, vocabulary_for
-from .jobs import Job, Progress
+from .. import Guide, Outcome, Vocabulary, vocabulary_for
+from .jobs import Job, Progress, last_progress
 from .settings import Settings
 
 
@@ -25,23 +22,23 @@ class _Row:
         self.logits = logits
         self.token_ids: list[int] = []
         self._vocabulary = vocabulary
-        self._driver = Driver(Plan.of(job.grammar, None, max_tokens=job.budget)) if job.grammar else None
+        self._guide = Guide(job.grammar, max_tokens=job.budget) if job.grammar else None
         self._random = torch.Generator()
         self._random.manual_seed(self._random.seed() if job.sampling.seed is None else job.sampling.seed)
 
     def advance(self) -> Progress:
         logits = self.logits[: len(self._vocabulary)].to("cpu", torch.float32)
-        if self._driver:
-            self._driver.apply(logits)
+        if self._guide:
+            self._guide.apply(logits)
         token_id = self._sample(logits)
         self.token_ids.append(token_id)
-        if self._driver:
-            self._driver.accept(token_id)
+        if self._guide:
+            self._guide.accept(token_id)
         ended = token_id in self._vocabulary.eos_ids
         if not ended and len(self.token_ids) < self.job.max_tokens:
             return Progress(self.job, [token_id])
-        outcome = self._driver.outcome() if self._driver else Outcome(complete=True)
-        return Progress(self.job, [token_id], "stop" if ended else "length", outcome.error, outcome.was_shaped)
+        outcome = self._guide.outcome() if self._guide else Outcome(complete=True)
+        return last_progress(self.job, [token_id], outcome, cut_off=not ended)
 
     def _sample(self, logits: torch.Tensor) -> int:
         sampling = self.job.sampling

@@ -17,7 +17,11 @@ _installed = False
 
 
 def install(
-    *, routing: Routing | None = None, limits: Limits | None = None, tool_format: str | ToolFormat | None = None
+    *,
+    routing: Routing | None = None,
+    limits: Limits | None = None,
+    max_token_seconds: float | None = None,
+    tool_format: str | ToolFormat | None = None,
 ) -> None:
     """Hook into the TabbyAPI on `sys.path`. Call this once, before TabbyAPI starts its server.
 
@@ -36,7 +40,7 @@ def install(
     rules = routing or Routing()
 
     def hook() -> None:
-        admission = Admission(rules, limits, tool_format)
+        admission = Admission(tool_format, routing=rules, limits=limits, max_token_seconds=max_token_seconds)
         hook_endpoints(admission)
         heaviest_first = sorted(rules.split, key=lambda name: -rules.split[name])
         hook_backends(admission.service, engine=heaviest_first or None, limits=limits)

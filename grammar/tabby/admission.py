@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ..api import GrammarFields, GrammarRequest, GrammarService, RequestError, Routing, read_request
+from ..api import GrammarFields, GrammarRequest, GrammarService, RequestError, read_request
 from ..api.fields import ResponseFormat
 from ..compose import TOOL_FORMATS, ToolFormat
-from ..limits import Limits
 from .seams import seam
 from .ticket import Exchange, Ticket
 
@@ -20,13 +20,13 @@ _OUR_FORMATS = {"mistral": "mistral-v13", "mistral_old": "mistral"}
 
 
 class Admission:
-    def __init__(self, routing: Routing, limits: Limits | None, tool_format: str | ToolFormat | None) -> None:
+    def __init__(self, tool_format: str | ToolFormat | None, **service_options: Any) -> None:
         seam("common.model:container")
         self._models = seam("common.model")
         self._tool_format = tool_format
         self._tool_tags = seam("endpoints.OAI.utils.tools:get_toolcall_tags")
         self._starts_in_reasoning = self._reasoning_test()
-        self.service = GrammarService(self._tokenizer, routing=routing, limits=limits)
+        self.service = GrammarService(self._tokenizer, **service_options)
 
     def receive(self, data: Any) -> Exchange:
         """Take our fields out of a request, so that TabbyAPI neither acts on them nor copies and logs them."""
@@ -46,8 +46,10 @@ class Admission:
         if container is None or container.tokenizer is None:
             raise RequestError("no model is loaded", code="model_not_loaded", status=503)
         thinking = chat_prompt is not None and self._starts_in_reasoning(chat_prompt, data)
-        request = self._read(exchange.fields, container, thinking)
+        in_reasoning = thinking and not _can_wait_for_trigger(exchange.fields, container)
         exchange.tokenizer = weakref.ref(container.tokenizer)
+        # TabbyAPI generates on the event loop, and reading a large schema takes a while.
+        request = await asyncio.to_thread(self._read, exchange.fields, container, in_reasoning)
         exchange.prepared = await self.service.prepare(request, max_tokens=data.max_tokens, key=data.user)
         if exchange.prepared.grammar is None:
             data.json_schema = None
@@ -56,9 +58,9 @@ class Admission:
         if request.tool_calls is not None:
             data.tool_choice = "none"  # TabbyAPI then leaves the calls in the content, where we read them.
 
-    def _read(self, fields: GrammarFields, container: Any, thinking: bool) -> GrammarRequest:
+    def _read(self, fields: GrammarFields, container: Any, in_reasoning: bool) -> GrammarRequest:
         options: dict[str, Any] = {
-            "in_reasoning": thinking and not _can_wait_for_trigger(fields, container),
+            "in_reasoning": in_reasoning,
             "reasoning_markers": (
                 container.reasoning_start_token or "<think>",
                 container.reasoning_end_token or "</think>",

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 from ..api import RequestError
 from ..hosts.exllamav2 import ExLlamaV2Grammar
 from ..hosts.exllamav3 import ExLlamaV3Grammar
-from ..hosts.plan import Plan
+from ..hosts.guide import Guide
 from ..vocabulary import clear_grammar_func_cache
 from .seams import SeamMoved, argument, replace, seam
-from .ticket import Ticket
+from .ticket import Exchange, Ticket
 
 if TYPE_CHECKING:
     from ..api import GrammarService
@@ -73,10 +73,9 @@ def hook_backends(service: GrammarService, **defaults: Any) -> None:
 
 
 def _redeem(ticket: Ticket, aggregator: _V2Grammar | _V3Grammar, tokenizer: Any) -> Any:
-    exchange = ticket.exchange
+    exchange: Exchange = ticket.exchange
     if exchange.prepared is None or exchange.tokenizer is None or exchange.tokenizer() is not tokenizer:
-        exchange.failure = RequestError("the model changed; try again", code="model_not_loaded", status=503)
-        raise exchange.failure
+        exchange.fail(RequestError("the model changed; try again", code="model_not_loaded", status=503))
     ticket.aggregator = aggregator
     return exchange.prepared
 
@@ -116,17 +115,17 @@ def _watch(path: str) -> None:
 
 def _check(ticket: Ticket, last_chunk: dict[str, Any], stop_at: str, trigger: str | None) -> None:
     """Raise rather than let a sequence that failed pass for a finished one."""
-    exchange, aggregator = ticket.exchange, ticket.aggregator
+    exchange: Exchange = ticket.exchange
+    aggregator = ticket.aggregator
     if aggregator is None or exchange.prepared is None or exchange.prepared.grammar is None:
-        exchange.failure = RequestError("TabbyAPI did not apply the constraint", code="internal_error", status=500)
-        raise exchange.failure
+        exchange.fail(RequestError("TabbyAPI did not apply the constraint", code="internal_error", status=500))
     prepared, outcome = exchange.prepared, aggregator.outcome()
     complete, reason = outcome.complete, outcome.error
     if stop_at:  # The filter has judged the text without it.
         text = last_chunk["full_text"] + stop_at
         answer = text.partition(trigger)[2] if trigger and not prepared.request.reasoning else text
-        complete = Plan.of(exchange.prepared.grammar, None).admits(answer.encode())
+        guide = Guide(exchange.prepared.grammar)
+        complete = guide.accept_text(answer.encode()) and guide.outcome().complete
     if not complete and (reason or last_chunk["finish_reason"] != "length"):
         message = str(reason or "the output ended before it satisfied the constraint")
-        exchange.failure = RequestError(message, field=prepared.request.field, code="constraint_failed")
-        raise exchange.failure
+        exchange.fail(RequestError(message, field=prepared.request.field, code="constraint_failed"))

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from typing import Any
 
-from ..api import ReplyReader
+from ..api import ReplyReader, RequestError
 from .ticket import Exchange
 
 
@@ -38,7 +38,10 @@ async def amend_events(events: AsyncGenerator[str, None], exchange: Exchange) ->
                 if "delta" in choice:
                     # Older versions leave this out, and the openai client then collects no calls.
                     chunk.setdefault("object", "chat.completion.chunk")
-                    await _sort(choice, choice["delta"], readers[choice["index"]])
+                    try:
+                        await _sort(choice, choice["delta"], readers[choice["index"]])
+                    except RequestError as error:
+                        chunk = error.body()
             yield json.dumps(chunk)
 
 

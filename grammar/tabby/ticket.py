@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import weakref
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from ..api import GrammarFields, PreparedRequest, RequestError
 from ..compose import ToolCalls
 from ..hosts.aggregator import Aggregator
+from ..hosts.outcome import GenerationFailed
 
 
 @dataclass
@@ -25,6 +26,11 @@ class Exchange:
     @property
     def tool_calls(self) -> ToolCalls | None:
         return self.prepared.request.tool_calls if self.prepared else None
+
+    def fail(self, reason: RequestError) -> NoReturn:
+        """End the request. TabbyAPI logs what is raised, so the reason, which may quote the output, goes around it."""
+        self.failure = reason
+        raise GenerationFailed(f"tabby-grammar ended the request: {reason.code}")
 
 
 class Ticket(dict[str, str]):

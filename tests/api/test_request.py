@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from pydantic import ValidationError
 
 import tabby_grammar as tg
 from support import admits
@@ -46,6 +47,7 @@ def refusal(body: dict) -> RequestError:
         ),
         ("response_format.schema", {"response_format": {"type": "json_schema", "schema": SCHEMA}}),
         ("response_format.schema", {"response_format": {"type": "json_object", "schema": SCHEMA}}),
+        ("response_format.schema", {"response_format": {"schema": SCHEMA}}),
         ("guided_json", {"guided_json": SCHEMA}),
         ("structured_outputs.json", {"structured_outputs": {"json": json.dumps(SCHEMA)}}),
         ("json", {"outlines_type": "json", "json": json.dumps(SCHEMA), "regex": "ignored", "choices": ["too"]}),
@@ -221,3 +223,23 @@ def test_reading_needs_no_web_framework():
         "import sys, tabby_grammar.api; sys.exit(bool({'fastapi', 'prometheus_client', 'torch'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"json_schema": json.dumps({"name": "x", "schema": SCHEMA})},
+        {"guided_json": {"name": "x", "strict": True, "schema": SCHEMA}},
+        {"function_call": {"name": "first"}},
+    ],
+)
+def test_what_would_otherwise_constrain_nothing_is_refused(body):
+    assert [refusal(body).field] == list(body)
+
+
+def test_a_body_full_of_faults_reports_few():
+    unknown = {"whitespace": "compact", **dict.fromkeys(map(str, range(1000)))}
+    with pytest.raises(ValidationError) as caught:
+        GrammarFields(guided_choice=[1] * 1000, tools=[1] * 1000, grammar_options=unknown)
+    assert {error["loc"][0] for error in caught.value.errors()} == {"guided_choice", "tools", "grammar_options"}
+    assert caught.value.error_count() < 10

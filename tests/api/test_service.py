@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import threading
 import time
 from collections import Counter
@@ -17,7 +18,17 @@ from prometheus_client import CollectorRegistry
 
 import tabby_grammar as tg
 from support import BYTE_EOS, BYTE_VOCABULARY, allowed_ids
-from tabby_grammar.api import GrammarFields, GrammarService, RequestError, Routing, dispatch, shadow
+from tabby_grammar.api import (
+    GrammarFields,
+    GrammarService,
+    RequestError,
+    Routing,
+    dispatch,
+    observed,
+    read_request,
+    shadow,
+)
+from tabby_grammar.api.routing import draw
 
 BOTH = {"native": 1, "llguidance": 1}
 
@@ -124,7 +135,8 @@ def test_the_hosts_own_fields_keep_their_errors():
 def test_budget():
     host, finish = Host(), {"regex": "a{5,}", "grammar_options": {"finish_within_max_tokens": True}}
     assert host.post("aaaaa", max_tokens=6, **finish).text == "aaaaa"
-    for max_tokens in (5, None):
+    assert host.post("aaaaa", max_tokens=10**30, **finish).text == "aaaaa"
+    for max_tokens in (5, -1, None):
         assert (
             error_of(host.post(max_tokens=max_tokens, **finish))["param"] == "grammar_options.finish_within_max_tokens"
         )
@@ -158,11 +170,11 @@ def test_bad_routing(options):
 
 
 def test_a_split_follows_its_weights_and_moves_few_keys():
-    before, after = Routing(split={"a": 8, "b": 1, "c": 1, "off": 0}), Routing(split={"a": 8, "b": 3, "c": 1})
-    moves = Counter((before.order(str(key))[0], after.order(str(key))[0]) for key in range(5000))
+    before, after = {"a": 8, "b": 1, "c": 1, "off": 0}, {"a": 8, "b": 3, "c": 1}
+    moves = Counter((draw(before, str(key))[0], draw(after, str(key))[0]) for key in range(5000))
     assert {new for old, new in moves if old != new} == {"b"}
     assert (moves["a", "a"] + moves["a", "b"]) / 5000 == pytest.approx(0.8, abs=0.02)
-    assert {before.order(None)[0] for _ in range(500)} == {"a", "b", "c"}
+    assert {draw(before, None)[0] for _ in range(500)} == {"a", "b", "c"}
 
 
 def test_a_split_is_sticky_across_replicas():
@@ -248,7 +260,7 @@ def test_compiles_leave_the_event_loop_free_and_their_queue_is_bounded(monkeypat
         return compile_now(*args, **options)
 
     async def scenario():
-        slow = asyncio.create_task(host.grammars.prepare({"regex": "a"}))
+        slow = asyncio.create_task(host.grammars.prepare(read_request({"regex": "a"})))
         await asyncio.sleep(0)
         with pytest.raises(RequestError, match="try again"):
             await host.grammars.prepare({"regex": "b"})
@@ -257,6 +269,45 @@ def test_compiles_leave_the_event_loop_free_and_their_queue_is_bounded(monkeypat
 
     monkeypatch.setattr(dispatch, "compile_with_status", compile_later)
     assert asyncio.run(scenario()).engine == "native"
+
+
+def test_a_compile_that_waits_through_a_flush_leaves_nothing_behind(monkeypatch):
+    host, compile_now = Host(), dispatch.compile_with_status
+
+    def flush_and_compile(*args, **options):
+        host.grammars.flush()
+        return compile_now(*args, **options)
+
+    monkeypatch.setattr(dispatch, "compile_with_status", flush_and_compile)
+    assert host.post(regex="a").text == "a"
+    assert (tg.cache_info().grammars, tg.cache_info().vocabularies) == (0, 0)
+
+
+@pytest.mark.parametrize(("seconds", "written"), [(0.003, 500), (0.037, 10)])
+def test_masks_that_keep_costing_too_much_end_their_request_alone(seconds, written, monkeypatch):
+    monkeypatch.setattr(observed, "thread_time", itertools.count(0, seconds).__next__)  # For each of a token's 3 calls.
+    host = Host()
+    for _ in range(2):  # The second request has the same cached grammar, and a reserve of its own.
+        guide = tg.Guide(asyncio.run(host.grammars.prepare({"regex": "a*"})).grammar)
+        for count in range(1, 501):  # noqa: B007
+            guide.mask()
+            guide.accept(ord("a"))
+            if guide.outcome().error:
+                break
+        assert count in (written, written + 1)
+        assert (written < 500) == ("max_token_seconds" in str(guide.outcome().error))
+
+
+def test_a_body_is_read_off_the_event_loop(monkeypatch):
+    threads = []
+
+    def read(body):
+        threads.append(threading.current_thread())
+        return read_request(body)
+
+    monkeypatch.setattr("tabby_grammar.api.service.read_request", read)
+    asyncio.run(Host().grammars.prepare({"regex": "a"}))
+    assert len(threads) == 1 and threads[0] is not threading.current_thread()
 
 
 def test_shutdown_flushes_after_the_hosts_own_lifespan():

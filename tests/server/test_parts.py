@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import gc
 import json
 import re
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from importlib.util import resolve_name
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +17,9 @@ from fastapi.testclient import TestClient
 from server.clients import PET, Pet
 
 import tabby_grammar as tg
+from support import ROOT
 from tabby_grammar.server.app import create_app
+from tabby_grammar.server.jobs import last_progress
 from tabby_grammar.server.settings import Settings
 from tabby_grammar.server.transcript import Transcript
 
@@ -45,6 +50,31 @@ def test_a_stop_string_counts_only_where_the_output_is_complete(pattern, options
 def test_special_tokens_show_only_where_they_may_be_markers():
     assert Transcript(VOCABULARY).push([258, 259]) == "<special>"
     assert Transcript(VOCABULARY, hide_special=True).push([258, 259]) == ""
+
+
+def test_the_server_imports_only_public_names():
+    public = {"tabby_grammar": dir(tg)}
+    public |= {name: import_module(name).__all__ for name in ("tabby_grammar.api", "tabby_grammar.compose")}
+    for path in (ROOT / "grammar" / "server").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                assert not any(alias.name.startswith("tabby_grammar") for alias in node.names), path.name
+            elif isinstance(node, ast.ImportFrom) and node.level != 1:
+                module = resolve_name("." * node.level + (node.module or ""), "tabby_grammar.server")
+                if module.startswith("tabby_grammar"):
+                    assert {alias.name for alias in node.names} <= set(public.get(module, ())), path.name
+
+
+def test_only_the_token_limit_excuses_incomplete_output():
+    incomplete = tg.Outcome(complete=False)
+    assert last_progress(None, [], incomplete, cut_off=True).error is None
+    assert isinstance(last_progress(None, [], incomplete, cut_off=False).error, tg.GenerationFailed)
+
+
+def test_a_web_page_cannot_unload_without_a_key():
+    with TestClient(create_app(Settings(allow_model_loading=True))) as client:
+        assert client.post("/v1/model/unload", headers={"Origin": "null"}).status_code == 403
+        assert client.post("/v1/model/unload").status_code == 200
 
 
 def test_loading_needs_a_key_or_the_operators_word(smollm_dir):
@@ -118,6 +148,11 @@ def test_exllama_backends(backend, use_rig, smollm_dir, monkeypatch):
     with TestClient(create_app(settings)) as client, ThreadPoolExecutor() as pool:
         replies = pool.map(lambda body: client.post("/v1/completions", json={"prompt": "Hi", **body}), bodies)
         pet, digits, string, cut, stopped = (reply.json()["choices"][0] for reply in replies)
+        if backend == "exllamav3":  # It drops a job that fails, and says so in a result of another kind.
+            with monkeypatch.context() as patch:
+                patch.setattr("exllamav3.Job.prefill", lambda *_: 1 / 0)
+                assert client.post("/v1/completions", json={"prompt": "Hi there"}).status_code == 500
+            assert client.get("/health").json()["running"] == 0
         assert client.post("/v1/model/unload").status_code == 200
         gc.collect()
         assert [tokenizer() for tokenizer in tokenizers] == [None]

@@ -14,10 +14,9 @@ from pathlib import Path
 import httpx
 import openai
 import pytest
-from server.clients import PET, PET_TOOL, Pet, chat_text, client_for
+from server.clients import KEY, PET, PET_TOOL, Pet, chat_text
 from server.serving import running
 
-KEY = "the-key"
 ASK = [{"role": "user", "content": "Describe a cat that is three years old."}]
 SLOTS, QUEUE = 8, 16
 COMPACT = {"grammar_options": {"whitespace": "compact"}}
@@ -34,18 +33,6 @@ def url(smollm_dir, log):
     command = [sys.executable, "-m", "tabby_grammar.cli", "serve", "--model", str(smollm_dir), *options.split()]
     with running([*command, "--limit", "max_size=50000"], log) as url:
         yield url
-
-
-@pytest.fixture(scope="module")
-def client(url):
-    with client_for(url, KEY) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
-def http(url):
-    with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {KEY}"}, timeout=300) as http:
-        yield http
 
 
 def test_parse(client):
@@ -77,7 +64,9 @@ def test_json_object_is_cut_off_unless_asked_to_finish(client):
     options = {"model": "any", "messages": ASK, "response_format": {"type": "json_object"}, "temperature": 0}
     assert client.chat.completions.create(max_tokens=5, **options).choices[0].finish_reason == "length"
     finish = {"grammar_options": {"finish_within_max_tokens": True}}
-    [choice] = client.chat.completions.create(max_completion_tokens=5, extra_body=finish, **options).choices
+    [choice] = client.chat.completions.create(
+        max_tokens=None, max_completion_tokens=5, extra_body=finish, **options
+    ).choices
     assert isinstance(json.loads(choice.message.content), dict)
     assert (choice.finish_reason, choice.shaped_by_budget) == ("stop", True)
 
@@ -150,6 +139,7 @@ def test_a_batch_writes_what_each_sequence_would_alone(client):
         ({"messages": [{"role": "user", "content": "a " * 3000}]}, "messages"),
         ({"temperature": -1}, "temperature"),
         ({"logprobs": True}, "logprobs"),
+        ({"messages": [{}] * 10_001}, "messages"),
     ],
 )
 def test_refusals(client, fields, param, stream):
@@ -202,6 +192,10 @@ def test_the_queue_is_bounded_and_a_disconnect_frees_its_places(http):
     wait_for_load(http, 0)
 
 
+def test_a_request_that_could_never_fit_is_not_told_to_retry(http):
+    assert http.post("/v1/completions", json={"prompt": ["a"] * 5, "n": 5}).json()["error"]["param"] == "n"
+
+
 def test_load(url):
     script = Path(__file__).parents[2] / "benchmarks" / "load.py"
     command = [sys.executable, str(script), "--url", url, "--api-key", KEY, "--requests", "20"]
@@ -211,11 +205,12 @@ def test_load(url):
 
 def test_unload_ends_a_stream_with_an_error_and_load_starts_afresh(client, http, smollm_dir, log):
     stream = client.completions.create(model="any", prompt="a", stream=True, extra_body={"regex": "[a-z]{9000}"})
+    assert http.post("/v1/model/load", json={"model": str(log.parent)}).json()["error"]["param"] == "model"
+    assert http.get("/health").status_code == 200  # A wrong folder does not cost the loaded model.
     assert http.post("/v1/model/unload").json()["data"] == []
     with pytest.raises(openai.APIError, match="unloaded"):
         list(stream)
     assert http.get("/health").status_code == http.post("/v1/completions", json={"prompt": "a"}).status_code == 503
-    assert http.post("/v1/model/load", json={"model": str(log.parent)}).json()["error"]["param"] == "model"
     assert http.post("/v1/model/load", json={"model": str(smollm_dir)}).status_code == 200
     assert chat_text(client, {"regex": "zebra"}) == "zebra"
     assert not re.search("three years|zebra|Traceback", log.read_text())

@@ -15,12 +15,11 @@ import httpx
 import jsonschema
 import openai
 import pytest
-from server.clients import PET, PET_TOOL, Pet, chat_text, client_for
+from server.clients import ADMIN_KEY, KEY, PET, PET_TOOL, Pet, chat_text, client_for
 from server.serving import running
 
 CHECKOUTS = [Path(folder) for folder in os.environ.get("TABBYAPI_CHECKOUTS", "").split(os.pathsep) if folder]
 LAUNCHER = [sys.executable, str(Path(__file__).with_name("cpu_tabby.py"))]
-KEY, ADMIN_KEY = "user-key", "admin-key"
 MODEL = {"model_name": "smol", "max_seq_len": 1024, "cache_size": 4096, "chunk_size": 256}
 ASK = [{"role": "user", "content": "Describe a cat that is three years old."}]
 # SmolLM2 does not think, so its first full stop plays the end of the thinking.
@@ -47,22 +46,14 @@ def configured_copy(checkout: Path, folder: Path, smollm_dir: Path) -> Path:
 
 
 @pytest.fixture(scope="module")
-def url(checkout, smollm_dir, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tabby")
+def folder(checkout, tmp_path_factory) -> Path:
+    return tmp_path_factory.mktemp(checkout.name)
+
+
+@pytest.fixture(scope="module")
+def url(checkout, smollm_dir, folder):
     with running([*LAUNCHER, str(configured_copy(checkout, folder, smollm_dir))], folder / "log") as url:
         yield url
-
-
-@pytest.fixture(scope="module")
-def client(url):
-    with client_for(url, KEY) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
-def http(url):
-    with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {ADMIN_KEY}"}, timeout=300) as http:
-        yield http
 
 
 def complete(http: httpx.Client, **fields) -> httpx.Response:
@@ -149,7 +140,7 @@ def test_oversized_constraints_are_400(http):
         assert (response.status_code, response.json()["error"]["code"]) == (400, "limit_exceeded")
 
 
-def test_a_stop_string_that_breaks_the_constraint_fails_that_request_alone(http):
+def test_a_stop_string_that_breaks_the_constraint_fails_that_request_alone(http, folder):
     broken = {"regex": "one two three", "stop": ["two"]}
     with ThreadPoolExecutor() as pool:
         whole, streamed, neighbour = pool.map(
@@ -157,6 +148,7 @@ def test_a_stop_string_that_breaks_the_constraint_fails_that_request_alone(http)
         )
     assert (whole.status_code, whole.json()["error"]["code"]) == (400, "constraint_failed")
     assert "constraint_failed" in streamed.text
+    assert "'two'" in whole.text and "the stop string" not in (folder / "log").read_text()
     assert re.fullmatch("[a-c]{9}", text_of(neighbour))
     assert http.get("/health").status_code == 200
 

@@ -1,0 +1,3 @@
+from server.clients import client, http
+
+__all__ = ["client", "http"]
