@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -10,10 +11,16 @@ from pathlib import Path
 import pytest
 
 import tabby_grammar as tg
+from tabby_grammar.api import fields
+from tabby_grammar.cli import _parser
+from tabby_grammar.hosts.exllamav2_filter import GrammarFilter
+from tabby_grammar.hosts.exllamav3 import TriggerOptions
 from tabby_grammar.hosts.plan import Options
 
 PINNED = Path(__file__).with_name("public_api.txt")
 SUBPACKAGES = ("api", "compare", "compose", "tabby")
+# Of these modules, the docs present only some names as public.
+SINGLE_NAMES = ("engine.Engine", "engine.EngineGrammar", "syntax.print_grammar")
 HEAVY = {"torch", "transformers", "exllamav2", "exllamav3", "llama_cpp", "fastapi", "llguidance", "xgrammar"}
 
 
@@ -22,7 +29,7 @@ def ours(value):
 
 
 def signature(function):
-    parameters = inspect.signature(function).parameters.values()
+    parameters = [each for each in inspect.signature(function).parameters.values() if not each.name.startswith("_")]
     return str(inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters]))
 
 
@@ -38,6 +45,11 @@ def describe(name, value):
         + "".join(f" < {base}" for base in public_bases)
     )
     members = {member: held for base in reversed(bases) for member, held in vars(base).items()}
+    if issubclass(value, GrammarFilter):  # Its other methods are ExLlamaV2's interface.
+        members = dict.fromkeys(["error", "outcome"])
+    for base in bases:
+        if inspect.isfunction(initializer := vars(base).get("__init__")) and not dataclasses.is_dataclass(base):
+            members |= dict.fromkeys(re.findall(r"self\.(\w+)(?::[^=]+)? = ", inspect.getsource(initializer)))
     if dataclasses.is_dataclass(value):
         members |= dict.fromkeys(field.name for field in dataclasses.fields(value))
     members |= dict.fromkeys(getattr(value, "model_fields", ()))
@@ -51,10 +63,19 @@ def surface():
         if not name.startswith("_"):
             yield from describe(name, getattr(tg, name))
     yield f"**options of a host adapter: {', '.join(Options.__annotations__)}"
+    extra = [name for name in TriggerOptions.__annotations__ if name not in Options.__annotations__]
+    yield f"**options of ExLlamaV3Grammar alone: {', '.join(extra)}"
     for subpackage in SUBPACKAGES:
         module = import_module(f"tabby_grammar.{subpackage}")
         for name in sorted(set(module.__all__) - set(dir(tg))):
             yield from describe(f"{subpackage}.{name}", getattr(module, name))
+    for path in SINGLE_NAMES:
+        module, _, name = path.partition(".")
+        yield from describe(path, getattr(import_module(f"tabby_grammar.{module}"), name))
+    for model in (fields.GrammarOptions, fields.ReasoningOptions, fields.ResponseFormat, fields.StructuredOutputs):
+        yield f"keys of {model.__name__}: {', '.join(info.alias or key for key, info in model.model_fields.items())}"
+    for name, command in _parser()._subparsers._group_actions[0].choices.items():
+        yield f"$ tabby-grammar {name} {' '.join(flag for flag in command._option_string_actions if flag != '-h')}"
 
 
 def modules_after(statement):
@@ -64,6 +85,17 @@ def modules_after(statement):
 
 def test_names_and_signatures_are_as_pinned():
     assert list(surface()) == PINNED.read_text(encoding="utf-8").splitlines()
+
+
+def test_the_docs_and_examples_use_only_pinned_names():
+    pinned = {re.match(r"[\w.]*", line)[0] for line in PINNED.read_text(encoding="utf-8").splitlines()}
+    root = PINNED.parents[1]
+    for page in (root / "README.md", *root.glob("docs/*.md"), *root.glob("examples/*.py")):
+        text = page.read_text(encoding="utf-8")
+        used = set(re.findall(r"\btg\.(\w+)", text))
+        for module, names in re.findall(r"from tabby_grammar\.?([\w.]*) import (.*)", text):
+            used |= {name if name in pinned else f"{module}.{name}" for name in names.split(", ")}
+        assert used <= pinned, page.name
 
 
 def test_type_checkers_see_the_same_names():
