@@ -21,6 +21,7 @@ SCHEMAS = [
     {"type": "array", "items": {"type": "string", "pattern": "^(a|b{9}.*)$"}, "uniqueItems": True},
     {"type": "array", "items": {"type": "integer", "minimum": 7, "multipleOf": 7}, "uniqueItems": True, "minItems": 3},
     {"type": "array", "prefixItems": [{"format": "date", "type": "string"}], "items": {"minLength": 5}, "minItems": 3},
+    {"type": "string", "pattern": "^([🦊é].|[\x01\ud7a3]..)$"},
     {"type": "string", "pattern": "^(ab)+[🦊é]$", "minLength": 6, "maxLength": 30},
 ]
 SAMPLES = ['{"kids": [{"é": "xxxxxxxxx"}, {"a":1,"":"","cc123":[]}], "b": "\\u00e9"}', '["a","bbb",1,77,"abab🦊"]']
@@ -87,6 +88,11 @@ def test_a_character_that_is_a_token_needs_no_byte_tokens():
     assert all(map(matcher.accept, [0, 1, 1, 2]))
 
 
+def test_measuring_a_large_class_does_not_try_each_character():
+    compiled = tg.compile(tg.Regex(r"(?s)((?!é\b).){9,}"), lacking(b""), limits=tg.Limits(max_mask_work=20_000))
+    stubborn_walk(compiled, 40, random.Random(0))
+
+
 def lacking(missing):
     return tg.Vocabulary([*(b"" if byte in missing else bytes([byte]) for byte in range(256)), b""], eos_ids=[256])
 
@@ -95,6 +101,11 @@ def test_an_intersection_may_leave_only_a_byte_without_a_token():
     vocabulary = lacking(b"\x01")
     matcher = tg.compile(tg.Regex(r"b|a(?=[\x01b])[\x01c]"), vocabulary).matcher()
     assert allowed_ids(matcher, vocabulary) == [ord("b")]
+
+
+def test_whitespace_that_cannot_be_finished_is_not_begun():
+    matcher = tg.compile(tg.JsonSchema({}), lacking(b"\n")).matcher()
+    assert matcher.accept(ord("[")) and not matcher.accept(ord("\r"))
 
 
 def test_json_escapes_a_delete_character_that_has_no_token():

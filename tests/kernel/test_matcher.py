@@ -1,6 +1,7 @@
 """The matcher's life cycle, its misuse, and its limits."""
 
 import json
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -139,6 +140,32 @@ def test_threads_share_a_grammar():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(run, texts)) == expected
+
+
+def test_threads_share_a_vocabulary():
+    """Whole batches run without the GIL, so that ThreadSanitizer would see a write to a frozen layer."""
+    keys = {"type": "object", "properties": {"a": {"format": "date"}}, "minProperties": 3}
+    constraints = [
+        tg.JsonSchema(keys),
+        tg.JsonSchema({"type": "array", "items": {"type": "string", "maxLength": 300}, "uniqueItems": True}),
+        tg.Reasoning(tg.JsonSchema(keys), opened=True, budget=3),
+        tg.Regex(r"(?s)((?!é\b).){9,}"),
+    ]
+    shared = [tg.compile(constraint, BYTE_VOCABULARY) for constraint in constraints]
+
+    def run(seed):
+        rng, limits = random.Random(seed), tg.Limits(max_cache_bytes=(1 << 20) + seed)
+        grammars = shared + [tg.compile(constraint, BYTE_VOCABULARY, limits=limits) for constraint in constraints]
+        batch = [grammar.matcher(max_tokens=budget) for grammar in grammars for budget in (None, 50)]
+        masks = np.zeros((len(batch), WORDS), np.int32)
+        for _ in range(50):
+            tg.fill_masks(batch, masks)
+            for matcher, bits in zip(batch, np.unpackbits(masks.view(np.uint8), 1, bitorder="little"), strict=True):
+                assert matcher.accept(rng.choice(np.flatnonzero(bits).tolist()))
+        return masks.tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(run, range(12))) == list(map(run, range(12)))
 
 
 @pytest.mark.parametrize("prefix", ["", "a"])

@@ -15,8 +15,8 @@ from support import BYTE_VOCABULARY
 from tabby_grammar.backends.native._kernel import Builder
 
 
-def new_builder(vocabulary=BYTE_VOCABULARY):
-    return Builder(Builder.for_vocabulary(vocabulary.tokens, vocabulary.eos_ids, []).freeze(), tg.Limits())
+def new_builder():
+    return Builder(Builder.for_vocabulary(BYTE_VOCABULARY.tokens, BYTE_VOCABULARY.eos_ids, []).freeze(), tg.Limits())
 
 
 def exit_with_busy_daemon_threads():
@@ -37,19 +37,20 @@ def very_long_tokens():
 
 
 def the_deepest_expressions():
+    builder = new_builder()
+    letters = builder.repeat(builder.chars([(97, 98)]), 1, 5)
     for wrap in (
         lambda inner: builder.complement(builder.intersect([inner, letters])),
         lambda inner: builder.scope(builder.ahead(inner)),
-        lambda inner: builder.repeat(builder.union([inner, letters]), 2, 3),
         lambda inner: builder.concat([builder.ahead(builder.concat([inner, letters])), letters]),
+        lambda inner: builder.repeat(builder.union([inner, letters]), 2, 3),
     ):
-        builder = new_builder()
-        language = letters = builder.repeat(builder.chars([(97, 98)]), 1, 5)
+        language = letters
         with pytest.raises(tg.LimitExceeded, match="max_nesting"):
             for _ in range(1001):
                 language = wrap(language)
         with contextlib.suppress(tg.LimitExceeded):
-            builder.matches(language, "ab")
+            builder.matches(language, "a")
 
 
 def repeated_first_characters():

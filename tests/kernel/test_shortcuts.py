@@ -78,5 +78,6 @@ def assert_no_repeats(data):
     assert all(item not in list(value)[:i] for i, item in enumerate(value)), data
 
 
-def test_a_short_fuzz():
-    assert fuzz(0, 300) > 150
+@pytest.mark.parametrize("first_seed", [0, 101, 203])
+def test_a_short_fuzz(first_seed):
+    assert fuzz(first_seed, 100) > 50

@@ -25,6 +25,24 @@ int digit_at(u32 place, u8 byte) {
   return hex_value(byte) - (place == kLowSurrogate ? 12 : 0);
 }
 
+// The characters that a range stands for at a place.
+Range chars_at(u32 place, Range range) {
+  u32 offset = place >= kHighSurrogate && place < kUtf8 ? kAstral.lo : 0;
+  return {range.lo + offset, range.hi + offset};
+}
+
+// Whether it may also turn out to begin a surrogate pair.
+bool may_pair(u32 place, Range range) {
+  return place < kHighSurrogate && range.lo < kFirstSurrogate && range.hi > kFirstSurrogate;
+}
+
+// What is left after the interval's characters within the range, or null if they have no such spelling.
+Lang after_interval(const Moves& moves, const Partition::Interval* interval, Range range, bool skip_printable) {
+  u32 lo = std::max(interval->start, range.lo), hi = std::min(interval[1].start - 1, range.hi);
+  bool spelled = interval->index != kUnbounded && !(skip_printable && is_printable(lo) && is_printable(hi));
+  return spelled ? moves.next[interval->index] : nullptr;
+}
+
 struct SlotMap {
   u8 slots[256] = {};
   ByteSet bytes;
@@ -180,17 +198,14 @@ State* Automaton::step_inside(State* state, u8 byte) {
     return partway(state->expr, state->mode, kHighSurrogate, {first, first + 0x3FFFF});
   }
   if (place.left > 1) return partway(state->expr, state->mode, state->place + 1, range);
-  bool astral = state->place >= kHighSurrogate && state->place < kUtf8;
-  u32 c = astral ? lo + kAstral.lo : lo;
+  u32 c = chars_at(state->place, range).lo;
   if (is_printable(c) && state->mode != Mode::kLooseJson) return dead;
   return start(languages_.derive(state->expr, c), state->mode);
 }
 
 State* Automaton::partway(Lang e, Mode mode, u32 place, Range range) {
-  u32 offset = place >= kHighSurrogate && place < kUtf8 ? kAstral.lo : 0;
-  Survey found = survey(e, {range.lo + offset, range.hi + offset}, mode != Mode::kLooseJson);
-  bool may_pair = place < kHighSurrogate && range.lo < kFirstSurrogate && range.hi > kFirstSurrogate;
-  if (!found.any_live && !(may_pair && survey(e, kAstral, false).any_live)) return dead;
+  Survey found = survey(e, chars_at(place, range), mode != Mode::kLooseJson);
+  if (!found.any_live && !(may_pair(place, range) && survey(e, kAstral, false).any_live)) return dead;
   if (!found.only) return intern(State::kPartway, mode, e, place, range);
   u32 block = kPlaces[place].weight * kPlaces[place].radix;
   return intern(State::kSettled, mode, found.only, place, {range.lo % block, range.hi % block});
@@ -202,15 +217,25 @@ Automaton::Survey Automaton::survey(Lang e, Range range, bool skip_printable) {
   bool uniform = !(skip_printable && range.lo < 0x7F && range.hi >= 0x20);
   for (auto* interval = moves.partition->interval_of(range.lo); interval->start <= range.hi; ++interval) {
     store_.fuel.spend(1);
-    u32 lo = std::max(interval->start, range.lo), hi = std::min(interval[1].start - 1, range.hi);
-    bool spelled = interval->index != kUnbounded && !(skip_printable && is_printable(lo) && is_printable(hi));
-    Lang next = spelled ? moves.next[interval->index] : languages_.nothing;
-    bool live = languages_.live(next);
+    Lang next = after_interval(moves, interval, range, skip_printable);
+    bool live = next && languages_.live(next);
     uniform &= live && (!found.only || found.only == next);
     found = {found.any_live || live, next};
     if (found.any_live && !uniform) break;
   }
   return {found.any_live, uniform ? found.only : nullptr};
+}
+
+// The distance after the best character of the range.
+Cost Automaton::nearest(Lang e, Mode mode, Range range) {
+  const Moves& moves = languages_.moves(e);
+  Cost best = kImpossible;
+  for (auto* interval = moves.partition->interval_of(range.lo); interval->start <= range.hi; ++interval) {
+    store_.fuel.spend(1);
+    if (Lang next = after_interval(moves, interval, range, mode != Mode::kLooseJson))
+      best = std::min(best, languages_.distance(next, is_json(mode)));
+  }
+  return best;
 }
 
 Cost Automaton::measure(State* state) {
@@ -220,6 +245,11 @@ Cost Automaton::measure(State* state) {
   if (state->kind == State::kBetween || (state->kind == State::kSettled && spelling.ordinary)) {
     cost = plus(languages_.distance(state->expr, json), json ? spelling.byte_cost('"') : 0);
     if (state->kind == State::kSettled) cost = plus(cost, kPlaces[state->place].left);
+  } else if (state->kind == State::kPartway && spelling.ordinary) {
+    Range range{state->lo, state->hi};
+    cost = nearest(state->expr, state->mode, chars_at(state->place, range));
+    if (may_pair(state->place, range)) cost = std::min(cost, plus(nearest(state->expr, state->mode, kAstral), 6));
+    cost = plus(cost, kPlaces[state->place].left + json);
   } else {
     store_.fuel.spend(32);
     for (u32 byte = 0; byte < 256; ++byte) {

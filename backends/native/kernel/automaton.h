@@ -80,6 +80,7 @@ class Automaton {
   State* step_inside(State* state, u8 byte);
   State* partway(Lang e, Mode mode, u32 place, Range range);
   Survey survey(Lang e, Range range, bool skip_printable);
+  Cost nearest(Lang e, Mode mode, Range range);
   Cost measure(State* state);
   Reach explore_reach(State* state, Alphabet alphabet, bool measured);
 

@@ -50,7 +50,8 @@ u32 Builder::add(Symbol symbol, Span<const u32> parts) {
 
 void Builder::note_terminal(Lang lang, Mode mode) {
   if (lexicon_) terminals_.push_back({lang, mode});
-  else if (!grammar_->risky && !is_json(mode)) grammar_->risky = languages().is_risky(lang);
+  bool& risky = lexicon_ ? lexicon_->risky : grammar_->risky;
+  risky = risky || (!is_json(mode) && languages().is_risky(lang));
 }
 
 u32 Builder::terminal(Lang lang, Mode mode, u32 deadline) {
@@ -269,7 +270,7 @@ std::shared_ptr<Grammar> Builder::finish(u32 root) {
     grammar_->compares_containers = true;
   }
   grammar_->root = root;
-  grammar_->risky |= !languages().spelling.ordinary;
+  grammar_->risky |= grammar_->lexicon->risky || !languages().spelling.ordinary;
   return std::move(grammar_);
 }
 

@@ -40,6 +40,7 @@ struct Lexicon {
   Automaton automaton;
   Tables tables;
   std::vector<Cost> completions;
+  bool risky = false;  // as for a grammar, and any of them may use the primitives
 };
 
 struct Cache;
