@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from ..compose import AnyOf, FreeText, Reasoning, ToolCalls, ToolFormat
 from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
+from ..hosts.wrapper import WRAPPER_KEYS, wraps_a_schema
 from .errors import RequestError, blaming, invalid_field
 from .fields import GrammarFields, GrammarOptions, ReasoningOptions, ResponseFormat, StructuredOutputs
 
@@ -17,7 +18,6 @@ T = TypeVar("T")
 Kind = Literal["schema", "regex", "choice", "grammar"]
 
 _ANY_OBJECT = {"type": "object"}
-_WRAPPER_KEYS = {"name", "schema", "strict", "description"}
 _VLLM_ENGINES = {"auto": None, "guidance": "llguidance", "lm-format-enforcer": "lmfe"}
 
 
@@ -122,16 +122,12 @@ def _response_format(wanted: ResponseFormat) -> Iterator[tuple[str, Kind, Any]]:
 
 
 def _unwrapped(field: str, value: Any) -> tuple[str, Kind, Any]:
-    """A schema, out of OpenAI's wrapper if it is in one. Taken for a schema, a wrapper would allow any JSON."""
-    if _wraps_a_schema(value):
+    """A schema, out of OpenAI's wrapper if it is in one."""
+    if wraps_a_schema(value):
         return f"{field}.schema", "schema", value["schema"]
-    if isinstance(value, dict) and value.keys() & {"name", "strict"} and value.keys() <= _WRAPPER_KEYS:
+    if isinstance(value, dict) and value.keys() & {"name", "strict"} and value.keys() <= WRAPPER_KEYS:
         raise RequestError("the schema is missing", field=f"{field}.schema")
     return field, "schema", value
-
-
-def _wraps_a_schema(value: object) -> bool:
-    return isinstance(value, dict) and "schema" in value and (value.keys() <= _WRAPPER_KEYS or "name" in value)
 
 
 def _outlines(fields: GrammarFields) -> tuple[str, Kind, Any]:
@@ -169,7 +165,7 @@ def _is_only_a_wrapper(schema: JsonSchema) -> bool:
         value = schema.schema if '"schema"' in schema.text else None
     except (ValueError, RecursionError):  # Too long a number or too deep a value: compiling will say which.
         return False
-    return isinstance(value, dict) and "schema" in value and value.keys() <= _WRAPPER_KEYS
+    return isinstance(value, dict) and "schema" in value and value.keys() <= WRAPPER_KEYS
 
 
 def _one_of(given: Mapping[str, T | None]) -> tuple[str | None, T | None]:

@@ -16,6 +16,7 @@ from .binding import HostSubclass
 from .driver import Driver
 from .outcome import Outcome
 from .plan import Options, Plan
+from .wrapper import wraps_a_schema
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -112,7 +113,7 @@ class Aggregator(Generic[FilterT]):
 
 
 def schema_constraint(schema: Any) -> JsonSchema:
-    """Read a request's schema. OpenAI's `{name, schema}` wrapper, taken as a schema itself, would allow any JSON."""
-    if isinstance(schema, dict) and "name" in schema and "schema" in schema:
+    """A request's schema, out of OpenAI's wrapper if it is in one."""
+    if wraps_a_schema(schema):
         schema = schema["schema"]
     return schema if isinstance(schema, JsonSchema) else JsonSchema(schema)

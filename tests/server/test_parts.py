@@ -14,12 +14,14 @@ from types import SimpleNamespace
 
 import pytest
 from fastapi.testclient import TestClient
+from pydantic import ValidationError
 from server.clients import PET, Pet
 
 import tabby_grammar as tg
 from support import ROOT
 from tabby_grammar.server.app import create_app
 from tabby_grammar.server.jobs import last_progress
+from tabby_grammar.server.protocol import ChatBody
 from tabby_grammar.server.settings import Settings
 from tabby_grammar.server.transcript import Transcript
 
@@ -69,6 +71,15 @@ def test_only_the_token_limit_excuses_incomplete_output():
     incomplete = tg.Outcome(complete=False)
     assert last_progress(None, [], incomplete, cut_off=True).error is None
     assert isinstance(last_progress(None, [], incomplete, cut_off=False).error, tg.GenerationFailed)
+
+
+@pytest.mark.parametrize(
+    "messages", [[{}] * 1000, [{"role": "user", "content": [1] * 1000}], [{"role": "user"}] * 10_001]
+)
+def test_a_long_list_of_messages_has_few_faults(messages):
+    with pytest.raises(ValidationError) as caught:
+        ChatBody(messages=messages)
+    assert caught.value.error_count() < 3
 
 
 def test_a_web_page_cannot_unload_without_a_key():

@@ -139,7 +139,6 @@ def test_a_batch_writes_what_each_sequence_would_alone(client):
         ({"messages": [{"role": "user", "content": "a " * 3000}]}, "messages"),
         ({"temperature": -1}, "temperature"),
         ({"logprobs": True}, "logprobs"),
-        ({"messages": [{}] * 10_001}, "messages"),
     ],
 )
 def test_refusals(client, fields, param, stream):
