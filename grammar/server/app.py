@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -16,7 +15,7 @@ from .. import Vocabulary
 from ..api import GrammarService, RequestError
 from .generation import generate
 from .guards import Guards
-from .loading import LoadedModel, load_model, load_tokenizer
+from .loading import LoadedModel, load_model, load_tokenizer, release_memory
 from .protocol import ChatBody, CompletionBody, LoadBody
 from .settings import Settings
 
@@ -82,7 +81,7 @@ class Server:
         scheduler, self._loaded = self._loaded.scheduler, None
         await asyncio.to_thread(scheduler.close)
         self.grammars.flush()
-        gc.collect()
+        release_memory()
 
     def _vocabulary(self) -> Vocabulary | None:
         return self._loaded.vocabulary if self._loaded else None

@@ -1,8 +1,11 @@
-"""A model folder or hub name to a running scheduler."""
+"""A model folder or hub name to a running scheduler, and its memory back."""
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,6 +49,13 @@ def load_model(source: str, tokenizer: Any, backend: Backend, settings: Settings
         prompter=Prompter(tokenizer, named or ToolFormat.for_vocabulary(model.vocabulary)),
         scheduler=Scheduler(model, slots=settings.slots, queue_size=settings.queue_size),
     )
+
+
+def release_memory() -> None:
+    """After an unload. glibc would keep most of a model's memory, and the next load would not reuse all of it."""
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _detect(source: str) -> Backend:
