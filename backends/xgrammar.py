@@ -93,7 +93,9 @@ class XGrammarEngine(LibraryEngine[_Table]):
 
     def prepare(self, vocabulary: Vocabulary, /) -> _Table:
         table = _Table(vocabulary)
-        tokens = self._xgr.TokenizerInfo(table.texts, stop_token_ids=list(table.end_ids))
+        # Padded to whole words, or it would set the last word's bits beyond the vocabulary.
+        padding = [b""] * (32 * table.words - len(table.texts))
+        tokens = self._xgr.TokenizerInfo(table.texts + padding, stop_token_ids=list(table.end_ids))
         # Dynamic: masks are worked out when first needed, since working out all of them can take minutes.
         table.compiler = self._xgr.GrammarCompiler(
             tokens, max_threads=1, cache_limit_bytes=_CACHE_BYTES, enable_dynamic_compilation=True

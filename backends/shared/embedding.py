@@ -22,6 +22,7 @@ from .request import Request
 from .trees import map_leaves
 
 _OPENING = tree.Chars(charsets.spans("[", "{"))
+_PRINTED = re.compile(r"(?m)^(\w+): /\S+/ <\[(\d+)\]>$")
 _FIRST_SYMBOL = tree.MAX_CODE_POINT + 1  # In the automaton, tokens are characters beyond Unicode.
 _LARGEST_EXACT_COUNT = 16
 
@@ -40,9 +41,7 @@ class EmbeddedSchemas:
     def put_in(self, lark: str, expression: Callable[[JsonSchema, str | None], str]) -> str:
         """Printed Lark, with an expression in the place of each stand-in."""
         written = {str(self.first_id + i): expression(*pair) for i, pair in enumerate(self.places.items())}
-        return re.sub(
-            r"(?m)^(\w+): /\S+/ <\[(\d+)\]>$", lambda m: f"{m[1]}: {written[m[2]]}" if m[2] in written else m[0], lark
-        )
+        return _PRINTED.sub(lambda rule: f"{rule[1]}: {written[rule[2]]}" if rule[2] in written else rule[0], lark)
 
     def check_rivals(self, grammar: tree.Grammar, request: Request) -> None:
         """Refuse the composition if, after some text, both a schema and something else can begin."""

@@ -30,6 +30,7 @@ class LibraryEngine(ABC, Generic[Table]):
     name: ClassVar[str]
     summary: ClassVar[str]
     supports: ClassVar[Mapping[str, str]]
+    caveat: ClassVar = "an object can repeat an undeclared key, which is logged when the output is complete"
     has_any_key_order: ClassVar[bool] = False
 
     def require(self, module: str) -> Any:

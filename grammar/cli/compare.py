@@ -7,13 +7,12 @@ independent validator judges.
 from __future__ import annotations
 
 import argparse
-from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..limits import Limits
-from .options import DEFAULT_MODEL, add_constraint_arguments, constraint_from
+from .options import DEFAULT_MODEL, add_constraint_arguments, constraint_from, limit_setting, positive
 
 if TYPE_CHECKING:
     from ..compare import Case, Report
@@ -26,17 +25,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("corpus", nargs="?", help="JSON Lines (may be gzipped), or a folder of schemas and grammars")
     add("--engines", metavar="NAME[,NAME...]", help="the first is the reference for masks (default: all installed)")
     add("--tokenizer", help=f"model folder, tokenizer file or hub name (default: --model, else {DEFAULT_MODEL})")
-    add("--every", metavar="N", type=_positive, default=1, help="take every Nth case")
-    add("--first", metavar="N", type=_positive, help="then take the first N")
+    add("--every", metavar="N", type=positive, default=1, help="take every Nth case")
+    add("--first", metavar="N", type=positive, help="then take the first N")
     add("--seconds", type=float, default=10, help="processor time for one engine on one case (default: 10)")
-    add("--memory", metavar="MB", type=_positive, default=4096, help="memory for the same (default: 4096)")
-    add("--limit", metavar="NAME=VALUE", type=_limit, action="append", default=[], help="change a field of Limits")
+    add("--memory", metavar="MB", type=positive, default=4096, help="memory for the same (default: 4096)")
+    add(
+        "--limit",
+        metavar="NAME=VALUE",
+        type=limit_setting,
+        action="append",
+        default=[],
+        help="change a field of Limits",
+    )
     add("--lenient", action="store_true", help="let engines leave out what they cannot enforce")
     add("--walks", metavar="N", type=int, default=3, help="per engine, for a case without texts (default: 3)")
     add("--seed", type=int, default=0, help="of the walks, and of the first generation")
     add("--model", help="also compare real generations of this transformers model")
-    add("--generations", metavar="N", type=_positive, default=3, help="per engine and case (default: 3)")
-    add("--max-tokens", metavar="N", type=_positive, default=200, help="of one generation (default: 200)")
+    add("--generations", metavar="N", type=positive, default=3, help="per engine and case (default: 3)")
+    add("--max-tokens", metavar="N", type=positive, default=200, help="of one generation (default: 200)")
     add("--json", metavar="FILE", type=Path, help="write every finding as JSON")
     add("--html", metavar="FILE", type=Path, help="write a page with plots")
     add_constraint_arguments(parser, required=False)
@@ -44,19 +50,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     texts("--valid", metavar="TEXT", action="append", default=[], help="a text that satisfies it")
     texts("--invalid", metavar="TEXT", action="append", default=[], help="a text that does not")
     texts("--prompt", help="for --model")
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError("must be a whole number above 0")
-    return int(text)
-
-
-def _limit(text: str) -> tuple[str, int]:
-    name, _, value = text.partition("=")
-    if name not in (names := [field.name for field in fields(Limits)]):
-        raise argparse.ArgumentTypeError(f"the limits are {', '.join(names)}")
-    return name, _positive(value)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -30,6 +30,8 @@ def run(args: argparse.Namespace) -> int:
             print(f"  {line}")
         for kind, line in engine["supports"].items():
             print(f"    {kind:<12} {line}")
+        if engine["caveat"]:
+            print(f"  Not enforced: {engine['caveat']}")
     return 0
 
 
@@ -45,5 +47,11 @@ def _describe(name: str) -> dict[str, Any]:
         engine = load_engine(name)
     except Exception as error:  # One broken package must not hide the others.
         problem = str(error) or type(error).__name__
-    summary, supports = getattr(engine, "summary", ""), dict(getattr(engine, "supports", {}))
-    return {"installed": not problem, "default": False, "problem": problem, "summary": summary, "supports": supports}
+    return {
+        "installed": not problem,
+        "default": False,
+        "problem": problem,
+        "summary": getattr(engine, "summary", ""),
+        "supports": dict(getattr(engine, "supports", {})),
+        "caveat": getattr(engine, "caveat", ""),
+    }

@@ -158,6 +158,15 @@ def test_a_wide_mask_is_cleared_and_its_neighbours_untouched(engine, pieces):
     assert (rows[[0, 2]] == -1).all()
 
 
+def test_no_bit_beyond_the_vocabulary_is_set(engine, pieces):
+    matcher, mask = start(tg.JsonSchema({"type": "string"}), pieces, engine), np.empty(pieces.mask_words, np.int32)
+    for byte in b'"ab':
+        assert matcher.accept(byte)
+        mask[:] = -1
+        matcher.fill_mask(mask)
+        assert not np.unpackbits(mask.view(np.uint8), bitorder="little")[len(pieces) :].any()
+
+
 def test_misuse_raises(engine, pieces):
     matcher, words = start(tg.Regex("a"), pieces, engine), pieces.mask_words
     read_only = np.zeros(words, np.int32)
