@@ -82,15 +82,16 @@ def _json(**members: str) -> str:
 
 _QUOTED_NAME = f'"{NAME}"'
 _JSON_CALL = _json(name=_QUOTED_NAME, arguments=ARGUMENTS)
-_QWEN = ToolFormat(call=f"<tool_call>~{_JSON_CALL}~</tool_call>", closing=GAP)
+_HERMES = ToolFormat(call=f"<tool_call>~{_JSON_CALL}~</tool_call>", closing=GAP)
 
 TOOL_FORMATS: Mapping[str, ToolFormat] = MappingProxyType(
     {
+        "hermes": _HERMES,
+        "qwen": _HERMES,
         # Hermes 2 was trained to write the arguments first.
-        "hermes": replace(
-            _QWEN, variants=(f"<tool_call>~{_json(arguments=ARGUMENTS, name=_QUOTED_NAME)}~</tool_call>",)
+        "hermes-2": replace(
+            _HERMES, variants=(f"<tool_call>~{_json(arguments=ARGUMENTS, name=_QUOTED_NAME)}~</tool_call>",)
         ),
-        "qwen": _QWEN,
         "llama3": ToolFormat(
             call=_json(name=_QUOTED_NAME, parameters=ARGUMENTS),
             variants=(_json(type='"function"', name=_QUOTED_NAME, parameters=ARGUMENTS),),

@@ -32,6 +32,7 @@ CALLS = (ToolCall("get", '{"x": 1}'), ToolCall("now", "{}"))
 TWO_CALLS = {
     "hermes": f"{GET}\n{NOW}",
     "qwen": f"{GET}{NOW}\n",
+    "hermes-2": f"{GET}\n{NOW}",
     "llama3": '<|python_tag|>{"name": "get", "parameters": {"x": 1}}; {"name": "now", "parameters": {}}',
     "mistral": '[TOOL_CALLS] [{"name": "get", "arguments": {"x": 1}}, {"name": "now", "arguments": {}}]',
     "mistral-v13": '[TOOL_CALLS]get[ARGS]{"x": 1}[TOOL_CALLS]now[ARGS]{}',
@@ -56,7 +57,7 @@ def test_each_format_on_each_vocabulary(marked, format, choice):
 @pytest.mark.parametrize(
     ("format", "text"),
     [
-        ("hermes", '<tool_call>\n{"arguments": {"x": 1}, "name": "get"}\n</tool_call>'),
+        ("hermes-2", '<tool_call>\n{"arguments": {"x": 1}, "name": "get"}\n</tool_call>'),
         ("llama3", '{"type": "function", "name": "get", "parameters": {"x": 1}}'),
         ("llama3", '<|python_tag|>{\n    "type": "function",\n    "name": "get",\n    "parameters": {"x": 1}\n}'),
         ("mistral", '[TOOL_CALLS][{"name": "get", "arguments": {"x": 1}, "id": "abcDEF234"}]'),
