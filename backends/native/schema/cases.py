@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
@@ -40,9 +41,9 @@ class Cases(ABC, Generic[Case]):
         """Gives each of these cases marks, such that two without one in common are disjoint. None overlaps all."""
         return lambda case: None
 
-    def weight(self, case: Case) -> int:
-        """Roughly how many cases subtracting this one leaves."""
-        return 1
+    def weight(self, case: Case) -> float:
+        """Roughly how many cases subtracting this one leaves. Infinite where it is unlikely to take much away."""
+        return math.inf
 
     def union(self, cases: Sequence[Case]) -> tuple[Case, ...]:
         if len(cases) < 2:

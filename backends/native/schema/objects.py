@@ -228,8 +228,8 @@ class Objects(Containers[ObjectCase]):
         self.builder.spend(20 + len(case.members))
         return frozenset(case.members.items()), case.required, frozenset(case.rules), frozenset(case.witnesses)
 
-    def weight(self, case: ObjectCase) -> int:
-        return 1 + len(case.members) + len(case.rules)
+    def weight(self, case: ObjectCase) -> float:
+        return super().weight(case) if case.required or case.rules else len(case.members)
 
     def tagger(self, cases: Sequence[ObjectCase]) -> Tagger[ObjectCase]:
         """Tags are the values of a discriminator: a required key with listed values that differ between cases."""
