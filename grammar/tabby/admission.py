@@ -80,11 +80,7 @@ class Admission:
         """JSON between the tags that the model knows. What stands between them in its own format is not JSON."""
         if known := self._tool_format or _OUR_FORMATS.get(container.tool_format):
             return known
-        start, end = self._tool_tags(container.tool_format)
-        hermes = TOOL_FORMATS["hermes"]
-        if not (start and end):
-            return hermes
-        return replace(hermes, call=hermes.call.replace("<tool_call>", start).replace("</tool_call>", end))
+        return _json_between(*self._tool_tags(container.tool_format))
 
     def _tokenizer(self) -> object:
         return self._models.container and self._models.container.tokenizer
@@ -96,6 +92,17 @@ class Admission:
             return resolve
         guess = seam(f"{_CHAT}:_start_in_reasoning_mode", "prompt")
         return lambda prompt, _: bool(self._models.container.reasoning and guess(prompt))
+
+
+def _json_between(start: str | None, end: str | None) -> ToolFormat:
+    hermes = TOOL_FORMATS["hermes"]
+    if not (start and end):
+        return hermes
+    call, *variants = (
+        template.replace("<tool_call>", start).replace("</tool_call>", end)
+        for template in (hermes.call, *hermes.variants)
+    )
+    return replace(hermes, call=call, variants=tuple(variants))
 
 
 def _can_wait_for_trigger(fields: GrammarFields, container: Any) -> bool:

@@ -7,7 +7,10 @@ import sys
 
 import pytest
 
+import tabby_grammar as tg
+from support import admits
 from tabby_grammar.tabby import SeamMoved
+from tabby_grammar.tabby.admission import _json_between
 from tabby_grammar.tabby.seams import seam
 
 
@@ -46,3 +49,9 @@ def test_the_launcher_stops_in_another_program(tmp_path, files, message):
     command = [sys.executable, "-m", "tabby_grammar.cli", "tabby", str(tmp_path), "--port", "1"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, message in result.stderr) == (2, True), result.stderr
+
+
+def test_enforced_calls_stand_between_the_models_own_tags():
+    calls = tg.ToolCalls([{"name": "now"}], tool_choice="required", format=_json_between("<call>", "</call>"))
+    assert admits(calls, '<call>{"name": "now", "arguments": {}}</call>')
+    assert not admits(calls, '<tool_call>{"name": "now", "arguments": {}}</tool_call>')
