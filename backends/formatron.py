@@ -117,6 +117,7 @@ class FormatronEngine(LibraryEngine[_Table]):
         "Ebnf": "all three dialects",
         "composed": "without special tokens, a schema or a budget inside",
     }
+    imports_torch_idly = True
 
     def __init__(self) -> None:
         import pydantic

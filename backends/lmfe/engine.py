@@ -170,7 +170,7 @@ class LMFEEngine(LibraryEngine[_Table]):
         "Ebnf": "only grammars without recursion",
         "composed": "without special tokens, a schema or a budget inside",
     }
-    has_any_key_order = True
+    has_any_key_order = imports_torch_idly = True
 
     def __init__(self) -> None:
         self._lmfe = self.require("lmformatenforcer")

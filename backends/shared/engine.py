@@ -32,6 +32,8 @@ class LibraryEngine(ABC, Generic[Table]):
     supports: ClassVar[Mapping[str, str]]
     caveat: ClassVar = "an object can repeat an undeclared key, which is logged when the output is complete"
     has_any_key_order: ClassVar[bool] = False
+    imports_torch_idly: ClassVar[bool] = False
+    """Whether the library imports torch where that is installed, though we use nothing that needs it."""
 
     def require(self, module: str) -> Any:
         """The module, or an error that names the extra which installs it."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 import zlib
+from importlib.metadata import entry_points
 from time import perf_counter_ns as now
 from typing import NamedTuple
 
@@ -131,3 +133,10 @@ class Bench:
                     break
                 ids.append(token)
         return outputs
+
+
+def bench_alone(engine: str, vocabulary: Vocabulary, limits: Limits | None, lenient: bool) -> Bench:
+    """A bench that has its process to itself. An idle import of torch would cost seconds at every restart."""
+    if getattr(entry_points(group="tabby_grammar.engines")[engine].load(), "imports_torch_idly", False):
+        sys.modules["torch"] = None  # type: ignore[assignment]
+    return Bench(engine, vocabulary, limits, lenient)

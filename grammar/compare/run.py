@@ -19,7 +19,7 @@ from ..isolation import Died, Isolated, OutOfTime
 from ..limits import Limits
 from ..lookup import checked_names, engine_names, load_engine
 from ..vocabulary import Vocabulary, vocabulary_for
-from .bench import Bench, Measurement, allowed_tokens, as_text
+from .bench import Measurement, allowed_tokens, as_text, bench_alone
 from .corpus import Case, load_corpus
 from .generate import ModelBench
 from .judge import Judge
@@ -146,7 +146,7 @@ class _Run:
     progress: Progress
 
     def _bench(self, engine: str) -> _Worker:
-        return _Worker(self.seconds, self.memory, Bench, engine, self.vocabulary, self.limits, self.lenient)
+        return _Worker(self.seconds, self.memory, bench_alone, engine, self.vocabulary, self.limits, self.lenient)
 
     def _each(self, stage: str, trials: list[_Trial]) -> Iterable[_Trial]:
         for done, trial in enumerate(trials):
