@@ -46,7 +46,7 @@ def add_serving_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--tool-format",
         metavar="NAME",
-        help="how the model writes calls: hermes, hermes-2, qwen, llama3, mistral, mistral-v13 or json (default: detected)",
+        help="for tool calls: hermes, hermes-2, qwen, llama3, mistral, mistral-v13 or json (default: detected)",
     )
 
 
