@@ -108,22 +108,10 @@ class _Generator(GenerateJsonSchema):
             described |= {"patternProperties": {_KEY_PATTERNS[kind]: values}, "additionalProperties": False}
         return described
 
-    def set_schema(self, schema: core_schema.SetSchema) -> JsonSchemaValue:
-        return self._merging(super().set_schema(schema))
-
-    def frozenset_schema(self, schema: core_schema.FrozenSetSchema) -> JsonSchemaValue:
-        return self._merging(super().frozenset_schema(schema))
-
     def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
         described = super().tagged_union_schema(schema)
         if "discriminator" in described:
             described["required"] = [described["discriminator"]["propertyName"]]
-        return described
-
-    def _merging(self, described: JsonSchemaValue) -> JsonSchemaValue:
-        """Validation merges repeated items, so tuples and models, which cannot be kept apart, need not be."""
-        if described.get("minItems", 0) < 2 and self._resolved(described["items"]).get("type") in ("array", "object"):
-            del described["uniqueItems"]
         return described
 
     def _resolved(self, described: JsonSchemaValue) -> JsonSchemaValue:
