@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from time import perf_counter
@@ -63,7 +64,7 @@ def threads():
 
 
 def output():
-    """Microseconds per token around tokens 1,000, 10,000 and 100,000."""
+    """Microseconds per token in the second half of the first 1,000, 10,000 and 100,000 tokens."""
     item = {"type": "object", "properties": {"id": {"type": "integer"}, "text": {"type": "string"}}}
     rows = [{"id": i, "text": f"row number {i} of the list"} for i in range(7000)]
     table = {f"key {i}": i for i in range(15_000)}
@@ -78,25 +79,29 @@ def output():
         "C-like grammar": (tg.Ebnf((GRAMMARS / "c.lark").read_text()), (GRAMMARS / "c.txt").read_text() * 520),
         "right recursion": (tg.Ebnf('root ::= "(" root ")" | [0-9] ("," root)?'), "1," * 51_000),
     }
-    mask = np.zeros(llama3().mask_words, np.int32)
     for name, (constraint, text) in cases.items():
         ids = llama3_encoding().encode_ordinary(text)[:100_000]
         assert len(ids) == 100_000, name
         for engine in ENGINES:
-            marks = []
-            try:
-                matcher = tg.compile(constraint, llama3(), engine).matcher()
-                for token in ids:
-                    marks.append(perf_counter())
-                    matcher.fill_mask(mask)
-                    assert matcher.accept(token)
-                    if marks[-1] - marks[0] > 15:
-                        break
-            except tg.GrammarError:
-                pass
-            windows = [(end // 2, end - 1) for end in (1000, 10_000, 100_000) if end <= len(marks)]
-            cells = "".join(f"{(marks[end] - marks[begin]) / (end - begin) * 1e6:10.1f}" for begin, end in windows)
-            print(f"  {name:20}{engine:12}{cells}{'' if len(windows) == 3 else '  (refused or too slow)'}")
+            # Short runs are repeated, since a millisecond of noise would swamp them.
+            runs = [window_times(constraint, engine, ids) for _ in range(7 if engine == "native" else 1)]
+            times = np.median(runs, axis=0)
+            note = "" if len(times) == 3 else "  (refused, or over 10 s)"
+            print(f"  {name:20}{engine:12}" + "".join(f"{time:10.2f}" for time in times) + note)
+
+
+def window_times(constraint, engine, ids):
+    mask, marks = np.zeros(llama3().mask_words, np.int32), []
+    with suppress(tg.GrammarError):
+        matcher = tg.compile(constraint, llama3(), engine).matcher()
+        for token in ids:
+            marks.append(perf_counter())
+            matcher.fill_mask(mask)
+            assert matcher.accept(token)
+            if marks[-1] - marks[0] > 10:
+                break
+    windows = [(end // 2, end - 1) for end in (1000, 10_000, 100_000) if end <= len(marks)]
+    return [(marks[end] - marks[begin]) / (end - begin) * 1e6 for begin, end in windows]
 
 
 def first_masks(label, schemas):

@@ -75,7 +75,7 @@ const Seen* Containers::with(const Seen* seen, const std::string& text) {
   if (const auto* known = seen_.find(single, address(seen))) return *known;
   texts_.assign(1, single == languages_.empty ? languages_.text("") : single->texts()[0]);
   const Seen* older = seen;
-  for (; older && older->run.size <= texts_.size(); older = older->older) {
+  for (; older && older->run.size <= 4 * texts_.size(); older = older->older) {
     texts_.insert(texts_.end(), older->run.begin(), older->run.end());
     std::inplace_merge(texts_.begin(), texts_.end() - older->run.size, texts_.end(), by_bytes);
   }

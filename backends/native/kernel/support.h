@@ -13,6 +13,10 @@
 #include <type_traits>
 #include <vector>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 namespace tg {
 
 using u8 = std::uint8_t;
@@ -148,6 +152,16 @@ class Fuel {
   Listener* listener_ = nullptr;
 };
 
+// Page faults and TLB misses are most of what makes a large cache slower than a small one.
+inline void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t size) {
+#ifdef MADV_HUGEPAGE
+  constexpr u64 kHugePage = 2 << 20;
+  u64 skip = (kHugePage - address(start) % kHugePage) % kHugePage;
+  if (size >= skip + kHugePage)
+    madvise(static_cast<char*>(start) + skip, (size - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+}
+
 // The memory and allowances of one layer. Objects in it are never freed singly, nor destructed.
 class Store {
  public:
@@ -205,10 +219,11 @@ class Store {
 
  private:
   void add_chunk(size_t least) {
-    size_t size = std::max(least, std::clamp<size_t>(bytes_ / 4, 8 << 10, 1 << 20));
+    size_t size = std::max(least, std::clamp<size_t>(bytes_ / 4, 8 << 10, 8 << 20));
     charge(size);
     chunks_.emplace_back(std::unique_ptr<char[]>(new char[size]));
     top_ = chunks_.back().get();
+    prefer_huge_pages(top_, size);
     room_ = size;
   }
 
@@ -257,7 +272,10 @@ class Interner {
   void grow(Store& store) {
     size_t size = slots_.empty() ? 64 : slots_.size() * (slots_.size() < 4096 ? 4 : 2);
     store.charge((size - slots_.size()) * sizeof(Slot));
-    std::vector<Slot> old(size);
+    std::vector<Slot> old;
+    old.reserve(size);
+    prefer_huge_pages(old.data(), size * sizeof(Slot));
+    old.resize(size);
     old.swap(slots_);
     for (const Slot& slot : old)
       if (slot.item) place(slot);

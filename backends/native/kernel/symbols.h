@@ -111,7 +111,7 @@ class Symbols {
   u32 first_id_;
 };
 
-// Strings that may not come again, as sorted runs that merge like a binary counter.
+// Strings that may not come again, as a few sorted runs, each over four times as long as the next.
 struct Seen {
   Texts run;
   const Seen* older;
