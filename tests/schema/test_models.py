@@ -39,7 +39,6 @@ class Dog(BaseModel):
         (dict[int, str], ['{"-12": "a"}'], ['{"a": "a"}', '{"1": 1}']),
         (dict[Level, int], ['{"2": 0}'], ['{"3": 0}']),
         (dict[Annotated[str, Field(pattern="^a+$")], int], ['{"aa": 0}'], ['{"b": 0}']),
-        (frozenset[Cat], ['[{"lives": 9}, {"lives": 1}]'], ["[{}]"]),
         (Annotated[Cat | Dog, Field(discriminator="kind")], ['{"kind": "dog"}'], ["{}"]),
     ],
 )
@@ -56,9 +55,9 @@ def test_output_is_what_the_model_validates(kind, good, bad):
 
 def test_a_set_has_no_repeats_or_is_refused():
     assert not admits(tg.JsonSchema(pydantic.TypeAdapter(set[int])), "[1, 1]")
-    assert not admits(tg.JsonSchema(pydantic.TypeAdapter(set[Cat])), '[{"lives": 9}, {"lives": 9}]')
+    assert not admits(tg.JsonSchema(pydantic.TypeAdapter(set[Dog])), "[{}, {}]")
     with pytest.raises(tg.UnsupportedFeature, match="uniqueItems"):
-        admits(tg.JsonSchema(pydantic.TypeAdapter(set[tuple[int, int]])), "[]")
+        admits(tg.JsonSchema(pydantic.TypeAdapter(set[Cat])), "[]")
 
 
 def test_a_model_may_give_its_own_schema():
