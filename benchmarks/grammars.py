@@ -77,7 +77,9 @@ def xgrammar(encoding, mask):
 
     vocabulary = tg.vocabulary_for(encoding, eos_ids=[LLAMA3_EOS])
     tokens = [b"" if i in vocabulary.special_ids else token for i, token in enumerate(vocabulary.tokens)]
-    compiler = xgr.GrammarCompiler(xgr.TokenizerInfo(tokens, stop_token_ids=[LLAMA3_EOS]), 1, cache_enabled=False)
+    compiler = xgr.GrammarCompiler(
+        xgr.TokenizerInfo(tokens, stop_token_ids=[LLAMA3_EOS]), max_threads=1, cache_enabled=False
+    )
     compilers = {"regex": compiler.compile_regex, "gbnf": compiler.compile_grammar, "lark": compiler.compile_lark}
     tensor = torch.from_numpy(mask).unsqueeze(0)
 

@@ -1,10 +1,10 @@
-"""Whether a text satisfies a constraint, according to libraries that are no engine: jsonschema, re and lark."""
+"""Whether a text satisfies a constraint, according to libraries that are no engine: jsonschema, regress, re, lark."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal, localcontext
 from typing import Any
 
@@ -55,12 +55,27 @@ def _not_json(spelling: str) -> None:
     raise ValueError(spelling)
 
 
+def _ecma_pattern(_validator: object, pattern: str, instance: object, _schema: object) -> Iterator[Exception]:
+    """`pattern` as the standard has it. jsonschema uses Python's `re`, whose `\\s`, `\\d` and `$` differ."""
+    import jsonschema
+    import regress
+
+    if not isinstance(instance, str):
+        return
+    try:
+        found = regress.Regex(pattern, "u").find(instance) is not None
+    except regress.RegressError:
+        found = re.search(pattern, instance) is not None
+    if not found:
+        yield jsonschema.ValidationError(f"no match for {pattern!r}")
+
+
 def _schema_validator(source: str) -> Callable[[str], bool]:
     import jsonschema
     from referencing import Registry
 
     schema = json.loads(source, parse_float=_exact_number)
-    draft = jsonschema.validators.validator_for(schema)
+    draft = jsonschema.validators.extend(jsonschema.validators.validator_for(schema), {"pattern": _ecma_pattern})
     # An empty registry, because the default one fetches remote references.
     validator = draft(schema, registry=Registry())
 

@@ -76,3 +76,8 @@ def test_the_judge(constraint, valid, invalid):
 
 def test_the_judge_may_not_know():
     assert Judge().verdicts(tg.JsonSchema({"$ref": "other.json"}), ["1"]) == [None]
+
+
+def test_the_judge_reads_a_schema_pattern_as_ecma_262():
+    texts = ['"\\ufeff"', '"\\u001c"', '" \\n"']
+    assert Judge().verdicts(tg.JsonSchema({"pattern": r"^\s$"}), texts) == [True, False, False]
