@@ -75,7 +75,8 @@ def _schema_validator(source: str) -> Callable[[str], bool]:
     from referencing import Registry
 
     schema = json.loads(source, parse_float=_exact_number)
-    draft = jsonschema.validators.extend(jsonschema.validators.validator_for(schema), {"pattern": _ecma_pattern})
+    extend: Callable[..., Any] = jsonschema.validators.extend
+    draft = extend(jsonschema.validators.validator_for(schema), {"pattern": _ecma_pattern})
     # An empty registry, because the default one fetches remote references.
     validator = draft(schema, registry=Registry())
 

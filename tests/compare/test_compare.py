@@ -81,6 +81,7 @@ def test_the_command(tmp_path, smollm_dir, capsys):
     texts = ["--regex", "a+", "--valid", "aa", "--invalid", "a", "--valid", "[bold]\x1b"]
     assert main(["compare", *texts, "--engines", "llguidance", "--tokenizer", str(smollm_dir), *files]) == 0
     output = capsys.readouterr().out
+    assert "Driven directly, llguidance" in output
     assert "cold token p99" in output and "constraint: llguidance let invalid through: a" in output
     assert json.loads((tmp_path / "r.json").read_text())["summary"]["llguidance"]["valid texts blocked"] == 1
     assert (tmp_path / "r.html").read_text(encoding="utf-8").startswith("<!doctype html>")
