@@ -48,7 +48,7 @@ def test_text_that_another_engine_cuts_off_is_a_failure(write):
     [
         (["--regex", "("], "column 1"),
         (["--regex", "[0-9]{9}", "--max-tokens", 3], "10"),
-        (["--regex", "a", "--max-tokens", 0], "at least 1"),
+        (["--regex", "a", "--max-tokens", 0], "a positive integer"),
         (["--regex", "a", "--temperature", -1], "negative"),
         (["--regex", "a", "--device", "abacus"], "--device abacus"),
     ],
