@@ -88,13 +88,15 @@ class Builder:
         """Whitespace, as languages: just inside brackets, and before and after a comma or colon."""
     def json_array(self, style: int, prefix: Sequence[int], rest: int, least: int, most: int | None) -> int:
         """Item i is prefix[i], or `rest` (which may be NEVER) past the prefix."""
-    def json_set(self, style: int, strings: int, scalars: int, containers: int, least: int, most: int | None) -> int:
+    def json_set(
+        self, style: int, strings: int, scalars: int, containers: int, least: int, most: int | None, variety: int = 0
+    ) -> int:
         """An array without repeats.
 
         `strings` is a language of decoded strings. `scalars` is a language of numbers, true, false and null,
         with one spelling per value. `containers` is a symbol (or NEVER) made only of choices between
-        json_object, json_array and json_set symbols that can always take one more member: they are compared
-        when they close.
+        json_object, json_array and json_set symbols, which are compared when they close. Unless they can always
+        take one more member, `variety` must be given: at least 1 and `least`, and no more than the different items.
         """
     def json_object(
         self,

@@ -75,6 +75,12 @@ def random_root(builder, primitives, special, only_json, rng):
         containers = rng.choice([NEVER, NEVER, style.any_array, style.any_object])
         return builder.json_set(style.handle, rng.choice(languages), scalars, containers, *bounds(rng))
 
+    def cramped_set(a):
+        array = builder.json_array(style.handle, some(), a, *bounds(rng))
+        containers = builder.choice(rng.sample([array, object_(a)], rng.randint(1, 2)))
+        strings, least = rng.choice([NOTHING, NOTHING, *languages[-2:]]), rng.randint(0, 1)
+        return builder.json_set(style.handle, strings, NOTHING, containers, least, rng.choice([None, 2, 3]), 1)
+
     makers = [
         lambda a: builder.json_string(rng.choice(languages)),
         lambda a: builder.choice([a, *some()]),
@@ -82,7 +88,9 @@ def random_root(builder, primitives, special, only_json, rng):
         object_,
         set_,
     ]
-    if not only_json:
+    if only_json:
+        makers.append(cramped_set)
+    else:
         makers += [
             lambda a: builder.text(rng.choice(languages)),
             lambda a: builder.sequence([builder.timed_text(rng.choice(languages), rng.randint(0, 6)), a]),

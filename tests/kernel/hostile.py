@@ -32,6 +32,11 @@ def conditional(i):
     }
 
 
+def tuples(length, item):
+    return {"type": "array", "items": item, "minItems": length, "maxItems": length}
+
+
+FEW = {"enum": [1, 2, 3]}
 PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
 
 # Each is made on demand, since making it is part of the cost, and may itself be refused.
@@ -81,6 +86,12 @@ CASES = {
     "huge minLength": lambda: tg.JsonSchema({"type": "string", "pattern": "^(ab)+$", "minLength": 2_000_000_000}),
     "huge minItems": lambda: tg.JsonSchema(
         {"type": "array", "uniqueItems": True, "items": {"type": "string"}, "minItems": 10**9}
+    ),
+    "few different items": lambda: tg.JsonSchema(
+        {"type": "array", "uniqueItems": True, "items": tuples(12, {"type": "boolean"}), "minItems": 4096}
+    ),
+    "nested sets": lambda: chain(
+        60, lambda ref, i: {"type": "array", "uniqueItems": True, "items": ref, "minItems": 2, "maxItems": 2}, FEW
     ),
     "huge contains": lambda: tg.JsonSchema(
         {"type": "array", "contains": {"const": 1}, "minContains": 10**6, "maxItems": 10**7}

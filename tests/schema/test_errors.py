@@ -67,6 +67,7 @@ def test_invalid(schema, place, words):
         ({"minItems": 2**40}, "/minItems", "at most"),
         ({"not": {"uniqueItems": True}}, "", "cannot be negated"),
         ({"uniqueItems": True, "contains": INT}, "", "cannot be combined"),
+        ({"uniqueItems": True, "items": {"type": "array", "contains": INT}}, "", "arrays with contains"),
         ({"not": {"propertyNames": {"format": "email"}}}, "/not/propertyNames", "known only in part"),
     ],
 )

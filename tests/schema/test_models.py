@@ -53,11 +53,12 @@ def test_output_is_what_the_model_validates(kind, good, bad):
             adapter.validate_json(text)
 
 
-def test_a_set_has_no_repeats_or_is_refused():
+def test_a_set_has_no_repeats():
     assert not admits(tg.JsonSchema(pydantic.TypeAdapter(set[int])), "[1, 1]")
     assert not admits(tg.JsonSchema(pydantic.TypeAdapter(set[Dog])), "[{}, {}]")
-    with pytest.raises(tg.UnsupportedFeature, match="uniqueItems"):
-        admits(tg.JsonSchema(pydantic.TypeAdapter(set[Cat])), "[]")
+    cats = tg.JsonSchema(pydantic.TypeAdapter(set[Cat]))
+    assert admits(cats, '[{"lives": 1}, {"lives": 2}]')
+    assert not admits(cats, '[{"lives": 1}, {"lives": 1}]')
 
 
 def test_a_model_may_give_its_own_schema():

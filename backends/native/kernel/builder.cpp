@@ -138,9 +138,10 @@ u64 Builder::capacity(Lang lang, u64 needed) {
   return count == cap ? kImpossible : count;
 }
 
-u32 Builder::set(u32 style, Lang strings, Lang scalars, u32 containers, u32 lo, u32 hi) {
+u32 Builder::set(u32 style, Lang strings, Lang scalars, u32 containers, u32 lo, u32 hi, u32 variety) {
   Symbol symbol = container(Symbol::kSet, style, lo, hi);
-  Set set{languages().scope(strings), languages().scope(scalars), 0, true};
+  Set set{languages().scope(strings), languages().scope(scalars), 0, true, variety};
+  require(variety == 0 || variety >= lo, "a cramped set needs as many different items as its least length");
   require(!set.scalars->nullable(), "a scalar cannot be empty");
   for (Lang lang : {set.strings, set.scalars}) {
     u64 count = capacity(lang, lo);
@@ -268,7 +269,9 @@ std::shared_ptr<Grammar> Builder::finish(u32 root) {
     if (symbol.kind != Symbol::kSet || !symbols()[symbol.parts[0]].productive) continue;
     check_containers(symbol.parts[0]);
     grammar_->compares_containers = true;
+    grammar_->has_cramped_sets |= symbol.set->variety != 0;
   }
+  if (grammar_->has_cramped_sets) grammar_->commas = CommaTokens(grammar_->lexicon->trie);
   grammar_->root = root;
   grammar_->risky |= grammar_->lexicon->risky || !languages().spelling.ordinary;
   return std::move(grammar_);

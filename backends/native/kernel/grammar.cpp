@@ -50,7 +50,7 @@ void Lexicon::warm(const std::vector<std::pair<Lang, Mode>>& terminals) {
   }
 
   Containers containers(primitives.store, primitives.languages, primitives.symbols);
-  Parser parser(primitives.store, primitives.languages, automaton, containers, primitives.symbols);
+  Parser parser(primitives.store, primitives.languages, automaton, containers, primitives.symbols, false);
   completions =
       Completions(primitives.store, primitives.languages, automaton, containers, parser, primitives.symbols, nullptr)
           .measure_symbols();
@@ -80,7 +80,7 @@ Cache::Cache(const Grammar& grammar)
       automaton(store, languages, &grammar.lexicon->automaton),
       tables(store, grammar.lexicon->trie, languages, automaton, &grammar.lexicon->tables),
       containers(store, languages, grammar.definitions.symbols),
-      parser(store, languages, automaton, containers, grammar.definitions.symbols),
+      parser(store, languages, automaton, containers, grammar.definitions.symbols, grammar.has_cramped_sets),
       completions(store, languages, automaton, containers, parser, grammar.definitions.symbols,
                   &grammar.lexicon->completions),
       masks(store, grammar.lexicon->trie, automaton, tables, parser, completions) {}

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "masks.h"
+#include "repeats.h"
 
 namespace tg {
 
@@ -59,6 +60,8 @@ struct Grammar {
   u32 root = kNever;
   bool risky = false;  // some of its texts cannot be spelled, so every token must be checked for a completion
   bool compares_containers = false;
+  bool has_cramped_sets = false;
+  CommaTokens commas;  // only then
 
  private:
   std::mutex mutex_;

@@ -40,6 +40,7 @@ Matcher::Matcher(std::shared_ptr<Grammar> grammar, u32 max_tokens, Caller& calle
   Work work(*this, caller);
   steps_.reserve(64);
   steps_.push_back({start(*cache_), kUnbounded, 0, false, false});
+  if (grammar_->has_cramped_sets) echo_marks_.push_back(echoes_.mark());
   if (measured()) check_feasible();
   // A first mask that breaks a limit should fail the request, not its first token.
   cache_->masks.of(*steps_[0].position, measured());
@@ -48,7 +49,7 @@ Matcher::Matcher(std::shared_ptr<Grammar> grammar, u32 max_tokens, Caller& calle
 Matcher::Matcher(const Matcher& other, Caller& caller) {
   auto lock = hold(other.mutex_, caller);
   grammar_ = other.grammar_, cache_ = other.cache_, max_tokens_ = other.max_tokens_;
-  steps_ = other.steps_, output_ = other.output_;
+  steps_ = other.steps_, output_ = other.output_, echoes_ = other.echoes_, echo_marks_ = other.echo_marks_;
 }
 
 Position* Matcher::start(Cache& cache) const {
@@ -67,6 +68,15 @@ void Matcher::check_feasible() {
   }
   throw LimitError("max_tokens is " + std::to_string(max_tokens_) + ", but finishing for certain needs " +
                    std::to_string(needed + 1) + " tokens");
+}
+
+// At the last step, whatever was rolled back or tried since.
+Repeats Matcher::repeats() {
+  echo_marks_.resize(steps_.size());
+  echoes_.back_to(echo_marks_.back());
+  Completions* completions = grammar_->risky ? &cache_->completions : nullptr;
+  if (completions) completions->measure_symbols();
+  return {cache_->store, grammar_->lexicon->trie, cache_->parser, completions, echoes_, output_};
 }
 
 void Matcher::move_to_new_cache(Caller& caller) {
@@ -149,6 +159,7 @@ void Matcher::fill_mask(u32* out, size_t words, Caller& caller) {
   if (step.finished) std::fill_n(out, lexicon.trie.words, 0);
   else if (restricted()) std::copy(restricted_.begin(), restricted_.end(), out);
   else cache_->masks.write(*step.position, output_, out);
+  if (grammar_->has_cramped_sets && !step.finished) repeats().remove_dead_ends(*step.position, grammar_->commas, out);
   std::fill(out + lexicon.trie.words, out + words, 0);
   if (step.position->accepting)
     for (u32 token : lexicon.end_tokens) set_bit(out, token);
@@ -166,6 +177,7 @@ bool Matcher::accept(i64 id, Caller& caller) {
     if (!step.position->accepting) return false;
     step.shaped |= !step.finished && restricted() && restriction_shapes_;
     step.finished = true;
+    if (grammar_->has_cramped_sets) repeats(), echo_marks_.push_back(echoes_.mark());
     return steps_.push_back(step), true;
   }
   if (step.finished) return false;
@@ -179,8 +191,14 @@ bool Matcher::accept(i64 id, Caller& caller) {
   } trim{*this};
   step.position = read(*cache_, *step.position, step.token, output_);
   step.output_size = static_cast<u32>(output_.size());
-  if (step.position) steps_.push_back(step);
-  return step.position != nullptr;
+  if (!step.position) return false;
+  if (grammar_->has_cramped_sets) {
+    Repeats repeats = this->repeats();
+    repeats.follow(*steps_.back().position, steps_.back().output_size);
+    if (!repeats.has_way_out(*step.position)) return false;
+    echo_marks_.push_back(echoes_.mark());
+  }
+  return steps_.push_back(step), true;
 }
 
 void Matcher::rollback(i64 count, Caller& caller) {
@@ -226,11 +244,9 @@ std::string Matcher::forced_bytes(Caller& caller) {
     ~Trim() { text.resize(size); }
   } trim{output_, size};
   for (Position* position = steps_.back().position; !position->accepting && output_.size() - size < kMostForced;) {
-    ByteSet candidates;
-    for (Thread thread : position->threads) {
+    for (Thread thread : position->threads)
       if (!thread.state) return output_.substr(size);
-      for (int i = 0; i < 4; ++i) candidates.words[i] |= thread.state->first.words[i];
-    }
+    ByteSet candidates = next_bytes(*position);
     Position* only = nullptr;
     char forced = 0;
     for (u32 byte = 0; byte < 256; ++byte) {

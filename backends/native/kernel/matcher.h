@@ -39,6 +39,7 @@ class Matcher {
   bool restricted();
   void restrict_mask();
   void check_feasible();
+  Repeats repeats();
 
   mutable std::mutex mutex_;
   std::shared_ptr<Grammar> grammar_;
@@ -46,6 +47,10 @@ class Matcher {
   u32 max_tokens_ = kUnbounded;
   std::vector<Step> steps_;
   std::string output_;
+
+  // In a grammar with cramped sets. Marks beyond `steps_` are stale.
+  Echoes echoes_;
+  std::vector<Echoes::Mark> echo_marks_;
 
   // The mask under the budget, while `steps_` has `restricted_for_` entries.
   std::vector<u32> restricted_;

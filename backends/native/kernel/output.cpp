@@ -45,23 +45,6 @@ std::string read_string(std::string_view text, size_t& at) {
   return value;
 }
 
-// Significant digits and an exponent: 1, 1.0 and 10e-1 are one number.
-std::string canonical_number(std::string_view text) {
-  std::string digits;
-  i64 exponent = 0, written = 0;
-  size_t mark = std::min(text.find_first_of("eE"), text.size()), point = text.find('.');
-  for (size_t i = 0; i < mark; ++i) {
-    if (text[i] < '0') continue;
-    exponent -= i > point;
-    if (text[i] != '0' || !digits.empty()) digits += text[i];
-  }
-  for (size_t i = mark + 1; i < text.size(); ++i)
-    if (text[i] >= '0') written = std::min<i64>(written * 10 + text[i] - '0', i64{1} << 56);
-  exponent += text.find('-', mark) == std::string_view::npos ? written : -written;
-  for (; !digits.empty() && digits.back() == '0'; ++exponent) digits.pop_back();
-  return digits.empty() ? "0" : (text[0] == '-' ? "-" : "") + digits + "e" + std::to_string(exponent);
-}
-
 std::string canonical_container(std::string_view text) {
   std::vector<std::vector<std::string>> open(1);
   for (size_t at = 0; at < text.size();) {
@@ -93,6 +76,22 @@ std::string canonical_container(std::string_view text) {
 }
 
 }  // namespace
+
+std::string canonical_number(std::string_view text) {
+  std::string digits;
+  i64 exponent = 0, written = 0;
+  size_t mark = std::min(text.find_first_of("eE"), text.size()), point = text.find('.');
+  for (size_t i = 0; i < mark; ++i) {
+    if (text[i] < '0') continue;
+    exponent -= i > point;
+    if (text[i] != '0' || !digits.empty()) digits += text[i];
+  }
+  for (size_t i = mark + 1; i < text.size(); ++i)
+    if (text[i] >= '0') written = std::min<i64>(written * 10 + text[i] - '0', i64{1} << 56);
+  exponent += text.find('-', mark) == std::string_view::npos ? written : -written;
+  for (; !digits.empty() && digits.back() == '0'; ++exponent) digits.pop_back();
+  return digits.empty() ? "0" : (text[0] == '-' ? "-" : "") + digits + "e" + std::to_string(exponent);
+}
 
 std::string last_value(std::string_view output) {
   size_t last = output.size() - 1;

@@ -9,4 +9,7 @@ namespace tg {
 // A string comes back decoded, a scalar as written, and a container in a form that equal ones share.
 std::string last_value(std::string_view output);
 
+// Significant digits and an exponent: 1, 1.0 and 10e-1 are one number.
+std::string canonical_number(std::string_view text);
+
 }  // namespace tg

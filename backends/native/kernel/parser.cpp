@@ -63,7 +63,7 @@ Position* Parser::position_of(bool accepting) {
     if (thread.state && !thread.state->shared && !thread.scan->by_tag) home = &thread.state->first_position;
   if (Position* known = positions_.find(hash, same, home)) return known;
   if (threads_.size() > store_.limits.parser_items) exceed("the grammar is too ambiguous here", "max_parser_items");
-  Position position{store_.copy(threads_), accepting, kUnbounded, nullptr, kUnbounded, nullptr};
+  Position position{store_.copy(threads_), accepting, 0, kUnbounded, nullptr, kUnbounded, nullptr};
   for (Thread thread : threads_)
     position.earliest_deadline = std::min(position.earliest_deadline, thread.scan->deadline);
   return positions_.insert(store_, hash, store_.make(position), home);
@@ -151,6 +151,7 @@ void Parser::close(Row& row) {
     check_items(expected_.size() / 4);
   }
   keep_frames(row);
+  if (has_cramped_sets_) locate_frames(row);
   keep_scans(row);
 }
 
@@ -217,7 +218,7 @@ void Parser::call(u32 id, const Item& next) {
   if (symbol.kind == Symbol::kToken) return expected_.push_back({nullptr, symbol.lo, kUnbounded, next});
   auto [index, is_new] = called_.add({id, 0});
   if (is_new) {
-    frames_.push_back(store_.make(Frame{{}, row_, kImpossible, kUnbounded, false, false}));
+    frames_.push_back(store_.make(Frame{{}, row_, kImpossible, kUnbounded, false, false, 0}));
     add({id, Item::kStart, 0, 0, nullptr, frames_.back()});
   }
   Frame* frame = frames_[index];

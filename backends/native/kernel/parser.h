@@ -9,6 +9,9 @@ namespace tg {
 
 struct Row;
 
+// Bits for where the callers of a frame, or the threads of a position, are.
+constexpr u8 kInCrampedSet = 1, kOutsideCrampedSets = 2;
+
 // One call of a symbol at one position, shared by all its callers. A tail call keeps its caller's frame.
 struct Frame {
   Span<const Item> returns;  // none for the root
@@ -16,7 +19,8 @@ struct Frame {
   Cost remaining;            // after the return, to the end of the output
   u32 first_return;          // while its row is being built: a list in `Parser::returns_`
   bool ended_empty;
-  bool compared;  // an item of a set: when it ends, it must differ from the earlier ones
+  bool compared;    // an item of a set: when it ends, it must differ from the earlier ones
+  u8 surroundings;  // in a grammar with cramped sets
 };
 
 // A terminal or special token that a row expects, with the items that follow it.
@@ -57,16 +61,32 @@ struct Mask;
 struct Position {
   Span<const Thread> threads;
   bool accepting;
+  u8 surroundings;  // 0 until asked for
   u32 earliest_deadline;
   Mask* mask;
   u32 last_token;  // the token last taken from here, and where it led
   Position* after_last;
 };
 
+inline ByteSet next_bytes(const Position& position) {
+  ByteSet bytes;
+  for (Thread thread : position.threads)
+    for (int i = 0; i < 4 && thread.state; ++i) bytes.words[i] |= thread.state->first.words[i];
+  return bytes;
+}
+
 class Parser {
  public:
-  Parser(Store& store, Languages& languages, Automaton& automaton, Containers& containers, const Symbols& symbols)
-      : store_(store), languages_(languages), automaton_(automaton), containers_(containers), symbols_(symbols) {}
+  Parser(Store& store, Languages& languages, Automaton& automaton, Containers& containers, const Symbols& symbols,
+         bool has_cramped_sets)
+      : store_(store),
+        languages_(languages),
+        automaton_(automaton),
+        containers_(containers),
+        symbols_(symbols),
+        has_cramped_sets_(has_cramped_sets) {
+    root_.surroundings = kOutsideCrampedSets;
+  }
 
   Position* start(u32 root);
   // Reads `output` from `from` on. Null if no completion is left.
@@ -79,6 +99,10 @@ class Parser {
   Row* after(Scan& scan, u32 tag);
   // An item that waited for a terminal, brought up to date. False if the text repeats an earlier one.
   bool resolve(Item& item, u32 tag, const std::string* text);
+
+  u8 surroundings(Position& position);
+  // The least variety of the cramped sets that a `[` would open here, or 0.
+  u32 variety_of_next_set(const Position& position);
 
  private:
   struct Expected {
@@ -116,12 +140,16 @@ class Parser {
   void expand_object(const Item& item, const Symbol& symbol);
   void expect_comma(Lang tight, Lang padded, const Item& next);
   void classify(Scan& scan) const;
+  u32 variety_of(const Item& item) const;
+  u8 surroundings(const Item& item) const;
+  void locate_frames(const Row& row);
 
   Store& store_;
   Languages& languages_;
   Automaton& automaton_;
   Containers& containers_;
   const Symbols& symbols_;
+  const bool has_cramped_sets_;
   Frame root_{};
   Interner<Row> rows_;
   Interner<Position> positions_;

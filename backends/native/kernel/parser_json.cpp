@@ -85,4 +85,48 @@ void Parser::classify(Scan& scan) const {
   }
 }
 
+u32 Parser::variety_of(const Item& item) const {
+  const Set* set = symbols_[item.symbol].set;
+  return set ? set->variety : 0;
+}
+
+u8 Parser::surroundings(const Item& item) const {
+  // The first element is expected before the opening bracket has been read.
+  bool has_begun = item.progress && (item.step != Item::kElement || item.progress->free_count() > 0);
+  return has_begun && variety_of(item) ? kInCrampedSet : item.frame->surroundings;
+}
+
+void Parser::locate_frames(const Row& row) {
+  for (bool changed = true; std::exchange(changed, false);) {
+    for (Frame* frame : row.frames) {
+      u8 before = frame->surroundings;
+      store_.fuel.spend(1 + frame->returns.size);
+      for (const Item& item : frame->returns) frame->surroundings |= surroundings(item);
+      changed |= frame->surroundings != before;
+    }
+  }
+}
+
+u8 Parser::surroundings(Position& position) {
+  if (position.surroundings) return position.surroundings;
+  u8 all = 0;
+  for (Thread thread : position.threads) {
+    store_.fuel.spend(thread.scan->next.size);
+    for (const Item& item : thread.scan->next) all |= surroundings(item);
+  }
+  return position.surroundings = all;
+}
+
+u32 Parser::variety_of_next_set(const Position& position) {
+  u32 least = 0;
+  for (Thread thread : position.threads) {
+    if (!thread.state || !thread.state->first.has('[')) continue;
+    store_.fuel.spend(thread.scan->next.size);
+    for (const Item& item : thread.scan->next)
+      if (u32 variety = item.step == Item::kElement ? variety_of(item) : 0)
+        least = least ? std::min(least, variety) : variety;
+  }
+  return least;
+}
+
 }  // namespace tg

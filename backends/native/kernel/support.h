@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #ifdef __linux__
@@ -330,6 +331,10 @@ class Scratchpad {
     keys.push_back(key);
     slot = {epoch_, static_cast<u32>(keys.size() - 1)};
     return {slot.index, true};
+  }
+  // Forgets the newest keys. No older key was ever placed beyond one of them.
+  void truncate(size_t size) {
+    for (; keys.size() > size; keys.pop_back()) slot_of(keys.back()).epoch = 0;
   }
 
   std::vector<Key> keys;

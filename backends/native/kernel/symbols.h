@@ -41,6 +41,9 @@ struct Set {
   Lang strings, scalars;
   u64 capacity;  // of both together
   bool roomy;    // neither can run out
+  // 0 if its containers can always take one more member, and so differ at the last moment. Otherwise the set is
+  // *cramped*, and has at least this many different items.
+  u32 variety;
 };
 
 struct Symbol {

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 
 from tabby_grammar.errors import UnsupportedFeature
 
-from .._kernel import NEVER, NOTHING
+from .._kernel import NEVER
 from .context import Context
-from .digits import Digits
-from .lower_objects import MANY_KEYS, can_grow, lower_object
-from .shapes import ArrayCase, Shape, within
+from .lower_constants import lower_constants
+from .lower_objects import MANY_KEYS, lower_object
+from .shapes import ArrayCase, within
 from .terms import FALSE, Term
+from .variety import Variety, can_always_differ, scalar_languages
 
 _EDGE_COST = 60
 
@@ -40,37 +41,19 @@ def _set(context: Context, case: ArrayCase) -> int:
     shape = normalizer.shape(case.item(0))
     if case.counts or any(normalizer.shape(item) != shape for item in items):
         raise UnsupportedFeature("uniqueItems cannot be combined with contains, or with items that differ by position")
-    if not _can_always_differ(context, shape):
-        raise UnsupportedFeature(
-            "uniqueItems on arrays or objects needs items that can always take one more member; "
-            "allow additionalProperties in them, or drop uniqueItems"
-        )
-    containers = [lower_array(context, array) for array in shape.arrays]
-    containers += [symbol for object_ in shape.objects for symbol in lower_object(context, object_)]
-    strings, scalars = _scalar_languages(context, shape)
+    if any(array.counts and array.constants is None for array in shape.arrays):
+        raise UnsupportedFeature("uniqueItems cannot be applied to items that are arrays with contains")
+    variety = 0
+    if not can_always_differ(context, shape):
+        variety = max(1, Variety(context, max(MANY_KEYS, case.least)).of_shape(shape))
+        if variety < case.least:
+            raise UnsupportedFeature(f"minItems is {case.least}, but that many different items are not known to exist")
+    containers = [lower_array(context, array) for array in shape.arrays if array.constants is None]
+    containers += [s for object_ in shape.objects if object_.constants is None for s in lower_object(context, object_)]
+    containers += lower_constants(context, shape)
+    strings, scalars = scalar_languages(context, shape)
     choice = builder.choice(containers) if containers else NEVER
-    return builder.json_set(context.style.handle, strings, scalars, choice, case.least, case.most)
-
-
-def _scalar_languages(context: Context, shape: Shape) -> tuple[int, int]:
-    builder = context.builder
-    strings = context.normalizer.strings.languages(shape.strings[0])[0] if shape.strings else NOTHING
-    numbers = [Digits(builder).language(number, canonical=True) for number in shape.numbers]
-    return strings, builder.union([builder.literals(shape.words), *numbers])
-
-
-def _can_always_differ(context: Context, shape: Shape) -> bool:
-    """Containers are compared when they close, so one that equals an earlier item must be able to go on."""
-    for array in shape.arrays:
-        rest = context.normalizer.shape(array.rest)
-        if array.constants is not None or array.counts or array.most is not None or not any(rest):
-            return False
-        if array.unique and (
-            rest.arrays
-            or all(context.builder.count(side, MANY_KEYS) < MANY_KEYS for side in _scalar_languages(context, rest))
-        ):
-            return False
-    return all(object_.constants is None and can_grow(context, object_) for object_ in shape.objects)
+    return builder.json_set(context.style.handle, strings, scalars, choice, case.least, case.most, variety)
 
 
 def _moves(context: Context, case: ArrayCase, state: _State, horizon: int) -> Iterator[tuple[Term, _State]]:

@@ -21,24 +21,24 @@ _REGION_COST = 60
 
 
 def lower_object(context: Context, case: ObjectCase) -> list[int]:
-    if not context.constraint.extra_keys:
-        case = _declared_only(context, case)
+    case = declared_only(context, case)
     return [_symbol(context, variant) for variant in _variants(context, case)]
 
 
 def can_grow(context: Context, case: ObjectCase) -> bool:
     """Whether every object of the case has room for another key."""
-    if not context.constraint.extra_keys:
-        case = _declared_only(context, case)
+    case = declared_only(context, case)
     return case.most is None and any(
         context.builder.count(keys, MANY_KEYS) == MANY_KEYS and any(context.normalizer.shape(term))
         for keys, term in _regions(context, case)
     )
 
 
-def _declared_only(context: Context, case: ObjectCase) -> ObjectCase:
-    """Forbid the keys of which no subschema speaks."""
+def declared_only(context: Context, case: ObjectCase) -> ObjectCase:
+    """Without `extra_keys`, forbid the keys of which no subschema speaks."""
     builder = context.builder
+    if context.constraint.extra_keys:
+        return case
     if any("additionalProperties" in source or "unevaluatedProperties" in source for source in case.sources):
         return case
     spoken = [keys for keys, _ in case.witnesses]
