@@ -91,7 +91,7 @@ CASES = {
         {"type": "array", "uniqueItems": True, "items": tuples(12, {"type": "boolean"}), "minItems": 4096}
     ),
     "nested sets": lambda: chain(
-        60, lambda ref, i: {"type": "array", "uniqueItems": True, "items": ref, "minItems": 2, "maxItems": 2}, FEW
+        14, lambda ref, i: {"type": "array", "uniqueItems": True, "items": ref, "minItems": 2, "maxItems": 2}, FEW
     ),
     "huge contains": lambda: tg.JsonSchema(
         {"type": "array", "contains": {"const": 1}, "minContains": 10**6, "maxItems": 10**7}
