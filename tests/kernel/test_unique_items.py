@@ -99,6 +99,7 @@ ONLY_ONE = {"type": "number", "minimum": 1, "maximum": 1}
     [
         (closed(a={"type": "boolean"}), '[{"a": true},\n  { "a" :\r\n', "t"),
         (closed(a={"type": "boolean"}), '[{"a": true}, {"a": false} ', ","),
+        (closed(a={"type": "boolean"}), '[\r\n{"a": true},\r\n{"a": ', "t"),
         (closed(a={"type": "string"}), '[{"a": "xy"}, {"a": "\\u0078y', '"'),
         (closed(a=ONE_CHARACTER), '[{"a": "\\n"}, {"a": "\\u000', "A"),
         (closed(a=ONE_CHARACTER), '[{"a": "🦊"}, {"a": "\\ud83e\\udd8', "a"),

@@ -112,7 +112,10 @@ u8 Parser::surroundings(Position& position) {
   u8 all = 0;
   for (Thread thread : position.threads) {
     store_.fuel.spend(thread.scan->next.size);
-    for (const Item& item : thread.scan->next) all |= surroundings(item);
+    // Between the CR and LF that follow an opening bracket, no other thread shows that the set has begun.
+    bool is_past_bracket = thread.state && !thread.state->first.has('[');
+    for (const Item& item : thread.scan->next)
+      all |= is_past_bracket && item.step == Item::kElement && variety_of(item) ? kInCrampedSet : surroundings(item);
   }
   return position.surroundings = all;
 }
