@@ -92,6 +92,8 @@ def reaches(constraint, text):
 
 ONE_CHARACTER = {"type": "string", "maxLength": 1}
 ONLY_ONE = {"type": "number", "minimum": 1, "maximum": 1}
+BOTTOMLESS = closed(a={"$ref": "#/items/$defs/bottomless"})
+NO_VALUE = {"const": {"a": 1}, "maxProperties": 0}
 
 
 @pytest.mark.parametrize(
@@ -108,6 +110,9 @@ ONLY_ONE = {"type": "number", "minimum": 1, "maximum": 1}
         (closed(a=ONLY_ONE), '[{"a": 1}', ","),
         (closed(a={"type": "integer"}, b={"const": "x"}), '[{"a": 12, "b": "x"}, {"a": 12', ","),
         ({"enum": [{"a": 1, "b": 2}, {"a": 1, "b": 3}]}, '[{"a": 1, "b": 2}, {"b": ', "2"),
+        ({"type": "object", "additionalProperties": NO_VALUE}, "[{}", ","),
+        ({"type": "array", "prefixItems": [NO_VALUE]}, "[[]", ","),
+        ({"type": "array", "items": BOTTOMLESS, "$defs": {"bottomless": BOTTOMLESS}}, "[[]", ","),
         (set_of({"enum": [1, 2]}), "[[1, 2], [1", ","),
         (closed(a=set_of(closed(b={"type": "null"}))), '[{"a": [{"b": null}]}, {"a": [', "{"),
     ],

@@ -76,6 +76,18 @@ def random_schema(rng, depth, *, below=False):
     return schema
 
 
+def random_set(rng, depth):
+    """Unique items with little room to differ."""
+    schema = random_schema(rng, depth)
+    items = [
+        {"allOf": [schema], "type": ["object", "array"], "maxItems": 2, "maxProperties": 2},
+        {"allOf": [schema], "unevaluatedProperties": False, "maxItems": 1},
+        {"type": "object", "properties": {"a": schema, "b": {"type": "boolean"}}, "additionalProperties": False},
+        {"type": "array", "items": schema, "maxItems": rng.randint(1, 2)},
+    ]
+    return {"type": "array", "uniqueItems": True, "items": rng.choice(items), "minItems": rng.randrange(5)}
+
+
 def exact(text):
     """JSON with exact numbers. Fails on a repeated key."""
 
@@ -104,10 +116,10 @@ def random_output(compiled, rng):
     return None
 
 
-def check(seed):
+def check(seed, make=random_schema):
     """Whether the schema of this seed was judged, and not refused as unsupported."""
     rng = random.Random(seed)
-    schema = random_schema(rng, rng.randint(1, 3))
+    schema = make(rng, rng.randint(1, 3))
     constraint = tg.JsonSchema(schema, key_order="any", whitespace="spaced")
     validator = jsonschema.Draft202012Validator(exact(constraint.text))
     texts = {json.dumps(random_value(rng)) for _ in range(60)}
@@ -134,6 +146,12 @@ def test_random_schemas(first_seed):
     with localcontext() as context:
         context.prec = 1000
         assert sum(map(check, range(first_seed, first_seed + 100))) >= 95
+
+
+def test_random_sets():
+    with localcontext() as context:
+        context.prec = 1000
+        assert sum(check(seed, random_set) for seed in range(1000)) >= 850
 
 
 JUNK = [

@@ -13,7 +13,7 @@ from .lower_constants import lower_constants
 from .lower_objects import MANY_KEYS, lower_object
 from .shapes import ArrayCase, within
 from .terms import FALSE, Term
-from .variety import Variety, can_always_differ, scalar_languages
+from .variety import Variety, scalar_languages
 
 _EDGE_COST = 60
 
@@ -43,9 +43,9 @@ def _set(context: Context, case: ArrayCase) -> int:
         raise UnsupportedFeature("uniqueItems cannot be combined with contains, or with items that differ by position")
     if any(array.counts and array.constants is None for array in shape.arrays):
         raise UnsupportedFeature("uniqueItems cannot be applied to items that are arrays with contains")
-    variety = 0
-    if not can_always_differ(context, shape):
-        variety = max(1, Variety(context, max(MANY_KEYS, case.least)).of_shape(shape))
+    variety, counter = 0, Variety(context, max(MANY_KEYS, case.least))
+    if not counter.can_always_differ(shape):
+        variety = max(1, counter.of_shape(shape))
         if variety < case.least:
             raise UnsupportedFeature(f"minItems is {case.least}, but that many different items are not known to exist")
     containers = [lower_array(context, array) for array in shape.arrays if array.constants is None]

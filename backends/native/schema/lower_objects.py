@@ -25,13 +25,10 @@ def lower_object(context: Context, case: ObjectCase) -> list[int]:
     return [_symbol(context, variant) for variant in _variants(context, case)]
 
 
-def can_grow(context: Context, case: ObjectCase) -> bool:
-    """Whether every object of the case has room for another key."""
-    case = declared_only(context, case)
-    return case.most is None and any(
-        context.builder.count(keys, MANY_KEYS) == MANY_KEYS and any(context.normalizer.shape(term))
-        for keys, term in _regions(context, case)
-    )
+def spare_values(context: Context, case: ObjectCase) -> list[Term]:
+    """What is asked of the values of those keys that an object of the case never runs out of."""
+    regions = _regions(context, declared_only(context, case)) if case.most is None else []
+    return [term for keys, term in regions if context.builder.count(keys, MANY_KEYS) == MANY_KEYS]
 
 
 def declared_only(context: Context, case: ObjectCase) -> ObjectCase:

@@ -10,7 +10,7 @@ from .containers import Container, Containers
 from .context import Context
 from .digits import Digits
 from .lower_constants import allowed_constants
-from .lower_objects import MANY_KEYS, can_grow, declared_only
+from .lower_objects import MANY_KEYS, declared_only, spare_values
 from .shapes import ArrayCase, ObjectCase, Shape, within
 from .terms import Term
 
@@ -27,19 +27,6 @@ def scalar_languages(context: Context, shape: Shape) -> tuple[int, int]:
     return strings, builder.union([builder.literals(shape.words), *numbers])
 
 
-def can_always_differ(context: Context, shape: Shape) -> bool:
-    """Whether a container that equals an earlier item can still go on, so that comparing at its close is enough."""
-    for array in shape.arrays:
-        rest = context.normalizer.shape(array.rest)
-        if array.constants is not None or array.most is not None or not any(rest):
-            return False
-        if array.unique and all(
-            context.builder.count(side, MANY_KEYS) < MANY_KEYS for side in scalar_languages(context, rest)
-        ):
-            return False
-    return all(object_.constants is None and can_grow(context, object_) for object_ in shape.objects)
-
-
 @dataclass
 class Variety:
     """Counts different values, up to `enough`. Where that is hard it counts too few, never too many."""
@@ -49,12 +36,27 @@ class Variety:
     _known: dict[Term, int] = field(default_factory=dict)
     _depth: int = 0
 
+    def can_always_differ(self, shape: Shape) -> bool:
+        """Whether a container that equals an earlier item can still go on, so that comparing at its close is enough."""
+        return all(map(self._array_can_grow, shape.arrays)) and all(map(self._object_can_grow, shape.objects))
+
     def of_shape(self, shape: Shape) -> int:
         builder, normalizer = self.context.builder, self.context.normalizer
         total = sum(builder.count(side, self.enough) for side in scalar_languages(self.context, shape))
         total += self._of_union(normalizer.arrays, shape.arrays, self._of_array)
         total += self._of_union(normalizer.objects, shape.objects, self._of_object)
         return min(total, self.enough)
+
+    def _array_can_grow(self, case: ArrayCase) -> bool:
+        if case.constants is not None or case.most is not None:
+            return False
+        if case.unique:
+            sides = scalar_languages(self.context, self.context.normalizer.shape(case.rest))
+            return any(self.context.builder.count(side, MANY_KEYS) == MANY_KEYS for side in sides)
+        return all(map(self._of_term, (*case.prefix, case.rest)))
+
+    def _object_can_grow(self, case: ObjectCase) -> bool:
+        return case.constants is None and any(map(self._of_term, spare_values(self.context, case)))
 
     def _of_term(self, term: Term) -> int:
         if term not in self._known and self._depth < _DEEPEST:
@@ -93,7 +95,7 @@ class Variety:
         ways, present, possible = 0 if case.witnesses else 1, len(case.required), len(case.required)
         for key in case.required:
             ways = min(self.enough, ways * self._of_term(case.members[key]))
-        if ways and can_grow(self.context, case):
+        if ways and self._object_can_grow(case):
             return self.enough
         for key, term in case.members.items():
             if present >= case.least and ways in (0, self.enough):
