@@ -271,7 +271,6 @@ std::shared_ptr<Grammar> Builder::finish(u32 root) {
     grammar_->compares_containers = true;
     grammar_->has_cramped_sets |= symbol.set->variety != 0;
   }
-  if (grammar_->has_cramped_sets) grammar_->commas = CommaTokens(grammar_->lexicon->trie);
   grammar_->root = root;
   grammar_->risky |= grammar_->lexicon->risky || !languages().spelling.ordinary;
   return std::move(grammar_);

@@ -129,16 +129,8 @@ void Echoes::read_in_string(std::string_view output) {
 }
 
 void Echoes::read_in_escape(std::string_view escape) {
-  auto unit_at = [&](size_t at) {
-    u32 unit = 0;
-    for (char digit : escape.substr(at, 4)) unit = unit * 16 + (hex_value(static_cast<u8>(digit)) & 15);
-    return unit;
-  };
-  u32 c = 0;
-  if (escape[1] != 'u') c = kEscapedChars[std::min(kEscapeLetters.find(escape[1]), kEscapedChars.size() - 1)];
-  else if (escape.size() == 12) c = 0x10000 + ((unit_at(2) & 0x3FF) << 10) + (unit_at(8) & 0x3FF);
-  else if (escape.size() == 6 && (unit_at(2) < kFirstSurrogate || unit_at(2) > kLastSurrogate)) c = unit_at(2);
-  else return;
+  auto [c, length] = read_escape(escape);
+  if (length == 0) return;
   now_.lexeme = Mark::kString;
   Utf8 utf8(c);
   for (char byte : utf8.view()) extend_leaf(static_cast<u8>(byte));

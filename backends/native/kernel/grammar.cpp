@@ -10,6 +10,7 @@ constexpr Limits kNoLimits{~u64{0} >> 8, ~u64{0} >> 8, ~u64{0} >> 8, ~u64{0} >> 
 
 Lexicon::Lexicon(std::vector<std::string> texts, std::vector<u32> ends, std::vector<bool> specials)
     : trie(std::move(texts)),
+      commas(trie),
       end_tokens(std::move(ends)),
       special(std::move(specials)),
       primitives(kNoLimits, trie.spelling, nullptr),

@@ -35,6 +35,7 @@ struct Lexicon {
   void warm(const std::vector<std::pair<Lang, Mode>>& terminals);
 
   const Trie trie;
+  const CommaTokens commas;
   const std::vector<u32> end_tokens;
   const std::vector<bool> special;
   Definitions primitives;
@@ -61,7 +62,6 @@ struct Grammar {
   bool risky = false;  // some of its texts cannot be spelled, so every token must be checked for a completion
   bool compares_containers = false;
   bool has_cramped_sets = false;
-  CommaTokens commas;  // only then
 
  private:
   std::mutex mutex_;

@@ -159,7 +159,7 @@ void Matcher::fill_mask(u32* out, size_t words, Caller& caller) {
   if (step.finished) std::fill_n(out, lexicon.trie.words, 0);
   else if (restricted()) std::copy(restricted_.begin(), restricted_.end(), out);
   else cache_->masks.write(*step.position, output_, out);
-  if (grammar_->has_cramped_sets && !step.finished) repeats().remove_dead_ends(*step.position, grammar_->commas, out);
+  if (grammar_->has_cramped_sets && !step.finished) repeats().remove_dead_ends(*step.position, lexicon.commas, out);
   std::fill(out + lexicon.trie.words, out + words, 0);
   if (step.position->accepting)
     for (u32 token : lexicon.end_tokens) set_bit(out, token);
@@ -177,7 +177,6 @@ bool Matcher::accept(i64 id, Caller& caller) {
     if (!step.position->accepting) return false;
     step.shaped |= !step.finished && restricted() && restriction_shapes_;
     step.finished = true;
-    if (grammar_->has_cramped_sets) repeats(), echo_marks_.push_back(echoes_.mark());
     return steps_.push_back(step), true;
   }
   if (step.finished) return false;

@@ -48,7 +48,7 @@ class Matcher {
   std::vector<Step> steps_;
   std::string output_;
 
-  // In a grammar with cramped sets. Marks beyond `steps_` are stale.
+  // In a grammar with cramped sets. One mark for each step that is not finished; any others are stale.
   Echoes echoes_;
   std::vector<Echoes::Mark> echo_marks_;
 

@@ -22,23 +22,13 @@ size_t opening_bracket(std::string_view text) {
 
 // Decodes the string whose opening quote is at `at`, and moves past its closing one.
 std::string read_string(std::string_view text, size_t& at) {
-  auto read_unit = [&] {
-    u32 unit = 0;
-    for (int i = 0; i < 4; ++i) unit = unit * 16 + hex_value(text[at++]);
-    return unit;
-  };
   std::string value;
   for (++at; text[at] != '"';) {
-    char c = text[at++];
-    if (c != '\\') {
-      value += c;
-    } else if (char letter = text[at++]; letter != 'u') {
-      value += kEscapedChars[kEscapeLetters.find(letter)];
+    if (text[at] != '\\') {
+      value += text[at++];
     } else {
-      u32 unit = read_unit();
-      if (unit >= kFirstSurrogate && unit <= kLastSurrogate)
-        at += 2, unit = 0x10000 + ((unit - kFirstSurrogate) << 10) + (read_unit() - 0xDC00);
-      value += Utf8(unit).view();
+      auto [c, length] = read_escape(text.substr(at));
+      value += Utf8(c).view(), at += length;
     }
   }
   ++at;
@@ -76,6 +66,20 @@ std::string canonical_container(std::string_view text) {
 }
 
 }  // namespace
+
+std::pair<u32, size_t> read_escape(std::string_view text) {
+  auto unit_at = [&](size_t at) {
+    u32 unit = 0;
+    for (char digit : text.substr(at, 4)) unit = unit * 16 + (hex_value(static_cast<u8>(digit)) & 15);
+    return unit;
+  };
+  if (text[1] != 'u') return {kEscapedChars[std::min(kEscapeLetters.find(text[1]), kEscapedChars.size() - 1)], 2};
+  if (text.size() < 6) return {0, 0};
+  u32 unit = unit_at(2);
+  if (unit < kFirstSurrogate || unit > kLastSurrogate) return {unit, 6};
+  if (text.size() < 12) return {0, 0};
+  return {0x10000 + ((unit & 0x3FF) << 10) + (unit_at(8) & 0x3FF), 12};
+}
 
 std::string canonical_number(std::string_view text) {
   std::string digits;

@@ -9,6 +9,10 @@ namespace tg {
 // A string comes back decoded, a scalar as written, and a container in a form that equal ones share.
 std::string last_value(std::string_view output);
 
+// The character of the escape that `text` begins with, and the escape's length, which is 0 if it is unfinished.
+// It needs two bytes; any are safe.
+std::pair<u32, size_t> read_escape(std::string_view text);
+
 // Significant digits and an exponent: 1, 1.0 and 10e-1 are one number.
 std::string canonical_number(std::string_view text);
 

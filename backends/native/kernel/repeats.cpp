@@ -1,11 +1,6 @@
 #include "repeats.h"
 
 namespace tg {
-namespace {
-
-void clear_bit(u32* bits, u32 token) { bits[token >> 5] &= ~(1u << (token & 31)); }
-
-}  // namespace
 
 CommaTokens::CommaTokens(const Trie& trie) {
   for (u32 token = 0; token < trie.texts.size(); ++token) {

@@ -12,7 +12,6 @@ namespace tg {
 
 // The tokens that can bring an output from no echo to one: only a comma does, after a container in a set.
 struct CommaTokens {
-  CommaTokens() = default;
   explicit CommaTokens(const Trie& trie);
 
   std::vector<u32> all, after_close, after_open_and_close;

@@ -48,6 +48,7 @@ class Trie {
 };
 
 inline void set_bit(u32* bits, u32 token) { bits[token >> 5] |= 1u << (token & 31); }
+inline void clear_bit(u32* bits, u32 token) { bits[token >> 5] &= ~(1u << (token & 31)); }
 inline bool has_bit(const u32* bits, u32 token) { return bits[token >> 5] >> (token & 31) & 1; }
 
 }  // namespace tg
