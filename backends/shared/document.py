@@ -75,14 +75,14 @@ class Document:
         finite: set[int] = set()
 
         def can_end(node: Node) -> bool:
-            needed = [*node.get("allOf", ()), *([self.targets[node["$ref"]]] if "$ref" in node else ())]
+            needed = []
             if node.get("type") == ["object"]:
                 needed += [
                     node["properties"][key] for key in node.get("required", ()) if key in node.get("properties", ())
                 ]
             if node.get("type") == ["array"] and "minItems" in node and "items" in node and "prefixItems" not in node:
                 needed.append(node["items"])
-            choices = [[child] for child in needed] + [node[key] for key in ("anyOf", "oneOf") if key in node]
+            choices = [[child] for child in needed] + self._choices(node)
             return all(any(id(child) in finite for child in choice) for choice in choices)
 
         nodes = list(self.nodes())
@@ -105,9 +105,12 @@ class Document:
             return True
         if "type" in node and {*node["type"]} <= {"object", "array"}:
             return True
+        return any(all(map(self.is_bracketed, choice)) for choice in self._choices(node))
+
+    def _choices(self, node: Node) -> list[list[Schema]]:
+        """Groups of subschemas. A value of `node` satisfies at least one of each group."""
         parts = [*node.get("allOf", ()), *([self.targets[node["$ref"]]] if "$ref" in node else ())]
-        choices = [[part] for part in parts] + [node[key] for key in ("anyOf", "oneOf") if key in node]
-        return any(all(map(self.is_bracketed, choice)) for choice in choices)
+        return [[part] for part in parts] + [node[key] for key in ("anyOf", "oneOf") if key in node]
 
     def refer(self, node: Node) -> Node:
         """A reference to `node`, so that it is written out once however often it is used."""

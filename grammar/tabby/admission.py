@@ -98,11 +98,7 @@ def _json_between(start: str | None, end: str | None) -> ToolFormat:
     hermes = TOOL_FORMATS["hermes"]
     if not (start and end):
         return hermes
-    call, *variants = (
-        template.replace("<tool_call>", start).replace("</tool_call>", end)
-        for template in (hermes.call, *hermes.variants)
-    )
-    return replace(hermes, call=call, variants=tuple(variants))
+    return replace(hermes, call=hermes.call.replace("<tool_call>", start).replace("</tool_call>", end))
 
 
 def _can_wait_for_trigger(fields: GrammarFields, container: Any) -> bool:
