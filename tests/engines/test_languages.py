@@ -238,4 +238,5 @@ def test_a_repeated_key_is_logged(library):
             assert admits(tg.JsonSchema(schema), text, library)
     finally:
         logger.remove(handler)
-    assert len(warnings) == 1 and "repeat the key 'x'" in warnings[0]
+    assert len(warnings) == 1
+    assert warnings[0].record["message"] == f"{library} let the output repeat a key; the native engine does not"
