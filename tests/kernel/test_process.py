@@ -37,20 +37,19 @@ def very_long_tokens():
 
 
 def the_deepest_expressions():
-    builder = new_builder()
-    letters = builder.repeat(builder.chars([(97, 98)]), 1, 5)
     for wrap in (
-        lambda inner: builder.complement(builder.intersect([inner, letters])),
-        lambda inner: builder.scope(builder.ahead(inner)),
-        lambda inner: builder.concat([builder.ahead(builder.concat([inner, letters])), letters]),
-        lambda inner: builder.repeat(builder.union([inner, letters]), 2, 3),
+        lambda b, inner, letters: b.complement(b.intersect([inner, letters])),
+        lambda b, inner, letters: b.scope(b.ahead(inner)),
+        lambda b, inner, letters: b.repeat(b.union([inner, letters]), 2, 3),
+        lambda b, inner, letters: b.concat([b.ahead(b.concat([inner, letters])), letters]),
     ):
-        language = letters
+        builder = new_builder()  # A shared one could run out of work before the later shapes are matched.
+        language = letters = builder.repeat(builder.chars([(97, 98)]), 1, 5)
         with pytest.raises(tg.LimitExceeded, match="max_nesting"):
             for _ in range(1001):
-                language = wrap(language)
+                language = wrap(builder, language, letters)
         with contextlib.suppress(tg.LimitExceeded):
-            builder.matches(language, "a")
+            builder.matches(language, "ab")
 
 
 def repeated_first_characters():
