@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import codecs
-from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from weakref import WeakKeyDictionary
 
 from ..engine import Matcher
 from ..vocabulary import Vocabulary
+from ..vocabulary.prefixes import PrefixIndex
 
 
 def forced_tokens(matcher: Matcher, vocabulary: Vocabulary, encode: Callable[[str], Iterable[int]]) -> list[int]:
@@ -25,13 +25,13 @@ def forced_tokens(matcher: Matcher, vocabulary: Vocabulary, encode: Callable[[st
     if not text:
         return []
     if vocabulary not in _INDEXES:
-        _INDEXES[vocabulary] = _PrefixIndex(vocabulary)
+        _INDEXES[vocabulary] = PrefixIndex(vocabulary)
     index = _INDEXES[vocabulary]
 
     walker, remaining, safe = matcher.clone(), memoryview(text.encode()), []
     for token_id in _spell(text, vocabulary, encode):
         length = len(vocabulary.tokens[token_id])
-        if index.can_overrun(walker, remaining, length) or not walker.accept(token_id):
+        if _can_overrun(index, walker, remaining, length) or not walker.accept(token_id):
             break
         safe.append(token_id)
         remaining = remaining[length:]
@@ -55,40 +55,19 @@ def _spell(text: str, vocabulary: Vocabulary, encode: Callable[[str], Iterable[i
     return []
 
 
-class _PrefixIndex:
-    """A vocabulary's text tokens, in the order of their bytes."""
-
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._ids = {
-            token: token_id
-            for token_id, token in enumerate(vocabulary.tokens)
-            if token and token_id not in vocabulary.special_ids
-        }
-        self._sorted = sorted(self._ids)
-        self._longest = max(map(len, self._sorted), default=0)
-
-    def can_overrun(self, matcher: Matcher, forced: memoryview, within: int) -> bool:
-        """Whether an allowed token could start in the next `within` forced bytes, and end past the last."""
-        if len(forced) - within >= self._longest:
-            return False
-        probe = matcher.clone()
-        for offset in range(within):
-            tail = bytes(forced[offset:])
-            if self._allows_longer(probe, tail):
-                return True
-            single = self._ids.get(tail[:1])
-            if offset + 1 < within and (single is None or not probe.accept(single)):
-                return True  # There is no telling, and leaving the token to the model is always safe.
+def _can_overrun(index: PrefixIndex, matcher: Matcher, forced: memoryview, within: int) -> bool:
+    """Whether an allowed token could start in the next `within` forced bytes, and end past the last."""
+    if len(forced) - within >= index.longest:
         return False
+    probe = matcher.clone()
+    for offset in range(within):
+        tail = bytes(forced[offset:])
+        if any(map(probe.accept, index.extensions_of(tail))):
+            return True
+        single = index.ids.get(tail[:1])
+        if offset + 1 < within and (single is None or not probe.accept(single)):
+            return True  # There is no telling, and leaving the token to the model is always safe.
+    return False
 
-    def _allows_longer(self, probe: Matcher, prefix: bytes) -> bool:
-        for position in range(bisect_right(self._sorted, prefix), len(self._sorted)):
-            token = self._sorted[position]
-            if not token.startswith(prefix):
-                break
-            if probe.accept(self._ids[token]):
-                return True
-        return False
 
-
-_INDEXES: WeakKeyDictionary[Vocabulary, _PrefixIndex] = WeakKeyDictionary()
+_INDEXES: WeakKeyDictionary[Vocabulary, PrefixIndex] = WeakKeyDictionary()
