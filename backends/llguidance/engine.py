@@ -1,38 +1,43 @@
-"""The engine over llguidance."""
+"""Constraints as llguidance's grammars."""
 
 from __future__ import annotations
 
 import json
 import re
-from ctypes import addressof, c_char
-from functools import cache, partial
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 from typing import Any, ClassVar
 
 from tabby_grammar import syntax
 from tabby_grammar.constraints import Constraint, JsonSchema
-from tabby_grammar.errors import GrammarError, InvalidGrammar, LimitExceeded
+from tabby_grammar.errors import GrammarError, InvalidGrammar
+from tabby_grammar.limits import Limits
 from tabby_grammar.schema_formats import FORMATS
 from tabby_grammar.syntax import tree
 from tabby_grammar.vocabulary import Vocabulary
 
-from .shared.document import Document, Node
-from .shared.embedding import EmbeddedSchemas, StandIn
-from .shared.engine import WHITESPACE_RUN, LibraryEngine
-from .shared.matcher import Cursor, LibraryGrammar, Mask, TokenTable
-from .shared.plain import make_plain
-from .shared.request import Request
-from .shared.schema import BASIC_KEYWORDS, KEYWORDS_BY_TYPE, read_schema
-from .shared.trees import format_pattern, map_leaves, take_pattern
+from ..shared.document import Document, Node
+from ..shared.embedding import EmbeddedSchemas, StandIn
+from ..shared.engine import WHITESPACE_RUN, LibraryEngine
+from ..shared.matcher import Cursor, LibraryGrammar, TokenTable
+from ..shared.plain import make_plain
+from ..shared.request import Request
+from ..shared.schema import BASIC_KEYWORDS, KEYWORDS_BY_TYPE, read_schema
+from ..shared.trees import format_pattern, map_leaves, take_pattern
+from .cursor import MatcherCursor
+from .errors import limit_error, problem_of
+from .forcing import ForcedText, ForcingCursor
 
-# Where text is forced, llguidance would allow only one tokenizer's spelling of it. Only Lark can say otherwise.
+# Where text is forced, llguidance would allow only one tokenizer's spelling of it.
 _HEADER = '%llguidance {"no_forcing": true}\n'
 _KEYWORDS = BASIC_KEYWORDS.union(
     KEYWORDS_BY_TYPE["number"], ("prefixItems", "patternProperties", "minProperties", "maxProperties")
 )
 # It lacks the other formats, or is lax about leap days and leap seconds.
 _OWN_FORMATS = ("duration", "email", "hostname", "ipv4", "ipv6", "uri", "uuid")
+_SPACES = rf"[ \t\n\r]{{1,{WHITESPACE_RUN}}}"
 _WHITESPACE: dict[str, dict[str, Any]] = {
-    "flexible": {"whitespace_pattern": rf"[ \t\n\r]{{1,{WHITESPACE_RUN}}}"},
+    "flexible": {"whitespace_pattern": _SPACES},
     "compact": {"whitespace_flexible": False},
     "spaced": {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "},
 }
@@ -45,14 +50,6 @@ _ESCAPES: dict[bool, dict[str, Any]] = {
     False: {"json_allow_general_unicode_escapes": True},
     True: {"json_allowed_escapes": 'bfnrt"\\'},
 }
-# A phrase of llguidance's errors, and the limit behind it.
-_LIMITS = {
-    r"row has \d+ items": "max_parser_items",
-    "too many states": "max_states",
-    "too many items|too many expressions|ParserTooComplex|LexerTooComplex": "max_mask_work",
-    "fuel|too (big|large)": "max_compile_work",
-    "recursion limit|too (many nested|deep)": "max_nesting",
-}
 # What it refuses only in some schemas, by a phrase of the error.
 _PARTLY_ENFORCED = {
     "oneOf": ("oneOf",),
@@ -61,7 +58,8 @@ _PARTLY_ENFORCED = {
     "regex": ("patternProperties", "pattern"),
     "multipleOf": ("multipleOf",),
 }
-_first_byte: Any = c_char.from_buffer  # Its address is `mask.ctypes.data`, at a fifth of the cost.
+_LARGE_SCHEMA = 1 << 16
+_LARGE_COUNT = re.compile(r'\{\d{3}|"minLength": \d{3}')
 
 
 class _Tokens:
@@ -69,77 +67,25 @@ class _Tokens:
 
     bos_token_id = None
 
-    def __init__(self, table: TokenTable) -> None:
+    def __init__(self, table: _Table) -> None:
         self.tokens = table.texts
         self.eos_token_id = table.end_ids[0]
+        self._tokenize = table.forced_text.tokenize
 
     def __call__(self, text: bytes) -> list[int]:
-        return []  # Only forced text is tokenized, and nothing is forced.
+        return self._tokenize(text)  # Only forced text is tokenized.
 
 
 class _Table(TokenTable):
-    tokenizer: Any
-
-
-def _try_token(matcher: Any, token_id: int) -> bool:
-    return bool(matcher.try_consume_tokens([token_id]))
-
-
-class _Cursor(Cursor):
-    """It begins with the quicker `consume_token`, with which a refused token ends the matcher for good.
-
-    At the first refusal it replays the history, and from then on tries each token before taking it.
-    """
-
-    marks_end = is_checked = True
-    advance: Any = None  # The library's own method, which spares each token a call of ours.
-
-    def __init__(self, root: Any, matcher: Any, *, is_wary: bool = False) -> None:
-        self._root = root
-        self._hold(matcher, is_wary)
-
-    def _hold(self, matcher: Any, is_wary: bool) -> None:
-        self._matcher, self._is_wary = matcher, is_wary
-        self._compute, self._is_error = matcher.unsafe_compute_mask_ptr, matcher.is_error
-        self.advance = partial(_try_token, matcher) if is_wary else matcher.consume_token
-
-    def fill(self, mask: Mask, /) -> None:
-        self._compute(addressof(_first_byte(mask)), mask.nbytes)
-        if self._is_error():  # The mask then holds EOS alone.
-            raise self._failure()
-
-    def recover(self, history: list[int], token_id: int, /) -> None:
-        if not self._is_wary:
-            again = self._root.deep_copy()
-            if not again.consume_tokens(history) or _try_token(again, token_id):
-                raise self._failure()  # The token was not to blame.
-            self._hold(again, is_wary=True)
-        if self._is_error():
-            raise self._failure()
-
-    def is_complete(self) -> bool:
-        complete = bool(self._matcher.is_accepting())
-        if self._is_error():
-            raise self._failure()
-        return complete
-
-    def fork(self) -> _Cursor:
-        return _Cursor(self._root, self._matcher.deep_copy(), is_wary=self._is_wary)
-
-    def undo(self, count: int, /) -> bool:
-        is_done = bool(self._matcher.rollback(count))
-        # It keeps its last mask by depth and lexer state, and would reuse it there after other tokens.
-        self._matcher.compute_bitmask()
-        return is_done
-
-    def forced_bytes(self) -> bytes:
-        # On a copy, since asking makes the matcher commit itself to those bytes.
-        return bytes(self._matcher.deep_copy().compute_ff_bytes())
-
-    def _failure(self) -> GrammarError:
-        self._is_wary = True  # No replay may hide it.
-        problem = _problem(self._matcher)
-        return _limit_error(problem) or GrammarError(f"llguidance failed: {problem}")
+    def __init__(self, vocabulary: Vocabulary, llg: Any) -> None:
+        super().__init__(vocabulary)
+        self.forced_text = ForcedText(vocabulary)
+        self.tokenizer = llg.LLTokenizer(
+            llg.TokenizerWrapper(_Tokens(self)),
+            eos_token=list(self.end_ids),
+            # A slice of the vocabulary is allowed whole if the grammar takes all that its pattern does.
+            slices=[_SPACES, *(pattern for pattern in llg.LLTokenizer.general_slices() if not re.match(pattern, "\n"))],
+        )
 
 
 class LLGuidanceEngine(LibraryEngine[_Table]):
@@ -158,37 +104,35 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         self._llg = self.require("llguidance")
 
     def prepare(self, vocabulary: Vocabulary, /) -> _Table:
-        table = _Table(vocabulary)
-        wrapper = self._llg.TokenizerWrapper(_Tokens(table))
-        table.tokenizer = self._llg.LLTokenizer(wrapper, eos_token=list(table.end_ids))
-        return table
+        return _Table(vocabulary, self._llg)
 
     def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
         document = read_schema(constraint, _KEYWORDS, request)
-        return self._grammar(*self._start_schema(constraint, document, _WHITESPACE, table, request), table)
+        options = _adapt_document(constraint, document, _WHITESPACE, request)
+        if table.forced_text.is_usable and constraint.whitespace == "flexible":
+            text = _write(document, document.root, options)
+            if _forces_little(text):
+                root = self._matcher(f'{{"grammars": [{{"json_schema": {text}}}]}}', table, request)
+                if not root.is_error():  # What to do about an error is worked out below.
+                    return self._grammar(partial(ForcingCursor, root, table.forced_text), text, table)
+        root, text = self._start_schema(document, options, table, request)
+        return self._grammar(partial(MatcherCursor, root), text, table)
 
     def _start_schema(
-        self, constraint: JsonSchema, document: Document, spacings: dict[str, Any], table: _Table, request: Request
+        self, document: Document, options: dict[str, Any], table: _Table, request: Request
     ) -> tuple[Any, str]:
         """The library's matcher at the start, and the `%json` expression that it was made from."""
-        nodes = document.as_read
-        if not constraint.extra_keys:
-            make_plain(document, request, extra_keys=False)
-            nodes = list(document.nodes())
-        for node in nodes:
-            _adapt(node, request)
-        options = spacings[constraint.whitespace] | _ESCAPES[any(map(_tells_keys_apart, nodes))]
 
         def expression(node: Node) -> str:
-            return "%json " + json.dumps({**document.data(node, prune=False), "x-guidance": options})
+            return "%json " + _write(document, node, options)
 
         are_patterns_rewritten = False
         while True:
             text = expression(document.root)
-            root = self._start(f"start: {text}", table, request)
+            root = self._matcher(f"{_HEADER}start: {text}", table, request)
             if not root.is_error():
                 return root, text
-            problem = _problem(root)
+            problem = problem_of(root)
             if "Unsatisfiable" in problem:
                 raise InvalidGrammar(f"nothing satisfies the schema: {problem.partition(': ')[2]}")
             if "regex" in problem and not are_patterns_rewritten:
@@ -199,7 +143,7 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
                 continue
             suspects = _suspects(document, problem)
             if not suspects:
-                raise _limit_error(problem) or request.refusal(f"this schema: {problem}")
+                raise limit_error(problem) or request.refusal(f"this schema: {problem}")
             # It names no place, so the innermost subschema that fails alone is blamed.
             find_fault = self._llg.LLMatcher.validate_grammar
             alone = (pair for pair in suspects[:20] if find_fault(f"start: {expression(pair[0])}"))
@@ -217,7 +161,8 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
                 document = read_schema(schema, _KEYWORDS, request)
                 if not document.is_bracketed(document.root):
                     raise request.refusal("a schema in a composition unless its type is object or array")
-                return self._start_schema(schema, document, _EMBEDDED_WHITESPACE, table, request)[1]
+                options = _adapt_document(schema, document, _EMBEDDED_WHITESPACE, request)
+                return self._start_schema(document, options, table, request)[1]
             except GrammarError as error:
                 inner = (error.place or "").removeprefix("#")
                 raise type(error)(error.message, place + inner if place else error.place) from None
@@ -250,30 +195,59 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         return text, frozenset(named)
 
     def _compile_lark(self, text: str, named: frozenset[int], table: _Table, request: Request) -> LibraryGrammar:
-        root = self._start(text, table, request)
+        root = self._matcher(_HEADER + text, table, request)
         if root.is_error():
-            problem = _problem(root)
-            raise _limit_error(problem) or request.refusal(f"this constraint: {problem}")
-        return self._grammar(root, text, table, named)
+            problem = problem_of(root)
+            raise limit_error(problem) or request.refusal(f"this constraint: {problem}")
+        return self._grammar(partial(MatcherCursor, root), text, table, named)
 
-    def _start(self, lark: str, table: _Table, request: Request) -> Any:
-        limits = request.limits
-        # The divisors make our defaults llguidance's own, or more where split terminals need it.
-        budget = self._llg.LLParserLimits(
-            max_items_in_row=limits.max_parser_items,
-            max_lexer_states=limits.max_states // 4,
-            initial_lexer_fuel=limits.max_compile_work // 5,
-            max_grammar_size=limits.max_compile_work // 10,
-            step_lexer_fuel=limits.max_mask_work // 5,
-            step_max_items=limits.max_mask_work,
-            verbose_errors=False,
-        )
-        return self._llg.LLMatcher(table.tokenizer, _HEADER + lark, log_level=0, limits=budget)
+    def _matcher(self, grammar: str, table: _Table, request: Request) -> Any:
+        return self._llg.LLMatcher(table.tokenizer, grammar, log_level=0, limits=_budget(self._llg, request.limits))
 
-    def _grammar(self, root: Any, text: str, table: _Table, named: frozenset[int] = frozenset()) -> LibraryGrammar:
-        return LibraryGrammar(
-            self.name, table, lambda: _Cursor(root, root.deep_copy()), 100_000 + 50 * len(text), named
-        )
+    def _grammar(
+        self, start: Callable[[], Cursor], text: str, table: _Table, named: frozenset[int] = frozenset()
+    ) -> LibraryGrammar:
+        return LibraryGrammar(self.name, table, start, 100_000 + 50 * len(text), named)
+
+
+@lru_cache(16)
+def _budget(llg: Any, limits: Limits) -> Any:
+    # The divisors make our defaults llguidance's own, or more where split terminals need it.
+    return llg.LLParserLimits(
+        max_items_in_row=limits.max_parser_items,
+        max_lexer_states=limits.max_states // 4,
+        initial_lexer_fuel=limits.max_compile_work // 5,
+        max_grammar_size=limits.max_compile_work // 10,
+        step_lexer_fuel=limits.max_mask_work // 5,
+        step_max_items=limits.max_mask_work,
+        verbose_errors=False,
+    )
+
+
+def _forces_little(schema: str) -> bool:
+    """Whether no long text is likely to be forced, which llguidance would work through in a single mask.
+
+    Flexible whitespace ends forced text at each key or value, so that takes a long constant or a large count.
+    """
+    return len(schema) < _LARGE_SCHEMA and not _LARGE_COUNT.search(schema)
+
+
+def _write(document: Document, node: Node, options: dict[str, Any]) -> str:
+    return json.dumps({**document.data(node, prune=False), "x-guidance": options})
+
+
+def _adapt_document(
+    constraint: JsonSchema, document: Document, spacings: dict[str, Any], request: Request
+) -> dict[str, Any]:
+    """Rewrite the schema in place, and return the options that llguidance needs for it."""
+    nodes = document.as_read
+    if not constraint.extra_keys:
+        make_plain(document, request, extra_keys=False)
+        nodes = list(document.nodes())
+    for node in nodes:
+        _adapt(node, request)
+    options: dict[str, Any] = spacings[constraint.whitespace] | _ESCAPES[any(map(_tells_keys_apart, nodes))]
+    return options
 
 
 def _adapt(node: Node, request: Request) -> None:
@@ -306,17 +280,6 @@ def _rewrite_pattern(node: Node, request: Request) -> None:
         alone = Node.at(node.place, {"pattern": node.pop("pattern")})
         if (pattern := take_pattern(alone, request, syntax.print_regex)) is not None:
             node["pattern"] = f"^(?:{pattern})$"
-
-
-def _problem(matcher: Any) -> str:
-    """The error without its place in, and excerpt of, the text that we printed."""
-    text = re.split(r"\n +\d+ \| |\n<non-verbose", matcher.get_error())[0]
-    return " ".join(re.sub(r"^at \d+\(\d+\): (failed to compile JSON schema: )?", "", text).split())[:300]
-
-
-def _limit_error(problem: str) -> LimitExceeded | None:
-    limit = next((limit for phrase, limit in _LIMITS.items() if re.search(phrase, problem, re.IGNORECASE)), None)
-    return LimitExceeded(f"llguidance needs more than {limit} allows: {problem}") if limit else None
 
 
 def _suspects(document: Document, problem: str) -> list[tuple[Node, str]]:

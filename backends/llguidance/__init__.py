@@ -1,0 +1,5 @@
+"""The engine over llguidance."""
+
+from .engine import LLGuidanceEngine
+
+__all__ = ["LLGuidanceEngine"]
