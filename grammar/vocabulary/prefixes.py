@@ -26,7 +26,7 @@ class PrefixIndex:
 
     def prefixes_of(self, text: bytes) -> list[int]:
         """The tokens that spell the start of the text, or all of it."""
-        found = []
+        found: list[int] = []
         for length in range(1, min(len(text), self.longest) + 1):
             if (start := text[:length]) in self.ids:
                 found += self._spelling(start)
