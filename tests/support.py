@@ -63,12 +63,19 @@ def package_file(package: str, name: str) -> Path:
 @cache
 def hub_folder(name: str, *, weights: bool = False) -> Path:
     """A hub model's folder, downloaded once."""
-    from huggingface_hub import snapshot_download
+    import huggingface_hub as hub
+    from huggingface_hub.constants import HF_HUB_OFFLINE
+    from huggingface_hub.utils import filter_repo_objects
 
     patterns = ["config.json", "generation_config.json", "*token*", "*.model", "vocab.json", "merges.txt", "*.jinja"]
     if weights:
         patterns.append("model.safetensors")
-    return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
+    if HF_HUB_OFFLINE:
+        return Path(hub.snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
+    # File by file: `snapshot_download` lists a commit, which not every mirror can.
+    files = filter_repo_objects(hub.list_repo_files(name), allow_patterns=patterns, ignore_patterns="*/*")
+    (folder,) = {Path(hub.hf_hub_download(name, file)).parent for file in files}
+    return folder
 
 
 @cache

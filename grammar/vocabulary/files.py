@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ def read_location(location: Path | str) -> Draft:
     if path.is_dir():
         found = [path / name for name in _TOKENIZER_FILES if (path / name).is_file()]
         if not found:
-            raise FileNotFoundError(f"{location} has no tokenizer file: looked for {', '.join(_TOKENIZER_FILES)}")
+            raise _no_tokenizer(location)
         path = found[0]
     if path.suffix == ".gguf":
         llama_cpp = _library("llama_cpp", "llama-cpp-python", path)
@@ -56,10 +57,23 @@ def _library(module: str, package: str, source: Path | str) -> Any:
 
 def _download(name: str) -> Path:
     hub = _library("huggingface_hub", "huggingface-hub", name)
+    wanted = [*_TOKENIZER_FILES, *_CONFIG_FILES]
+    # This call also works offline. Where a mirror cannot list a commit, it fails or gives what happens to be cached.
+    with suppress(OSError, ValueError):
+        folder = Path(hub.snapshot_download(name, allow_patterns=wanted))
+        if any((folder / file).is_file() for file in _TOKENIZER_FILES):
+            return folder
     try:
-        return Path(hub.snapshot_download(name, allow_patterns=[*_TOKENIZER_FILES, *_CONFIG_FILES]))
-    except (OSError, ValueError) as error:
+        paths = [Path(hub.hf_hub_download(name, file)) for file in hub.list_repo_files(name) if file in wanted]
+    except Exception as error:  # The hub passes on its HTTP client's errors, which vary with its version.
         raise FileNotFoundError(f"{name} is not a local path, and the model hub did not supply it: {error}") from error
+    if not paths:
+        raise _no_tokenizer(name)
+    return paths[0].parent
+
+
+def _no_tokenizer(location: Path | str) -> FileNotFoundError:
+    return FileNotFoundError(f"{location} has no tokenizer file: looked for {', '.join(_TOKENIZER_FILES)}")
 
 
 def _load_json(path: Path) -> Any:
