@@ -142,7 +142,7 @@ def _checked_text(text: str) -> str:
 
 def _is_deeper(text: str, levels: int) -> bool:
     """Whether brackets nest deeper than that. Byte operations only: a walk would cost more than the compile."""
-    if len(text) <= 2 * levels:
+    if len(text) <= 2 * levels or text.count("{") + text.count("[") <= levels:
         return False
     data = text.encode()
     if b"\\" in data:

@@ -58,6 +58,7 @@ _PARTLY_ENFORCED = {
     "regex": ("patternProperties", "pattern"),
     "multipleOf": ("multipleOf",),
 }
+_ENCODER = json.JSONEncoder(check_circular=False)
 _LARGE_SCHEMA = 1 << 16
 _LARGE_COUNT = re.compile(r'\{\d{3}|"minLength": \d{3}')
 
@@ -229,11 +230,11 @@ def _forces_little(schema: str) -> bool:
 
     Flexible whitespace ends forced text at each key or value, so that takes a long constant or a large count.
     """
-    return len(schema) < _LARGE_SCHEMA and not _LARGE_COUNT.search(schema)
+    return len(schema) < _LARGE_SCHEMA and not ('"pattern' in schema and _LARGE_COUNT.search(schema))
 
 
 def _write(document: Document, node: Node, options: dict[str, Any]) -> str:
-    return json.dumps({**document.data(node, prune=False), "x-guidance": options})
+    return _ENCODER.encode({**document.data(node, prune=False), "x-guidance": options})
 
 
 def _adapt_document(

@@ -62,42 +62,45 @@ class Document:
 
     def find_loop(self, keywords: Collection[str] | None = None) -> str | None:
         """The place of a reference that leads back to itself, through `keywords` alone if they are given."""
-        nodes = {id(node): node for node in self.nodes()}
-        edges = {
-            key: [id(child) for child in self.children({k: node[k] for k in keywords or node if k in node})]
-            for key, node in nodes.items()
-        }
-        cycle = find_cycle({key: ends for key, ends in edges.items() if ends})
+        nodes: dict[int, Node] = {}
+        edges: dict[int, list[int]] = {}
+        # Every loop passes through a target.
+        pending: list[Schema] = list(self.targets.values()) if keywords else [self.root]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, Node) and id(node) not in nodes:
+                nodes[id(node)] = node
+                if children := list(self.children({k: node[k] for k in keywords or node if k in node})):
+                    edges[id(node)] = [*map(id, children)]
+                    pending += children
+        cycle = find_cycle(edges)
         return max((nodes[key].place for key in cycle if "$ref" in nodes[key]), key=len) if cycle else None
 
     def has_finite_value(self) -> bool:
         """False if references force endless nesting, which the libraries notice only while generating, or never."""
-        finite: set[int] = set()
-
-        def can_end(node: Node) -> bool:
-            needed = []
-            if node.get("type") == ["object"]:
-                needed += [
-                    node["properties"][key] for key in node.get("required", ()) if key in node.get("properties", ())
-                ]
-            if node.get("type") == ["array"] and "minItems" in node and "items" in node and "prefixItems" not in node:
-                needed.append(node["items"])
-            choices = [[child] for child in needed] + self._choices(node)
-            return all(any(id(child) in finite for child in choice) for choice in choices)
-
-        nodes = list(self.nodes())
-        parents: dict[int, list[Node]] = {}
-        for node in nodes:
-            for child in self.children(node):
-                parents.setdefault(id(child), []).append(node)
-        waiting = {id(node): node for node in nodes}
-        while waiting:
-            key, node = waiting.popitem()
-            if key not in finite and can_end(node):
-                finite.add(key)
-                for parent in parents.get(key, ()):
-                    waiting.setdefault(id(parent), parent)
-        return id(self.root) in finite
+        # A group of subschemas is met once one of them can end, and a subschema can end once its groups are met.
+        unmet: dict[int, set[int]] = {}
+        member_of: dict[int, list[tuple[int, int]]] = {}
+        pending, finite = [self.root], []
+        while pending:
+            node = pending.pop()
+            if id(node) not in unmet:
+                groups = [[part] for part in _needed_parts(node)] + self._choices(node)
+                unmet[id(node)] = set(range(len(groups)))
+                if not groups:
+                    finite.append(id(node))
+                for number, group in enumerate(groups):
+                    for member in group:
+                        if isinstance(member, Node):
+                            member_of.setdefault(id(member), []).append((id(node), number))
+                            pending.append(member)
+        while finite:
+            for owner, number in member_of.get(finite.pop(), ()):
+                if number in unmet[owner]:
+                    unmet[owner].remove(number)
+                    if not unmet[owner]:
+                        finite.append(owner)
+        return not unmet[id(self.root)]
 
     def is_bracketed(self, node: Schema) -> bool:
         """Whether every value is plainly an object or an array."""
@@ -125,6 +128,15 @@ class Document:
         used = {node["$ref"] for node in nodes if "$ref" in node} if prune else self.targets
         definitions = {name.removeprefix(_DEFS): node for name, node in self.targets.items() if name in used}
         return {**root, "$defs": definitions} if definitions else dict(root)
+
+
+def _needed_parts(node: Node) -> list[Schema]:
+    """The subschemas of the members or items that every value has."""
+    if node.get("type") == ["object"] and "properties" in node:
+        return [node["properties"][key] for key in node.get("required", ()) if key in node["properties"]]
+    if node.get("type") == ["array"] and "minItems" in node and "items" in node and "prefixItems" not in node:
+        return [node["items"]]
+    return []
 
 
 def find_cycle(successors: Mapping[Key, Iterable[Key]]) -> list[Key] | None:

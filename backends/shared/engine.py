@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import replace
 from importlib import import_module
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -50,7 +49,9 @@ class LibraryEngine(ABC, Generic[Table]):
         request = Request(self.name, limits, lenient)
         if isinstance(constraint, JsonSchema):
             self.check_key_order(constraint, request)
-            return replace(self.compile_schema(constraint, table, request), is_json=True)
+            compiled = self.compile_schema(constraint, table, request)
+            compiled.is_json = True
+            return compiled
         if isinstance(constraint, Regex):
             return self.compile_pattern(syntax.parse_regex(constraint.pattern, limits=limits), table, request)
         if isinstance(constraint, Choice):

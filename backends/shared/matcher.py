@@ -118,7 +118,7 @@ class StackCursor(Cursor, Generic[State]):
         return True
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class LibraryGrammar:
     """A constraint as a library compiled it."""
 

@@ -21,16 +21,14 @@ class PrefixIndex:
                 if text in self.ids:
                     self._duplicates.setdefault(text, []).append(self.ids[text])
                 self.ids[text] = token_id
-        self._sorted = sorted(self.ids)
+        self._sorted = tuple(sorted(self.ids))  # The garbage collector would go through a list every time.
         self.longest = max(map(len, self._sorted), default=0)
 
     def prefixes_of(self, text: bytes) -> list[int]:
         """The tokens that spell the start of the text, or all of it."""
-        found: list[int] = []
-        for length in range(1, min(len(text), self.longest) + 1):
-            if (start := text[:length]) in self.ids:
-                found += self._spelling(start)
-        return found
+        ids, lengths = self.ids, range(1, min(len(text), self.longest) + 1)
+        starts = [start for length in lengths if (start := text[:length]) in ids]
+        return [ids[start] for start in starts] + [i for start in starts for i in self._duplicates.get(start, ())]
 
     def extensions_of(self, text: bytes) -> Iterator[int]:
         """The tokens that spell the text and more."""
@@ -38,7 +36,5 @@ class PrefixIndex:
             longer = self._sorted[position]
             if not longer.startswith(text):
                 break
-            yield from self._spelling(longer)
-
-    def _spelling(self, text: bytes) -> tuple[int, ...]:
-        return self.ids[text], *self._duplicates.get(text, ())
+            yield self.ids[longer]
+            yield from self._duplicates.get(longer, ())
