@@ -112,7 +112,7 @@ def _show(report: Report) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from ..compare.wording import disagreement, ending, figure, printable, reason, timing_caveat
+    from ..compare.wording import TIMING_CAVEAT, disagreement, ending, figure, printable, reason
 
     summary = report.summary()
     columns = (Column(engine, justify="right", overflow="fold") for engine in summary)
@@ -120,7 +120,7 @@ def _show(report: Report) -> None:
     for label in summary[report.engines[0]]:
         table.add_row(label, *(figure(figures[label]) for figures in summary.values()))
     Console(markup=False, width=None if Console().is_terminal else 200).print(table)
-    print(timing_caveat(report.engines), end="\n\n")
+    print(TIMING_CAVEAT, end="\n\n")
     faults = [
         f"{printable(case.id)}: {engine} {result.outcome}: {reason(result)}"
         for case in report.cases

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import zlib
 from importlib.metadata import entry_points
@@ -17,7 +18,7 @@ from ..engine import Matcher
 from ..errors import GrammarError
 from ..isolation import process_memory
 from ..limits import Limits
-from ..vocabulary import Vocabulary
+from ..vocabulary import Vocabulary, configure_cache
 from .results import Result
 
 _WALK_STEPS = 300
@@ -136,7 +137,12 @@ class Bench:
 
 
 def bench_alone(engine: str, vocabulary: Vocabulary, limits: Limits | None, lenient: bool) -> Bench:
-    """A bench that has its process to itself. An idle import of torch would cost seconds at every restart."""
+    """A bench that has its process to itself."""
+    # An idle import of torch would cost seconds at every restart.
     if getattr(entry_points(group="tabby_grammar.engines")[engine].load(), "imports_torch_idly", False):
         sys.modules["torch"] = None  # type: ignore[assignment]
-    return Bench(engine, vocabulary, limits, lenient)
+    # No case may find its grammar ready, or pay in page faults and evictions for those before it.
+    configure_cache(max_grammars=0)
+    bench = Bench(engine, vocabulary, limits, lenient)
+    gc.collect()  # Or the first collections go through the vocabulary's tables in some case's time.
+    return bench

@@ -9,7 +9,7 @@ from html import escape
 import numpy as np
 
 from .results import OUTCOMES, CaseReport
-from .wording import disagreement, ending, figure, printable, reason, timing_caveat
+from .wording import TIMING_CAVEAT, disagreement, ending, figure, printable, reason
 
 _ENGINE_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#777777")
 _OUTCOME_COLOURS = dict(zip(OUTCOMES, ("#2e8b57", "#9aa0a6", "#e0a100", "#d93025", "#7b61c9", "#6b3e26"), strict=True))
@@ -97,7 +97,7 @@ def _speed(timings: Mapping[str, Mapping[str, list[float]]]) -> Iterator[_Markup
         return
     colours = {engine: _ENGINE_COLOURS[i % len(_ENGINE_COLOURS)] for i, engine in enumerate(timings)}
     yield _tag("p", "The share that took less than a given time; further left is faster.")
-    yield _tag("p", timing_caveat(timings))
+    yield _tag("p", TIMING_CAVEAT)
     yield _tag("p", *(_key(engine, colour) for engine, colour in colours.items()))
     for label in next(iter(timings.values())):
         yield _distribution(label, [(colours[engine], series[label]) for engine, series in timings.items()])

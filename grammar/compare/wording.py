@@ -2,17 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
 from .results import Difference, Result
 
-
-def timing_caveat(engines: Collection[str]) -> str:
-    """What a reader needs in order to hold the times against those that a library publishes."""
-    caveat = "Times include this package's adapter for each library."
-    if "llguidance" in engines:
-        caveat += " Driven directly, llguidance reaches a schema's first mask in about half the time."
-    return caveat
+TIMING_CAVEAT = "Times include this package's adapter for each library, and its check of each schema."
 
 
 def figure(value: float | None) -> str:

@@ -9,6 +9,7 @@ import tabby_grammar as tg
 from support import BYTE_VOCABULARY
 from tabby_grammar.cli import main
 from tabby_grammar.compare import Case, compare
+from tabby_grammar.compare.bench import bench_alone
 
 CORPUS = Path(__file__).parents[2] / "examples" / "corpus.jsonl"
 MARKUP = '</code><script>alert(1)</script><img src="x">'
@@ -76,12 +77,21 @@ def test_the_run_goes_on_after_a_case_that_takes_too_long():
     assert [case.results["llguidance"].outcome for case in report.cases] == ["timed out", "passed"]
 
 
+def test_a_repeated_constraint_is_compiled_again():
+    bound = tg.cache_info().max_grammars
+    try:
+        bench = bench_alone("native", BYTE_VOCABULARY, None, False)
+        assert bench.compile(UNIQUE) is not bench.compile(UNIQUE)
+    finally:
+        tg.configure_cache(max_grammars=bound)
+
+
 def test_the_command(tmp_path, smollm_dir, capsys):
     files = ["--html", str(tmp_path / "r.html"), "--json", str(tmp_path / "r.json")]
     texts = ["--regex", "a+", "--valid", "aa", "--invalid", "a", "--valid", "[bold]\x1b"]
     assert main(["compare", *texts, "--engines", "llguidance", "--tokenizer", str(smollm_dir), *files]) == 0
     output = capsys.readouterr().out
-    assert "Driven directly, llguidance" in output
+    assert "Times include this package's adapter" in output
     assert "cold token p99" in output and "constraint: llguidance let invalid through: a" in output
     assert json.loads((tmp_path / "r.json").read_text())["summary"]["llguidance"]["valid texts blocked"] == 1
     assert (tmp_path / "r.html").read_text(encoding="utf-8").startswith("<!doctype html>")
