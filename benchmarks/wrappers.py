@@ -2,14 +2,15 @@
 
     python benchmarks/wrappers.py [--rounds N]
 
-Both sides replay the same tokens on the same compiled grammar, with the Llama 3 vocabulary, and take turns. The direct
-side makes the library's quickest calls, with the mask's address or tensor prepared. A step's best time counts.
+Both sides replay the same tokens, with the Llama 3 vocabulary, and take turns. The direct side makes the library's
+quickest calls, with the mask's address or tensor prepared. XGrammar's runs on our compiled grammar. llguidance's is set
+up as its manual says, since we give it a tokenizer of our own. A step's best time counts.
 """
 
 import argparse
 import json
 import sys
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from time import perf_counter_ns
 
@@ -27,6 +28,7 @@ ITEM = {
     "required": ["name", "count", "state"],
     "additionalProperties": False,
 }
+SCHEMA = {"type": "array", "items": ITEM}
 TEXT = json.dumps([{"name": f"spare part for a bicycle, size {i}", "count": 17 * i, "state": "used"} for i in range(8)])
 
 
@@ -35,12 +37,22 @@ def wrapped(compiled, mask):
     return partial(matcher.fill_mask, mask), matcher.accept
 
 
+@cache
+def bare_llguidance():
+    from llguidance import LLMatcher
+    from llguidance.tiktoken import lltokenizer_from_encoding
+
+    tokenizer = lltokenizer_from_encoding(llama3_encoding(), eos_token=LLAMA3_EOS)
+    return LLMatcher(tokenizer, LLMatcher.grammar_from_json_schema(SCHEMA))
+
+
 def direct(compiled, mask):
-    matcher = compiled.matcher()._cursor._matcher  # The library's own, so that the grammar and settings are the same.
     if compiled.engine == "llguidance":
+        matcher = bare_llguidance().deep_copy()
         return partial(matcher.unsafe_compute_mask_ptr, mask.ctypes.data, mask.nbytes), matcher.consume_token
     import torch
 
+    matcher = compiled.matcher()._cursor._matcher
     return partial(matcher.fill_next_token_bitmask, torch.from_numpy(mask)), matcher.accept_token
 
 
@@ -64,7 +76,7 @@ def main():
     print(f"{'µs per token':14}{'direct':>9}{'wrapped':>9}{'added':>9}{'ratio':>9}")
     costs = []
     for engine in ("llguidance", "xgrammar"):
-        compiled = tg.compile(tg.JsonSchema({"type": "array", "items": ITEM}), vocabulary, engine)
+        compiled = tg.compile(tg.JsonSchema(SCHEMA), vocabulary, engine)
         times = [[replay(*side(compiled, mask), ids) for side in (direct, wrapped)] for _ in range(rounds)]
         theirs, ours = np.min(times, axis=0).mean(axis=1) / 1000
         print(f"{engine:14}{theirs:9.2f}{ours:9.2f}{ours - theirs:9.2f}{ours / theirs:9.2f}")
