@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from time import perf_counter
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -132,15 +133,38 @@ def size():
     first_masks("enum values", [{"enum": values} for values in names])
 
 
+def ready_native(tokens):
+    table = tg.Vocabulary([*tokens, b""], eos_ids=[len(tokens)])
+    matcher = tg.compile(tg.JsonSchema({}), table, "native").matcher()
+    matcher.fill_mask(np.zeros(table.mask_words, np.int32))
+    return matcher
+
+
+def ready_llguidance(tokens):
+    """The bare library: our engine over it builds an index of its own, which is not the peer's cost."""
+    import llguidance
+
+    class Tokens(SimpleNamespace):
+        def __call__(self, text):
+            return []
+
+    given = Tokens(tokens=[*tokens, b""], eos_token_id=len(tokens), bos_token_id=None)
+    tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(given))
+    matcher = llguidance.LLMatcher(tokenizer, llguidance.LLMatcher.grammar_from_json_schema({}))
+    matcher.compute_bitmask()
+    assert not matcher.is_error()
+    return matcher
+
+
 def prepare_one(model, engine):
     import base64
 
+    ready = {"native": ready_native, "llguidance": ready_llguidance}[engine]
     lines = package_file("llama_models", f"{model}/tokenizer.model").read_text().splitlines()
     tokens = [base64.b64decode(line.split()[0]) for line in lines]
-    tg.compile(tg.Regex("a"), tg.Vocabulary([*tokens[:256], b""], eos_ids=[256]), engine)  # imports are not counted
+    matchers = [ready(tokens[:256])]  # imports are not counted
     before, begun = resident_megabytes(), perf_counter()
-    table = tg.Vocabulary([*tokens, b""], eos_ids=[len(tokens)])
-    tg.compile(tg.JsonSchema({}), table, engine).matcher().fill_mask(np.zeros(table.mask_words, np.int32))
+    matchers.append(ready(tokens))
     taken, held = perf_counter() - begun, resident_megabytes() - before
     print(f"  {len(tokens):,} tokens  {engine:12}{taken:.2f} s, {held:.0f} MB")
 
