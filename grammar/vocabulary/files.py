@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -58,13 +57,14 @@ def _library(module: str, package: str, source: Path | str) -> Any:
 def _download(name: str) -> Path:
     hub = _library("huggingface_hub", "huggingface-hub", name)
     wanted = [*_TOKENIZER_FILES, *_CONFIG_FILES]
-    # This call also works offline. Where a mirror cannot list a commit, it fails or gives what happens to be cached.
-    with suppress(OSError, ValueError):
-        folder = Path(hub.snapshot_download(name, allow_patterns=wanted))
-        if any((folder / file).is_file() for file in _TOKENIZER_FILES):
-            return folder
     try:
-        paths = [Path(hub.hf_hub_download(name, file)) for file in hub.list_repo_files(name) if file in wanted]
+        try:
+            files = [file for file in hub.list_repo_files(name) if file in wanted]
+        except Exception:
+            # This call works offline. It comes second because it takes a partly filled cache for the whole model
+            # where a mirror cannot list a commit.
+            return Path(hub.snapshot_download(name, allow_patterns=wanted))
+        paths = [Path(hub.hf_hub_download(name, file)) for file in files]
     except Exception as error:  # The hub passes on its HTTP client's errors, which vary with its version.
         raise FileNotFoundError(f"{name} is not a local path, and the model hub did not supply it: {error}") from error
     if not paths:

@@ -83,6 +83,12 @@ def test_the_tokenizer_comes_without_weights_and_then_works_offline(end_ids, tmp
     assert end_ids("some/chat", offline="1") == "2"
 
 
+def test_a_partly_filled_cache_is_completed(end_ids, tmp_path):
+    assert end_ids("some/chat") == "2"
+    next(tmp_path.rglob("snapshots/*/generation_config.json")).unlink()
+    assert end_ids("some/chat") == "2"
+
+
 @pytest.mark.parametrize(
     ("name", "complaint"),
     [("some/absent", "is not a local path, and the model hub"), ("some/bare", "has no tokenizer")],
