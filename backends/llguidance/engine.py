@@ -27,6 +27,7 @@ from ..shared.trees import format_pattern, map_leaves, take_pattern
 from .cursor import MatcherCursor
 from .errors import limit_error, problem_of
 from .forcing import ForcedText, ForcingCursor
+from .foresight import longest_string, most_forced, patterns_force_more
 
 # Where text is forced, llguidance would allow only one tokenizer's spelling of it.
 _HEADER = '%llguidance {"no_forcing": true}\n'
@@ -59,8 +60,7 @@ _PARTLY_ENFORCED = {
     "multipleOf": ("multipleOf",),
 }
 _ENCODER = json.JSONEncoder(check_circular=False)
-_LARGE_SCHEMA = 1 << 16
-_LARGE_COUNT = re.compile(r'\{\d{3}|"minLength": \d{3}')
+_LARGE_SCHEMA = 1 << 16  # Beyond this, going without Lark saves little, and a refusal would cost two long compiles.
 
 
 class _Tokens:
@@ -109,10 +109,13 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
 
     def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
         document = read_schema(constraint, _KEYWORDS, request)
+        most = most_forced(request.limits)
+        # Before formats become patterns, which are long but force little.
+        may_force = constraint.whitespace == "flexible" and not patterns_force_more(document.as_read, most)
         options = _adapt_document(constraint, document, _WHITESPACE, request)
-        if table.forced_text.is_usable and constraint.whitespace == "flexible":
+        if may_force and table.forced_text.is_usable:
             text = _write(document, document.root, options)
-            if _forces_little(text):
+            if len(text) < _LARGE_SCHEMA and longest_string(text) <= most:
                 root = self._matcher(f'{{"grammars": [{{"json_schema": {text}}}]}}', table, request)
                 if not root.is_error():  # What to do about an error is worked out below.
                     return self._grammar(partial(ForcingCursor, root, table.forced_text), text, table)
@@ -223,14 +226,6 @@ def _budget(llg: Any, limits: Limits) -> Any:
         step_max_items=limits.max_mask_work,
         verbose_errors=False,
     )
-
-
-def _forces_little(schema: str) -> bool:
-    """Whether no long text is likely to be forced, which llguidance would work through in a single mask.
-
-    Flexible whitespace ends forced text at each key or value, so that takes a long constant or a large count.
-    """
-    return len(schema) < _LARGE_SCHEMA and not ('"pattern' in schema and _LARGE_COUNT.search(schema))
 
 
 def _write(document: Document, node: Node, options: dict[str, Any]) -> str:

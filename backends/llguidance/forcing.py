@@ -8,6 +8,7 @@ compile. So a schema goes in bare, and the tokens that it lost are put back here
 
 from __future__ import annotations
 
+import re
 from ctypes import addressof
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -22,7 +23,9 @@ from .cursor import MatcherCursor, first_byte
 _CONTROL_BYTES = [bytes([byte]) for byte in range(0x20) if byte not in b"\t\n\r"]
 # llguidance spells broken UTF-8 itself, and skips a byte that has no token.
 _TEXT_BYTES = [bytes([byte]) for byte in (*range(0x20, 0xC0), *range(0xC2, 0xF1))]
+_INTERRUPT = re.compile(r"panic: [^{]*PyErr \{ type: <class 'KeyboardInterrupt'>")
 _MOST_PLANS = 2048
+_TOKENS_LEFT_OPEN = 4
 
 
 class _Plan(NamedTuple):
@@ -65,8 +68,20 @@ class ForcedText:
 
 def _plan(index: PrefixIndex, forced: bytes) -> _Plan:
     starts = [_position(token_id) for token_id in index.prefixes_of(forced)]
-    is_whole = len(forced) == 1 or forced.decode(errors="ignore").encode() == forced
-    return _Plan(starts, None if is_whole and forced in index.ids else tuple(index.extensions_of(forced)))
+    return _Plan(starts, None if _is_tried(index, forced) else tuple(index.extensions_of(forced)))
+
+
+def _is_tried(index: PrefixIndex, forced: bytes) -> bool:
+    """Whether llguidance spells the text in so few tokens, none the filler, that it can leave them all open.
+
+    It asks our tokenizer for the whole characters, and takes up to a token for each byte of a split one.
+    """
+    if len(forced) > index.longest:
+        return False  # This may be only the start of the text.
+    whole = forced.decode(errors="ignore").encode()
+    before, _, after = forced.partition(whole) if whole else (forced, b"", b"")
+    pieces = [bytes([byte]) for byte in before + after] + [whole] * bool(whole)
+    return len(pieces) <= _TOKENS_LEFT_OPEN and all(piece in index.ids for piece in pieces)
 
 
 def _position(token_id: int) -> tuple[int, int]:
@@ -77,6 +92,7 @@ def _position(token_id: int) -> tuple[int, int]:
 class ForcingCursor(MatcherCursor):
     def __init__(self, root: Any, text: ForcedText) -> None:
         self._text = text
+        self._was_interrupted = False
         super().__init__(root)
 
     def fill(self, mask: Mask, /) -> None:
@@ -90,7 +106,7 @@ class ForcingCursor(MatcherCursor):
                 mask.fill(0)
                 if longer or not starts:
                     starts = starts + self._allowed(longer, are_needed=not starts)
-            words = mask.data
+            words = mask.data.cast("B").cast("i")  # A buffer that names its byte order cannot be indexed.
             for word, bit in starts:
                 words[word] |= bit
 
@@ -102,6 +118,13 @@ class ForcingCursor(MatcherCursor):
         if are_needed and not found:
             raise GrammarError("llguidance reached a dead end: no token spells what has to follow")
         return found
+
+    def _failure(self) -> GrammarError:
+        # A signal's handler can run in our tokenizer, and llguidance makes a panic of what it raises.
+        if not self._was_interrupted and _INTERRUPT.match(self._matcher.get_error()):
+            self._was_interrupted = True
+            raise KeyboardInterrupt
+        return super()._failure()
 
     def undo(self, count: int, /) -> bool:
         if not super().undo(count):

@@ -1,7 +1,9 @@
 """llguidance allows every spelling of forced text, though a schema is compiled with its forcing on."""
 
+import ctypes
 import json
 import random
+import signal
 
 import numpy as np
 import pytest
@@ -9,12 +11,27 @@ import pytest
 import tabby_grammar as tg
 from support import BYTE_VOCABULARY, allowed_ids
 from tabby_grammar.backends.llguidance import engine
-from tabby_grammar.backends.llguidance.forcing import ForcingCursor
+from tabby_grammar.backends.llguidance.forcing import ForcedText, ForcingCursor
 from tabby_grammar.vocabulary.prefixes import PrefixIndex
 from vocabulary import families
 
 BYTES = BYTE_VOCABULARY.tokens[:256]
-WORDS = ["content", "configuration", "привет", "пока", "中文", "中国", "😀", "😁", "é", "è", 'a"b', "x" * 300]
+WORDS = [
+    "content",
+    "configuration",
+    "привет",
+    "пока",
+    "я да",
+    "я нет",
+    "中文",
+    "中国",
+    "😀",
+    "😁",
+    "é",
+    "è",
+    'a"b',
+    "x" * 300,
+]
 VALUE = {"configuration": WORDS, "content": [True, False, None], "名前": "interior", "internationalization": {"k": 1}}
 SCHEMA = tg.JsonSchema(
     {
@@ -52,7 +69,7 @@ def is_forcing(matcher):
 def test_masks_are_those_with_forcing_off(family, monkeypatch):
     vocabulary = family().vocabulary
     forcing = tg.compile(SCHEMA, vocabulary, "llguidance")
-    monkeypatch.setattr(engine, "_forces_little", lambda _: False)
+    monkeypatch.setattr(engine, "most_forced", lambda _: 0)
     plain = tg.compile(SCHEMA, vocabulary, "llguidance", limits=tg.Limits(max_nesting=255))
     index, rng = PrefixIndex(vocabulary), random.Random(0)
     masks = np.zeros((2, vocabulary.mask_words), np.int32)
@@ -87,6 +104,11 @@ def test_tokens_that_run_past_forced_text_are_tried(forced, is_token):
     assert allowed_texts(matcher, vocabulary) == sorted([forced[:1], *starts, good, good])
 
 
+def test_forced_text_longer_than_any_token_is_not_taken_for_a_split_character():
+    vocabulary = with_tokens(b"ab")
+    assert allowed_texts(start({"const": "abé"}, vocabulary, b'"'), vocabulary) == [b"a", b"ab"]
+
+
 def test_a_rollback_into_forced_text_leaves_no_mask_to_reuse():
     def tagged(tag, **more):
         properties = {tag: {"type": "string"}, **more}
@@ -117,23 +139,72 @@ def test_forced_text_that_no_token_spells_is_a_dead_end():
         allowed_ids(matcher, vocabulary)
 
 
-@pytest.mark.parametrize(
-    "schema",
-    [{"pattern": "^a{10000000}$"}, {"pattern": "^a*$", "minLength": 10_000_000}, {"const": "a" * 300_000}],
-    ids=["count", "minLength", "constant"],
-)
-def test_long_forced_text_is_not_worked_through_at_once(schema):
-    matcher = start({"type": "string", **schema}, BYTE_VOCABULARY, b'"')
+LONG_FORCED = {
+    "count": {"pattern": "^a{10000000}$"},
+    "spaced count": {"pattern": "^a{ 1000000}$"},
+    "nested counts": {"pattern": "^((a{99}b){99}c){99}$"},
+    "long group": {"pattern": f"^({'a' * 300}){{99}}$"},
+    "periods": {"allOf": [{"pattern": f"^a(b|a({'a' * period})+)$"} for period in (17, 19, 23)]},
+    "minLength": {"pattern": "^a*$", "minLength": 10_000_000},
+    "constant": {"const": "a" * 20_000},
+    "constant with quotes": {"const": 'aaaaa"' * 5000},
+}
+
+
+@pytest.mark.parametrize("name", LONG_FORCED)
+def test_long_forced_text_is_not_worked_through_at_once(name):
+    matcher = start({"type": "string", **LONG_FORCED[name]}, BYTE_VOCABULARY, b'"aa')
+    assert not is_forcing(matcher)
     for _ in range(3):
         assert allowed_ids(matcher, BYTE_VOCABULARY) == [ord("a")] and matcher.accept(ord("a"))
 
 
-def test_long_forced_text_that_was_not_foreseen_meets_a_limit():
-    schema = {"type": "string", "pattern": "^((a{99}b){99}c){99}$"}
+@pytest.mark.parametrize("limit", ["max_compile_work", "max_mask_work", "max_states"])
+def test_what_is_long_depends_on_the_limits(limit):
+    schema = {"const": "a" * 3000}
+    assert is_forcing(start(schema, BYTE_VOCABULARY))
+    assert not is_forcing(start(schema, BYTE_VOCABULARY, b'"aaa', limits=tg.Limits(**{limit: 100_000})))
+
+
+@pytest.mark.parametrize(
+    "schema", [{"format": "date-time"}, {"pattern": "^[0-9a-f]{8}(-[0-9a-f]{4}){3}$"}, {"pattern": "^.{1,9999}$"}]
+)
+def test_ordinary_patterns_go_without_lark(schema):
+    assert is_forcing(start({"type": "string", **schema}, BYTE_VOCABULARY))
+
+
+def test_long_forced_text_that_was_not_foreseen_meets_a_limit(monkeypatch):
+    monkeypatch.setattr(engine, "patterns_force_more", lambda *_: False)
+    schema = {"type": "string", **LONG_FORCED["nested counts"]}
     matcher = start(schema, BYTE_VOCABULARY, limits=tg.Limits(max_compile_work=100_000))
     with pytest.raises(tg.LimitExceeded):
         for byte in b'"aaa':
             assert byte in allowed_ids(matcher, BYTE_VOCABULARY) and matcher.accept(byte)
+
+
+def test_a_mask_in_foreign_memory_is_mended_too():
+    vocabulary = with_tokens(b"ab")
+    mask = np.ctypeslib.as_array((ctypes.c_int32 * vocabulary.mask_words)())
+    start({"const": "abc"}, vocabulary, b'"').fill_mask(mask)
+    assert np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little")).tolist() == [ord("a"), 256]
+
+
+def test_an_interrupt_in_the_tokenizer_stays_an_interrupt(monkeypatch):
+    tokenize = ForcedText.tokenize
+
+    def interrupted(self, text):
+        if text.startswith(b"stop"):
+            signal.default_int_handler(signal.SIGINT, None)
+        return tokenize(self, text)
+
+    monkeypatch.setattr(ForcedText, "tokenize", interrupted)
+    vocabulary, schema = with_tokens(), {"enum": ["1stop", "2go"]}
+    matcher = start(schema, vocabulary, b'"1')
+    with pytest.raises(KeyboardInterrupt):
+        allowed_ids(matcher, vocabulary)
+    with pytest.raises(tg.GrammarError):
+        allowed_ids(matcher, vocabulary)
+    assert allowed_texts(start(schema, vocabulary, b'"2'), vocabulary) == [b"g"]
 
 
 def test_a_schema_nested_to_the_librarys_limit_still_compiles():
