@@ -144,7 +144,8 @@ class FormatronEngine(LibraryEngine[_Table]):
         document = read_schema(constraint, _KEYWORDS, request)
         make_plain(document, request, extra_keys=constraint.extra_keys)
         types = _Types(self._schemas, document, request, constraint.whitespace)
-        text = self._json.JsonExtractor("value", None, types.root, json.loads).kbnf_definition
+        with request.in_library:
+            text = self._json.JsonExtractor("value", None, types.root, json.loads).kbnf_definition
         # Whitespace moves into one rule: in front of every regex, a bounded run would multiply the states.
         gap = "gap? " if constraint.whitespace == "flexible" else ""
         text = re.sub(f"(#['\"]){re.escape(self._json.SPACE_NONTERMINAL)}", rf"{gap}\1", text)
@@ -174,7 +175,8 @@ class FormatronEngine(LibraryEngine[_Table]):
             table.sandbox.build(request, text)
         except (ValueError, RuntimeError) as error:
             raise request.refusal(f"this constraint: {error!s:.300}") from None
-        root = _kbnf_engine(self._kbnf, text, table.tokens)
+        with request.in_library:
+            root = _kbnf_engine(self._kbnf, text, table.tokens)
         return LibraryGrammar(self.name, table, lambda: _Cursor(copy(root), table), 1_000_000 + 2000 * len(text))
 
 

@@ -151,7 +151,9 @@ class OutlinesEngine(LibraryEngine[_Table]):
             pickled, initial = table.sandbox.build(request, source, whitespace)
         except (ValueError, TypeError, RuntimeError) as error:
             raise request.refusal(f"this constraint: {error!s:.300}") from None
-        automaton = _Automaton(pickle.loads(pickled), table, request.limits.max_cache_bytes)
+        with request.in_library:
+            index = pickle.loads(pickled)
+        automaton = _Automaton(index, table, request.limits.max_cache_bytes)
         return LibraryGrammar(self.name, table, lambda: StackCursor(automaton, [initial]), 3 * len(pickled))
 
 

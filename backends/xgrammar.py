@@ -132,7 +132,8 @@ class XGrammarEngine(LibraryEngine[_Table]):
 
     def _build(self, table: _Table, request: Request, compile_: Callable[[], Any]) -> LibraryGrammar:
         try:
-            compiled = compile_()
+            with request.in_library:
+                compiled = compile_()
         except RuntimeError as error:
             problem = re.sub(r"^.*?\.cc:\d+: ", "", str(error).strip())[:300]
             if re.search("greater than|Invalid range", problem):

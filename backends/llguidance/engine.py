@@ -206,7 +206,9 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         return self._grammar(partial(MatcherCursor, root), text, table, named)
 
     def _matcher(self, grammar: str, table: _Table, request: Request) -> Any:
-        return self._llg.LLMatcher(table.tokenizer, grammar, log_level=0, limits=_budget(self._llg, request.limits))
+        limits = _budget(self._llg, request.limits)
+        with request.in_library:
+            return self._llg.LLMatcher(table.tokenizer, grammar, log_level=0, limits=limits)
 
     def _grammar(
         self, start: Callable[[], Cursor], text: str, table: _Table, named: frozenset[int] = frozenset()

@@ -201,10 +201,11 @@ class LMFEEngine(LibraryEngine[_Table]):
             table.sandbox.build(request, regexes)
         text = json.dumps(document.data())
         try:
-            parser = self._lmfe.JsonSchemaParser(json.loads(text), self._config(table), existing_stack=[])
-            # The class's own cache is global: it would grow for ever, and mix the alphabets of vocabularies.
-            parser.context.regex_parser_cache = {}
-            parser.object_stack = [self._lmfe.jsonschemaparser.get_parser(parser, parser.context.model_class)]
+            with request.in_library:
+                parser = self._lmfe.JsonSchemaParser(json.loads(text), self._config(table), existing_stack=[])
+                # The class's own cache is global: it would grow for ever, and mix the alphabets of vocabularies.
+                parser.context.regex_parser_cache = {}
+                parser.object_stack = [self._lmfe.jsonschemaparser.get_parser(parser, parser.context.model_class)]
         except Exception as error:
             raise request.refusal(f"this schema: {error!s:.300}") from None
         position = JsonPosition(
@@ -215,7 +216,9 @@ class LMFEEngine(LibraryEngine[_Table]):
     def compile_pattern(self, pattern: tree.Node, table: _Table, request: Request) -> LibraryGrammar:
         regex = table.print_regex(plain_pattern(pattern, request), request)
         table.sandbox.build(request, [regex])
-        return self._grammar(table, self._lmfe.RegexParser(regex, self._config(table)), None, len(regex))
+        with request.in_library:
+            parser = self._lmfe.RegexParser(regex, self._config(table))
+        return self._grammar(table, parser, None, len(regex))
 
     def compile_grammar(self, grammar: tree.Grammar, table: _Table, request: Request) -> LibraryGrammar:
         if (pattern := as_pattern(grammar, _MOST_INLINED_NODES)) is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from importlib import import_module
+from time import perf_counter_ns
 from typing import Any, ClassVar, Generic, TypeVar
 
 from tabby_grammar import syntax
@@ -46,7 +47,13 @@ class LibraryEngine(ABC, Generic[Table]):
     def prepare(self, vocabulary: Vocabulary, /) -> Table: ...
 
     def compile(self, constraint: Constraint, table: Table, /, *, limits: Limits, lenient: bool) -> LibraryGrammar:
-        request = Request(self.name, limits, lenient)
+        started, request = perf_counter_ns(), Request(self.name, limits, lenient)
+        compiled = self._compile_by_kind(constraint, table, request)
+        compiled.adapter_nanoseconds = perf_counter_ns() - started - request.in_library.nanoseconds
+        return compiled
+
+    def _compile_by_kind(self, constraint: Constraint, table: Table, request: Request) -> LibraryGrammar:
+        limits = request.limits
         if isinstance(constraint, JsonSchema):
             self.check_key_order(constraint, request)
             compiled = self.compile_schema(constraint, table, request)

@@ -29,7 +29,7 @@ class Sandbox:
     def build(self, request: Request, *args: object) -> Any:
         seconds = max(request.limits.max_compile_work * _SECONDS_PER_STEP, 1e-3)
         memory = request.limits.max_states * _BYTES_PER_STATE
-        with self._places:
+        with request.in_library, self._places:
             process = self._take()
             try:
                 return process.call("build", *args, seconds=seconds, memory=memory)

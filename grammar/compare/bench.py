@@ -66,7 +66,7 @@ class Bench:
             return Measurement(Result("refused", str(error)), [])
         matcher = compiled.matcher()
         matcher.fill_mask(self._mask)
-        result = Result(first=now() - started)
+        result = Result(first=now() - started, adapter=getattr(compiled._grammar, "adapter_nanoseconds", 0))
         checksums: list[list[int]] = []
         if valid and (cold := self._replay(matcher, valid[0]))[0]:
             result.cold, result.warm = cold[1], self._replay(compiled.matcher(), valid[0])[1]

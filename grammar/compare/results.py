@@ -22,6 +22,8 @@ class Result:
     blocked: list[str] = field(default_factory=list)
     """Each valid text that cannot be generated, up to the token that is missing from the mask."""
     let_through: list[str] = field(default_factory=list)
+    adapter: int = 0
+    """The part of `first` in which this package checked and rewrote the constraint for a library."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from .results import Difference, Result
 
-TIMING_CAVEAT = "Times include this package's adapter for each library, and its check of each schema."
+TIMING_CAVEAT = (
+    "Times include this package's adapter for each library. "
+    "The bare first mask leaves out its check and rewriting of the constraint."
+)
 
 
 def figure(value: float | None) -> str:
