@@ -115,7 +115,7 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         options = _adapt_document(constraint, document, _WHITESPACE, request)
         if may_force and table.forced_text.is_usable:
             text = _write(document, document.root, options)
-            if len(text) < _LARGE_SCHEMA and longest_string(text) <= most:
+            if len(text) < _LARGE_SCHEMA and (len(text) <= most or longest_string(text) <= most):
                 root = self._matcher(f'{{"grammars": [{{"json_schema": {text}}}]}}', table, request)
                 if not root.is_error():  # What to do about an error is worked out below.
                     return self._grammar(partial(ForcingCursor, root, table.forced_text), text, table)

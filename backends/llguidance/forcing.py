@@ -78,6 +78,8 @@ def _is_tried(index: PrefixIndex, forced: bytes) -> bool:
     """
     if len(forced) > index.longest:
         return False  # This may be only the start of the text.
+    if forced.isascii():
+        return forced in index.ids
     whole = forced.decode(errors="ignore").encode()
     before, _, after = forced.partition(whole) if whole else (forced, b"", b"")
     pieces = [bytes([byte]) for byte in before + after] + [whole] * bool(whole)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from importlib import import_module
-from time import perf_counter_ns
 from typing import Any, ClassVar, Generic, TypeVar
 
 from tabby_grammar import syntax
@@ -47,9 +46,9 @@ class LibraryEngine(ABC, Generic[Table]):
     def prepare(self, vocabulary: Vocabulary, /) -> Table: ...
 
     def compile(self, constraint: Constraint, table: Table, /, *, limits: Limits, lenient: bool) -> LibraryGrammar:
-        started, request = perf_counter_ns(), Request(self.name, limits, lenient)
+        request = Request(self.name, limits, lenient)
         compiled = self._compile_by_kind(constraint, table, request)
-        compiled.adapter_nanoseconds = perf_counter_ns() - started - request.in_library.nanoseconds
+        compiled.library_nanoseconds = request.in_library.nanoseconds
         return compiled
 
     def _compile_by_kind(self, constraint: Constraint, table: Table, request: Request) -> LibraryGrammar:

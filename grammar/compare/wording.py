@@ -5,8 +5,7 @@ from __future__ import annotations
 from .results import Difference, Result
 
 TIMING_CAVEAT = (
-    "Times include this package's adapter for each library. "
-    "The bare first mask leaves out its check and rewriting of the constraint."
+    "Times include this package's adapter for each library. The bare first mask leaves out its part of the compile."
 )
 
 
