@@ -110,10 +110,14 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
     def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
         document = read_schema(constraint, _KEYWORDS, request)
         most = most_forced(request.limits)
-        # Before formats become patterns, which are long but force little.
-        may_force = constraint.whitespace == "flexible" and not patterns_force_more(document.as_read, most)
+        may_force = (
+            table.forced_text.is_usable
+            and constraint.whitespace == "flexible"
+            # Before formats become patterns, which are long but force little.
+            and not patterns_force_more(document.as_read, most)
+        )
         options = _adapt_document(constraint, document, _WHITESPACE, request)
-        if may_force and table.forced_text.is_usable:
+        if may_force:
             text = _write(document, document.root, options)
             if len(text) < _LARGE_SCHEMA and (len(text) <= most or longest_string(text) <= most):
                 root = self._matcher(f'{{"grammars": [{{"json_schema": {text}}}]}}', table, request)

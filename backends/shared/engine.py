@@ -48,6 +48,7 @@ class LibraryEngine(ABC, Generic[Table]):
     def compile(self, constraint: Constraint, table: Table, /, *, limits: Limits, lenient: bool) -> LibraryGrammar:
         request = Request(self.name, limits, lenient)
         compiled = self._compile_by_kind(constraint, table, request)
+        compiled.is_json = isinstance(constraint, JsonSchema)
         compiled.library_nanoseconds = request.in_library.nanoseconds
         return compiled
 
@@ -55,9 +56,7 @@ class LibraryEngine(ABC, Generic[Table]):
         limits = request.limits
         if isinstance(constraint, JsonSchema):
             self.check_key_order(constraint, request)
-            compiled = self.compile_schema(constraint, table, request)
-            compiled.is_json = True
-            return compiled
+            return self.compile_schema(constraint, table, request)
         if isinstance(constraint, Regex):
             return self.compile_pattern(syntax.parse_regex(constraint.pattern, limits=limits), table, request)
         if isinstance(constraint, Choice):
