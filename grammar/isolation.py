@@ -6,6 +6,7 @@ server's main module again.
 
 from __future__ import annotations
 
+import math
 import os
 import pickle
 import signal
@@ -16,11 +17,13 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 _START_SECONDS = 600
 # Where processor time can be capped, the clock only catches a child that sleeps, and must not blame a busy machine.
 _CLOCK_SLACK = 20 if sys.platform != "win32" else 1
+_LONGEST_WAIT = 3600
 _ONE_THREAD = {"RAYON_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -30,6 +33,44 @@ class OutOfTime(Exception):
 
 class Died(Exception):
     """The child ended during the call, as it does when native code runs out of memory."""
+
+
+class _Watchdog:
+    """Kills the child at a deadline.
+
+    One thread serves all calls and sleeps through most. A thread for each call would drive the child from core to
+    core, away from its caches, and add to the times that `compare` reports.
+    """
+
+    def __init__(self, child: subprocess.Popen[bytes]) -> None:
+        self.has_killed = False
+        self._child = child
+        self._changed = threading.Condition()
+        self._deadline = self._wakes_at = math.inf
+        self._is_dismissed = False
+
+    def start(self) -> None:
+        threading.Thread(target=self._watch, name="tabby-grammar-watchdog", daemon=True).start()
+
+    def allow(self, seconds: float) -> None:
+        with self._changed:
+            self._deadline = monotonic() + seconds
+            if self._deadline < self._wakes_at:
+                self._changed.notify()
+
+    def dismiss(self) -> None:
+        with self._changed:
+            self._is_dismissed = True
+            self._changed.notify()
+
+    def _watch(self) -> None:
+        with self._changed:
+            while not self._is_dismissed:
+                if (left := self._deadline - monotonic()) <= 0:
+                    self.has_killed = True
+                    return self._child.kill()
+                self._wakes_at = self._deadline
+                self._changed.wait(min(left, _LONGEST_WAIT))
 
 
 class Isolated:
@@ -44,8 +85,10 @@ class Isolated:
             stderr=subprocess.DEVNULL,
             env=os.environ | _ONE_THREAD,
         )
-        self.close = weakref.finalize(self, _end, self._child)
+        self._watchdog = _Watchdog(self._child)
+        self.close = weakref.finalize(self, _end, self._child, self._watchdog)
         try:
+            self._watchdog.start()
             self._exchange((factory, args), _START_SECONDS)
         except BaseException:
             self.close()
@@ -60,31 +103,24 @@ class Isolated:
         return self._exchange((method, args, seconds, memory), seconds * _CLOCK_SLACK)
 
     def _exchange(self, request: object, timeout: float) -> Any:
-        child, expired = self._child, threading.Event()
+        child = self._child
         assert child.stdin and child.stdout
-
-        def expire() -> None:
-            expired.set()
-            child.kill()
-
         message = pickle.dumps(request)
-        timer = threading.Timer(min(timeout, threading.TIMEOUT_MAX), expire)
-        timer.daemon = True
-        timer.start()
+        self._watchdog.allow(timeout)
         try:
             child.stdin.write(message)
             child.stdin.flush()
             failed, result = pickle.load(child.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             self.close()
-            if expired.is_set() or (sys.platform != "win32" and child.returncode == -signal.SIGPROF):
+            if self._watchdog.has_killed or (sys.platform != "win32" and child.returncode == -signal.SIGPROF):
                 raise OutOfTime from None
             raise Died(f"the process ended with status {child.returncode}") from None
         except BaseException:
             self.close()  # Its answer would be taken for that of the next call.
             raise
         finally:
-            timer.cancel()
+            self._watchdog.allow(math.inf)
         if failed:
             raise result
         return result
@@ -99,7 +135,8 @@ def process_memory(field: str) -> int | None:
     return None
 
 
-def _end(child: subprocess.Popen[bytes]) -> None:
+def _end(child: subprocess.Popen[bytes], watchdog: _Watchdog) -> None:
+    watchdog.dismiss()
     child.kill()
     with suppress(OSError), child:
         pass

@@ -3,6 +3,8 @@
 import importlib
 import os
 import sys
+import threading
+import time
 
 import pytest
 
@@ -34,6 +36,27 @@ def test_time_cap(code):
     with pytest.raises(OutOfTime):
         child.call("exec", code, seconds=0.02, memory=1 << 30)
     assert not child.alive
+
+
+def test_a_deadline_holds_for_its_own_call_alone():
+    child = module("time")
+    child.call("sleep", 0, seconds=0.05, memory=1 << 30)
+    time.sleep(1.2)
+    child.call("sleep", 0, seconds=0.05, memory=1 << 30)
+    child.call("sleep", 1.2, **CAPS)
+    with pytest.raises(OutOfTime):
+        child.call("sleep", 99, seconds=0.02, memory=1 << 30)
+
+
+def test_one_thread_watches_all_calls_and_ends_with_the_process():
+    before = set(threading.enumerate())
+    child = module("os")
+    (watchdog,) = set(threading.enumerate()) - before
+    child.call("getpid", **CAPS)
+    assert set(threading.enumerate()) - before == {watchdog}
+    del child
+    watchdog.join(30)
+    assert not watchdog.is_alive()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is capped only on Linux")
