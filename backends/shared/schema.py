@@ -12,13 +12,13 @@ from collections.abc import Collection
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote, urljoin
 
 from tabby_grammar import schema_text
 from tabby_grammar.constraints import JsonSchema
-from tabby_grammar.errors import InvalidGrammar, UnsupportedFeature
+from tabby_grammar.errors import InvalidGrammar
 from tabby_grammar.schema_formats import FORMATS
 
+from .addresses import Addresses, pointer
 from .document import LISTS, MAPS, SINGLES, Document, Node, Schema, find_cycle, same_value
 from .request import Request
 
@@ -56,7 +56,9 @@ _KEYWORDS = {
     "type": (str, list),
     "const": (dict, list, str, int, float, bool, type(None)),
 }
-_IN_EFFECT = {name: frozenset(_KEYWORDS.keys() - _TYPED.keys() | KEYWORDS_BY_TYPE[name].keys()) for name in TYPES}
+_IN_EFFECT: dict[str, Collection[str]] = {
+    name: frozenset(_KEYWORDS.keys() - _TYPED.keys() | KEYWORDS_BY_TYPE[name].keys()) for name in TYPES
+}
 # Values with which a keyword says nothing.
 _IDLE: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("minLength", "minItems", "minProperties"), (0,)),
@@ -65,20 +67,23 @@ _IDLE: dict[str, tuple[Any, ...]] = {
     "uniqueItems": (False,),
     "required": ([],),
 }
+# Those for which a value of the right type can still be wrong.
+_RESTRICTED = frozenset(("multipleOf", "required", *(keyword for keyword, kinds in _TYPED.items() if kinds == (int,))))
+# Those that have older spellings, or that change what a neighbour means.
+_IRREGULAR = frozenset(
+    ("exclusiveMinimum", "exclusiveMaximum", "if", "nullable", "const", "patternProperties", "prefixItems")
+)
+_OLD_TUPLE = {"prefixItems": "items", "items": "additionalItems"}
+_DRAFT = re.compile(r"draft-0(\d)")
 BASIC_KEYWORDS = frozenset(("type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf")).union(
     ("properties", "required", "additionalProperties", "items", "minItems", "maxItems"), KEYWORDS_BY_TYPE["string"]
 )
 """What every engine enforces, at least in simple schemas."""
 
 
-def pointer(place: str, step: object) -> str:
-    return f"{place}/{str(step).replace('~', '~0').replace('/', '~1')}"
-
-
 def read_schema(constraint: JsonSchema, keywords: Collection[str], request: Request) -> Document:
     """Keep `keywords`, and waive every other keyword that says something."""
-    schema = schema_text.read_schema(constraint.text, request.limits)
-    reader = _Reader(schema, keywords, request)
+    reader = _Reader(constraint.text, keywords, request)
     document = reader.read()
     if document.targets and len(document.as_read) > request.deepest_references:
         graph = {str(id(node)): [str(id(child)) for child in document.children(node)] for node in document.as_read}
@@ -92,33 +97,38 @@ def read_schema(constraint: JsonSchema, keywords: Collection[str], request: Requ
 
 
 class _Reader:
-    def __init__(self, schema: Any, keywords: Collection[str], request: Request) -> None:
-        self._schema, self._keywords, self._request = schema, keywords, request
-        declared = schema.get("$schema") if isinstance(schema, dict) else None
-        draft = re.search(r"draft-0(\d)", str(declared))
+    def __init__(self, text: str, keywords: Collection[str], request: Request) -> None:
+        self._schema = schema = schema_text.read_schema(text, request.limits)
+        self._keywords, self._request = keywords, request
+        draft = _DRAFT.search(str(schema["$schema"])) if type(schema) is dict and "$schema" in schema else None
         self._ref_hides_siblings = draft is not None
         self._id = "id" if draft and draft[1] <= "4" else "$id"
+        # Generators put an id on every subschema, but it matters only to a reference, however that is spelled.
+        self._may_refer = "$ref" in text or "\\u00" in text
         self._pending: list[tuple[Node, Any, str, str]] = []
         self._document = Document(Node.at("#"), {})
         self._part = ""  # The place of the reference's target that is being read, if it is one.
         self._refers_to: dict[str, set[str]] = {}
         self._places: dict[tuple[str, str], str] = {}
         self._references: dict[str, str] = {}
-        self._named: dict[str, tuple[Any, str]] | None = None
 
     def read(self) -> Document:
         if self._schema is False:
             raise InvalidGrammar("nothing satisfies the schema false")
-        self._pending.append((self._document.root, self._schema, "", ""))
-        while self._pending:
-            node, source, base, self._part = self._pending.pop()
-            self._document.as_read.append(node)
-            self._fill(node, source, base)
+        pending, as_read = self._pending, self._document.as_read
+        pending.append((self._document.root, self._schema, "", ""))
+        while pending:
+            node, source, base, self._part = pending.pop()
+            as_read.append(node)
+            if type(source) is dict:
+                self._fill(node, source, base)
+            elif source is not True:
+                raise InvalidGrammar("a schema must be an object or a boolean", node.place)
         return self._document
 
     @cached_property
-    def _address(self) -> str:
-        return self._base(self._schema, "")
+    def _addresses(self) -> Addresses:
+        return Addresses(self._schema, self._id, self._request.limits)
 
     def is_recursive(self) -> bool:
         return len(self._refers_to) > 1 and find_cycle(self._refers_to) is not None
@@ -131,43 +141,53 @@ class _Reader:
         self._pending.append((node, source, base, self._part))
         return node
 
-    def _fill(self, node: Node, source: Any, base: str) -> None:
-        if source is True:
-            return
-        if not isinstance(source, dict):
-            raise InvalidGrammar("a schema must be an object or a boolean", node.place)
-        if self._ref_hides_siblings and "$ref" in source:
-            source = {"$ref": source["$ref"]}
-        if self._id in source:
-            base = self._base(source, base)
-        is_old_tuple = isinstance(source.get("items"), list)
-        if is_old_tuple or not _RESPELLED.isdisjoint(source):
+    def _fill(self, node: Node, source: dict[str, Any], base: str) -> None:
+        if self._may_refer:
+            source, base = self._in_scope(source, base)
+        is_old_tuple = "items" in source and type(source["items"]) is list
+        is_irregular = is_old_tuple or not _IRREGULAR.isdisjoint(source)
+        if is_irregular:
             source = _modernise(source)
-        types, in_effect = _types(source, node.place)
-        for keyword, value in source.items():
-            if keyword not in in_effect:
-                continue
+        given = source.get("type")
+        if type(given) is str and given in _IN_EFFECT and not is_irregular:
+            types, in_effect = [given], _IN_EFFECT[given]
+        else:
+            types, in_effect = _types(source, node.place)
+        for keyword in source:
             if keyword == "type":
                 node[keyword] = types
-                continue
-            place = f"{node.place}/{_OLD_TUPLE.get(keyword, keyword) if is_old_tuple else keyword}"
-            if isinstance(value, Decimal) or keyword in ("enum", "const"):
-                value = self._with_floats(value, place)
+            elif keyword in in_effect:
+                place = f"{node.place}/{_OLD_TUPLE.get(keyword, keyword) if is_old_tuple else keyword}"
+                self._take(node, keyword, source[keyword], place, base)
+        if is_irregular:
+            _settle(node, source)
+
+    def _in_scope(self, source: dict[str, Any], base: str) -> tuple[dict[str, Any], str]:
+        """The keywords that count, and the address that references are relative to."""
+        is_hidden = self._ref_hides_siblings and "$ref" in source
+        if self._id in source and (not is_hidden or source is self._schema):
+            base = self._addresses.base_in(source, base)
+        return {"$ref": source["$ref"]} if is_hidden else source, base
+
+    def _take(self, node: Node, keyword: str, value: Any, place: str, base: str) -> None:
+        if type(value) is Decimal or keyword in ("enum", "const"):
+            value = self._with_floats(value, place)
+        if type(value) not in _KEYWORDS[keyword] or keyword in _RESTRICTED:
             value = _checked(keyword, value, place)
-            if value in _IDLE.get(keyword, ()) or (keyword == "format" and value not in FORMATS):
-                continue
-            if keyword not in self._keywords:
-                self._request.waive(keyword, place)
-            else:
-                node[keyword] = self._convert(keyword, value, place, base)
-        if "const" in node:
-            value = node.pop("const")
-            node["enum"] = [value] if any(same_value(value, other) for other in node.get("enum", [value])) else []
-        # These apply to what their neighbour leaves over, which would be too much without the neighbour.
-        if "patternProperties" not in node and source.get("patternProperties"):
-            node.pop("additionalProperties", None)
-        if "prefixItems" not in node and source.get("prefixItems"):
-            node.pop("items", None)
+        if value in _IDLE.get(keyword, ()) or (keyword == "format" and value not in FORMATS):
+            return
+        if keyword not in self._keywords:
+            self._request.waive(keyword, place)
+        elif keyword in MAPS:
+            node[keyword] = members = {}
+            for name, child in value.items():
+                members[name] = self._child(child, pointer(place, name), base)
+        elif keyword in LISTS:
+            node[keyword] = [self._child(child, f"{place}/{i}", base) for i, child in enumerate(value)]
+        elif keyword in SINGLES:
+            node[keyword] = self._child(value, place, base)
+        else:
+            node[keyword] = self._follow(value, place, base) if keyword == "$ref" else value
 
     def _with_floats(self, value: Any, place: str) -> Any:
         def as_float(number: Decimal) -> float:
@@ -179,19 +199,6 @@ class _Reader:
             return value
         return json.loads(json.dumps(value, default=as_float))
 
-    def _convert(self, keyword: str, value: Any, place: str, base: str) -> Any:
-        if keyword in MAPS:
-            return {name: self._child(child, pointer(place, name), base) for name, child in value.items()}
-        if keyword in LISTS:
-            return [self._child(child, f"{place}/{i}", base) for i, child in enumerate(value)]
-        if keyword in SINGLES:
-            return self._child(value, place, base)
-        return self._follow(value, place, base) if keyword == "$ref" else value
-
-    def _base(self, source: dict[str, Any], base: str) -> str:
-        name = source.get(self._id)
-        return urljoin(base, name).partition("#")[0] if isinstance(name, str) else base
-
     def _follow(self, reference: str, origin: str, base: str) -> str:
         if (base, reference) not in self._places:
             self._places[base, reference] = self._resolve(reference, origin, base)
@@ -201,56 +208,12 @@ class _Reader:
 
     def _resolve(self, reference: str, origin: str, base: str) -> str:
         """The place of a reference's target, which is put in line to be read."""
-        address, _, fragment = reference.partition("#")
-        address, fragment = urljoin(base, address) if address else base, unquote(fragment)
-        anchor = fragment and not fragment.startswith("/")
-        if not anchor and isinstance(self._schema, dict) and address == self._address:
-            target, place = self._schema, "#"
-        elif found := self._names().get(f"{address}#{fragment if anchor else ''}"):
-            target, place = found
-        else:
-            raise UnsupportedFeature(f"{reference} is not in this schema, and nothing is fetched", origin)
-        for step in () if anchor else fragment.split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
-            address = self._base(target, address) if place != "#" and isinstance(target, dict) else address
-            try:
-                target, place = target[int(key) if isinstance(target, list) else key], f"{place}/{step}"
-            except (LookupError, ValueError, TypeError):
-                raise InvalidGrammar(f"{reference} points at nothing", origin) from None
+        target, place, base = self._addresses.resolve(reference, origin, base)
         if place not in self._references:
-            if isinstance(target, dict) and not (fragment and not anchor) and self._id in target:
-                target = {**target, self._id: address}
             node = Node.at(place)
-            self._pending.append(
-                (node, {"enum": []} if isinstance(target, bool) and not target else target, address, place)
-            )
+            self._pending.append((node, {"enum": []} if target is False else target, base, place))
             self._references[place] = self._document.refer(node)["$ref"]
         return place
-
-    def _names(self) -> dict[str, tuple[Any, str]]:
-        """The subschemas that have an id or an anchor, and their places."""
-        if self._named is None:
-            self._named, pending = {}, [(self._schema, "#", "")]
-            while pending:
-                value, place, base = pending.pop()
-                if isinstance(value, dict):
-                    base = self._base(value, base)
-                    name, anchor = value.get(self._id), value.get("$anchor", value.get("$dynamicAnchor"))
-                    if isinstance(name, str):
-                        self._named.setdefault(f"{base}#{name.partition('#')[2]}", (value, place))
-                    if isinstance(anchor, str):
-                        self._named.setdefault(f"{base}#{anchor}", (value, place))
-                members = value.items() if isinstance(value, dict) else enumerate(value)
-                pending += [
-                    (child, pointer(place, key), base)
-                    for key, child in members
-                    if isinstance(child, dict | list) and key not in ("enum", "const")
-                ]
-        return self._named
-
-
-_OLD_TUPLE = {"prefixItems": "items", "items": "additionalItems"}
-_RESPELLED = frozenset(("exclusiveMinimum", "exclusiveMaximum", "if"))
 
 
 def _modernise(source: dict[str, Any]) -> dict[str, Any]:
@@ -266,13 +229,23 @@ def _modernise(source: dict[str, Any]) -> dict[str, Any]:
     return source
 
 
+def _settle(node: Node, source: dict[str, Any]) -> None:
+    """Bring keywords in line with their neighbours."""
+    if "const" in node:
+        value = node.pop("const")
+        node["enum"] = [value] if any(same_value(value, other) for other in node.get("enum", [value])) else []
+    # These apply to what their neighbour leaves over, which would be too much without the neighbour.
+    if "patternProperties" not in node and source.get("patternProperties"):
+        node.pop("additionalProperties", None)
+    if "prefixItems" not in node and source.get("prefixItems"):
+        node.pop("items", None)
+
+
 def _types(source: dict[str, Any], place: str) -> tuple[list[str], Collection[str]]:
     """The types that a subschema names, and the keywords that bear on them."""
     if "type" not in source:
         return [], _KEYWORDS
     given = source["type"]
-    if given in TYPES and "nullable" not in source:
-        return [given], _IN_EFFECT[given]
     names = given if isinstance(given, list) else [given]
     if not names or any(name not in TYPES for name in names):
         raise InvalidGrammar(f"a type is one of {', '.join(TYPES)}", f"{place}/type")
