@@ -28,6 +28,7 @@ from .cursor import MatcherCursor
 from .errors import limit_error, problem_of
 from .forcing import ForcedText, ForcingCursor
 from .foresight import longest_string, most_forced, patterns_force_more
+from .sharing import Shared, find_repeats
 
 # Where text is forced, llguidance would allow only one tokenizer's spelling of it.
 _HEADER = '%llguidance {"no_forcing": true}\n'
@@ -105,6 +106,8 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         self._llg = self.require("llguidance")
 
     def prepare(self, vocabulary: Vocabulary, /) -> _Table:
+        for name in FORMATS.keys() - _OWN_FORMATS:
+            _format_keywords(name)  # Or the first request with each would wait some milliseconds.
         return _Table(vocabulary, self._llg)
 
     def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
@@ -116,9 +119,11 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
             # Before formats become patterns, which are long but force little.
             and not patterns_force_more(document.as_read, most)
         )
+        repeats = find_repeats(document.as_read) if may_force else []
         options = _adapt_document(constraint, document, _WHITESPACE, request)
         if may_force:
-            text = _write(document, document.root, options)
+            with Shared(document, repeats):
+                text = _write(document, document.root, options)
             if len(text) < _LARGE_SCHEMA and (len(text) <= most or longest_string(text) <= most):
                 root = self._matcher(f'{{"grammars": [{{"json_schema": {text}}}]}}', table, request)
                 if not root.is_error():  # What to do about an error is worked out below.
