@@ -119,7 +119,8 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
             # Before formats become patterns, which are long but force little.
             and not patterns_force_more(document.as_read, most)
         )
-        repeats = find_repeats(document.as_read) if may_force else []
+        # Closing the objects rewrites the schema, after which equal subschemas may differ.
+        repeats = find_repeats(document.as_read) if may_force and constraint.extra_keys else []
         options = _adapt_document(constraint, document, _WHITESPACE, request)
         if may_force:
             with Shared(document, repeats):

@@ -41,6 +41,12 @@ def test_each_use_is_enforced(extra_keys):
     assert admitted(schema, *values, extra_keys=extra_keys) == [True, False, False, False, False]
 
 
+def test_an_object_is_closed_though_its_twin_falls_out_of_use():
+    anything = {"type": "object"}
+    schema = record(used=record(x=anything), unused={"enum": [1], "properties": {"x": anything}})
+    assert admitted(schema, {"used": {"x": {}}}, {"used": {"x": {"k": 1}}}, extra_keys=False) == [True, False]
+
+
 def test_true_is_not_taken_for_one():
     schema = record(a={"enum": [1]}, b={"enum": [True]})
     assert admitted(schema, {"a": 1, "b": True}, {"a": True}, {"b": 1}) == [True, False, False]
