@@ -48,6 +48,7 @@ class _Watchdog:
         self._changed = threading.Condition()
         self._deadline = self._wakes_at = math.inf
         self._is_dismissed = False
+        self._owner = os.getpid()
 
     def start(self) -> None:
         threading.Thread(target=self._watch, name="tabby-grammar-watchdog", daemon=True).start()
@@ -59,6 +60,8 @@ class _Watchdog:
                 self._changed.notify()
 
     def dismiss(self) -> None:
+        if os.getpid() != self._owner:
+            return  # A fork has no such thread, and may have copied the lock while it was held.
         with self._changed:
             self._is_dismissed = True
             self._changed.notify()

@@ -1,6 +1,7 @@
 """The child process behind the bounded compiles and the comparisons."""
 
 import importlib
+import multiprocessing
 import os
 import sys
 import threading
@@ -57,6 +58,25 @@ def test_one_thread_watches_all_calls_and_ends_with_the_process():
     del child
     watchdog.join(30)
     assert not watchdog.is_alive()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_a_fork_can_close_its_copy_while_the_watchdog_is_busy():
+    child, held, done = module("os"), threading.Event(), threading.Event()
+
+    def hold():
+        with child._watchdog._changed:
+            held.set()
+            done.wait()
+
+    threading.Thread(target=hold, daemon=True).start()
+    held.wait()
+    fork = multiprocessing.get_context("fork").Process(target=child.close, daemon=True)
+    fork.start()
+    done.set()
+    fork.join(30)
+    assert fork.exitcode == 0
+    assert child.call("getppid", **CAPS) == os.getpid()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is capped only on Linux")
