@@ -18,7 +18,7 @@ from tabby_grammar.constraints import JsonSchema
 from tabby_grammar.errors import InvalidGrammar
 from tabby_grammar.schema_formats import FORMATS
 
-from .addresses import Addresses, pointer
+from .addresses import Addresses, Allowance, pointer
 from .document import LISTS, MAPS, SINGLES, Document, Node, Schema, find_cycle, same_value
 from .request import Request
 
@@ -69,7 +69,7 @@ _IDLE: dict[str, tuple[Any, ...]] = {
 }
 # Those for which a value of the right type can still be wrong.
 _RESTRICTED = frozenset(("multipleOf", "required", *(keyword for keyword, kinds in _TYPED.items() if kinds == (int,))))
-# Those that have older spellings, or that change what a neighbour means.
+# Those that have older spellings or change what a neighbour means: all that `_modernise` and `_settle` look at.
 _IRREGULAR = frozenset(
     ("exclusiveMinimum", "exclusiveMaximum", "if", "nullable", "const", "patternProperties", "prefixItems")
 )
@@ -101,8 +101,8 @@ class _Reader:
         self._schema = schema = schema_text.read_schema(text, request.limits)
         self._keywords, self._request = keywords, request
         draft = _DRAFT.search(str(schema["$schema"])) if type(schema) is dict and "$schema" in schema else None
-        self._ref_hides_siblings = draft is not None
-        self._id = "id" if draft and draft[1] <= "4" else "$id"
+        self._draft = int(draft[1]) if draft else 2020
+        self._allowance = Allowance(request.limits)
         # Generators put an id on every subschema, but it matters only to a reference, however that is spelled.
         self._may_refer = "$ref" in text or "\\u00" in text
         self._pending: list[tuple[Node, Any, str, str]] = []
@@ -128,7 +128,7 @@ class _Reader:
 
     @cached_property
     def _addresses(self) -> Addresses:
-        return Addresses(self._schema, self._id, self._request.limits)
+        return Addresses(self._schema, self._draft, self._allowance)
 
     def is_recursive(self) -> bool:
         return len(self._refers_to) > 1 and find_cycle(self._refers_to) is not None
@@ -136,6 +136,7 @@ class _Reader:
     def _child(self, source: Any, place: str, base: str) -> Schema:
         if source is False:
             return False
+        self._allowance.spend(len(place))
         node = Node()
         node.place = place
         self._pending.append((node, source, base, self._part))
@@ -143,7 +144,7 @@ class _Reader:
 
     def _fill(self, node: Node, source: dict[str, Any], base: str) -> None:
         if self._may_refer:
-            source, base = self._in_scope(source, base)
+            source, base = self._addresses.in_effect(source), self._addresses.base_in(source, base)
         is_old_tuple = "items" in source and type(source["items"]) is list
         is_irregular = is_old_tuple or not _IRREGULAR.isdisjoint(source)
         if is_irregular:
@@ -161,13 +162,6 @@ class _Reader:
                 self._take(node, keyword, source[keyword], place, base)
         if is_irregular:
             _settle(node, source)
-
-    def _in_scope(self, source: dict[str, Any], base: str) -> tuple[dict[str, Any], str]:
-        """The keywords that count, and the address that references are relative to."""
-        is_hidden = self._ref_hides_siblings and "$ref" in source
-        if self._id in source and (not is_hidden or source is self._schema):
-            base = self._addresses.base_in(source, base)
-        return {"$ref": source["$ref"]} if is_hidden else source, base
 
     def _take(self, node: Node, keyword: str, value: Any, place: str, base: str) -> None:
         if type(value) is Decimal or keyword in ("enum", "const"):

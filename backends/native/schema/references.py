@@ -6,7 +6,9 @@ import re
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote, urljoin
+from urllib.parse import unquote
+
+from tabby_grammar.schema_uris import DATA_KEYWORDS, SCHEMA_MAPS, join_uri
 
 from .._kernel import Builder
 from .document import Document, Schema
@@ -14,10 +16,6 @@ from .document import Document, Schema
 _ROOT_URI = "https://schema.invalid/"
 _IDENTIFIER = re.compile(r'id"\s*:\s*"')
 _ESCAPED_ASCII = re.compile(r"\\u00[2-7]")
-_SCHEMA_MAPS = frozenset(
-    {"properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"}
-)
-_DATA = frozenset({"enum", "const", "default", "examples"})
 _RECURSIVE_ANCHOR = "#"  # no $dynamicAnchor can have this name
 
 
@@ -41,10 +39,10 @@ class _Index:
                     base = self._identify(node, base, identifier)
                 self.bases[id(node)] = base
                 for key, value in node.items():
-                    if type(value) is dict and key in _SCHEMA_MAPS:
+                    if type(value) is dict and key in SCHEMA_MAPS:
                         stack.extend((child, base) for child in value.values())
                     elif type(value) in (dict, list):
-                        if key not in _DATA:
+                        if key not in DATA_KEYWORDS:
                             stack.append((value, base))
                     elif key.endswith("nchor"):
                         self._anchor(node, base, key, value)
@@ -132,10 +130,7 @@ class References:
 
 def _join(builder: Builder, base: str, address: str) -> str:
     builder.spend(60 + len(base) + len(address))
-    try:
-        return urljoin(base, address)
-    except ValueError:
-        return address
+    return join_uri(base, address)
 
 
 def _follow(node: Any, fragment: str) -> Any:
