@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..shared.document import LISTS, MAPS, SINGLES, Document, Node
+from ..shared.plain import replace
 
 _NESTING = frozenset((*LISTS, *MAPS, *SINGLES, "$ref"))
 
@@ -38,12 +39,10 @@ class Shared:
         for group in self._groups:
             reference = self._document.refer(Node.at(group[0].place, group[0]))
             for node in group:
-                node.clear()
-                node.update(reference)
+                replace(node, reference)
 
     def __exit__(self, *_: object) -> None:
         for group in self._groups:
             target = self._document.targets.pop(group[0]["$ref"])
             for node in group:
-                node.clear()
-                node.update(target)
+                replace(node, target)

@@ -56,9 +56,7 @@ _KEYWORDS = {
     "type": (str, list),
     "const": (dict, list, str, int, float, bool, type(None)),
 }
-_IN_EFFECT: dict[str, Collection[str]] = {
-    name: frozenset(_KEYWORDS.keys() - _TYPED.keys() | KEYWORDS_BY_TYPE[name].keys()) for name in TYPES
-}
+_IN_EFFECT = {name: frozenset(_KEYWORDS.keys() - _TYPED.keys() | KEYWORDS_BY_TYPE[name].keys()) for name in TYPES}
 # Values with which a keyword says nothing.
 _IDLE: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("minLength", "minItems", "minProperties"), (0,)),
@@ -67,12 +65,7 @@ _IDLE: dict[str, tuple[Any, ...]] = {
     "uniqueItems": (False,),
     "required": ([],),
 }
-# Those for which a value of the right type can still be wrong.
-_RESTRICTED = frozenset(("multipleOf", "required", *(keyword for keyword, kinds in _TYPED.items() if kinds == (int,))))
-# Those that have older spellings or change what a neighbour means: all that `_modernise` and `_settle` look at.
-_IRREGULAR = frozenset(
-    ("exclusiveMinimum", "exclusiveMaximum", "if", "nullable", "const", "patternProperties", "prefixItems")
-)
+_RESPELLED = frozenset(("exclusiveMinimum", "exclusiveMaximum", "if"))
 _OLD_TUPLE = {"prefixItems": "items", "items": "additionalItems"}
 _DRAFT = re.compile(r"draft-0(\d)")
 BASIC_KEYWORDS = frozenset(("type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf")).union(
@@ -145,37 +138,28 @@ class _Reader:
     def _fill(self, node: Node, source: dict[str, Any], base: str) -> None:
         if self._may_refer:
             source, base = self._addresses.in_effect(source), self._addresses.base_in(source, base)
-        is_old_tuple = "items" in source and type(source["items"]) is list
-        is_irregular = is_old_tuple or not _IRREGULAR.isdisjoint(source)
-        if is_irregular:
+        is_old_tuple = isinstance(source.get("items"), list)
+        if is_old_tuple or not _RESPELLED.isdisjoint(source):
             source = _modernise(source)
-        given = source.get("type")
-        if type(given) is str and given in _IN_EFFECT and not is_irregular:
-            types, in_effect = [given], _IN_EFFECT[given]
-        else:
-            types, in_effect = _types(source, node.place)
+        types, in_effect = _types(source, node.place)
         for keyword in source:
             if keyword == "type":
                 node[keyword] = types
             elif keyword in in_effect:
                 place = f"{node.place}/{_OLD_TUPLE.get(keyword, keyword) if is_old_tuple else keyword}"
                 self._take(node, keyword, source[keyword], place, base)
-        if is_irregular:
-            _settle(node, source)
+        _settle(node, source)
 
     def _take(self, node: Node, keyword: str, value: Any, place: str, base: str) -> None:
         if type(value) is Decimal or keyword in ("enum", "const"):
             value = self._with_floats(value, place)
-        if type(value) not in _KEYWORDS[keyword] or keyword in _RESTRICTED:
-            value = _checked(keyword, value, place)
+        value = _checked(keyword, value, place)
         if value in _IDLE.get(keyword, ()) or (keyword == "format" and value not in FORMATS):
             return
         if keyword not in self._keywords:
             self._request.waive(keyword, place)
         elif keyword in MAPS:
-            node[keyword] = members = {}
-            for name, child in value.items():
-                members[name] = self._child(child, pointer(place, name), base)
+            node[keyword] = {name: self._child(child, pointer(place, name), base) for name, child in value.items()}
         elif keyword in LISTS:
             node[keyword] = [self._child(child, f"{place}/{i}", base) for i, child in enumerate(value)]
         elif keyword in SINGLES:
@@ -240,6 +224,8 @@ def _types(source: dict[str, Any], place: str) -> tuple[list[str], Collection[st
     if "type" not in source:
         return [], _KEYWORDS
     given = source["type"]
+    if given in TYPES and "nullable" not in source:
+        return [given], _IN_EFFECT[given]
     names = given if isinstance(given, list) else [given]
     if not names or any(name not in TYPES for name in names):
         raise InvalidGrammar(f"a type is one of {', '.join(TYPES)}", f"{place}/type")
