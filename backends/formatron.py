@@ -20,14 +20,14 @@ from tabby_grammar.syntax.simplify import simplified
 from tabby_grammar.syntax.source import Budget
 from tabby_grammar.vocabulary import Vocabulary
 
-from .shared.document import Document, Node
-from .shared.engine import WHITESPACE_RUN, LibraryEngine
-from .shared.matcher import Cursor, LibraryGrammar, Mask, TokenTable
-from .shared.plain import make_plain
-from .shared.request import Request
-from .shared.sandbox import Sandbox
-from .shared.schema import BASIC_KEYWORDS, read_schema
-from .shared.trees import json_regex, map_leaves, take_pattern
+from .libraries.base import WHITESPACE_RUN, LibraryEngine
+from .libraries.compilation import Compilation
+from .libraries.matcher import Cursor, LibraryGrammar, Mask, TokenTable
+from .libraries.plain_schema import make_plain
+from .libraries.sandbox import Sandbox
+from .libraries.schema import BASIC_KEYWORDS, read_schema
+from .libraries.schema_graph import Document, Node
+from .libraries.trees import json_regex, map_leaves, take_pattern
 
 _KEYWORDS = BASIC_KEYWORDS | {"prefixItems"}
 # kbnf stops at the first complete match. So every grammar ends with this character, which only the end token spells.
@@ -140,11 +140,11 @@ class FormatronEngine(LibraryEngine[_Table]):
         table.sandbox = Sandbox(_Trial, table.texts, table.end_ids[0])
         return table
 
-    def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
-        document = read_schema(constraint, _KEYWORDS, request)
-        make_plain(document, request, extra_keys=constraint.extra_keys)
-        types = _Types(self._schemas, document, request, constraint.whitespace)
-        with request.in_library:
+    def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
+        document = read_schema(constraint, _KEYWORDS, compilation)
+        make_plain(document, compilation, extra_keys=constraint.extra_keys)
+        types = _Types(self._schemas, document, compilation, constraint.whitespace)
+        with compilation.in_library:
             text = self._json.JsonExtractor("value", None, types.root, json.loads).kbnf_definition
         # Whitespace moves into one rule: in front of every regex, a bounded run would multiply the states.
         gap = "gap? " if constraint.whitespace == "flexible" else ""
@@ -152,30 +152,30 @@ class FormatronEngine(LibraryEngine[_Table]):
         text += f'gap ::= #"[ \\t\\n]{{1,{WHITESPACE_RUN}}}";\n'
         if constraint.whitespace == "spaced":
             text = re.sub(r'(?m)^((?:comma|colon) ::= .*[,:])";', r'\1 ";', text)
-        return self._build(f"{types.fill_in(text)}start ::= value '\\u0000';", table, request)
+        return self._build(f"{types.fill_in(text)}start ::= value '\\u0000';", table, compilation)
 
-    def compile_grammar(self, grammar: tree.Grammar, table: _Table, request: Request) -> LibraryGrammar:
+    def compile_grammar(self, grammar: tree.Grammar, table: _Table, compilation: Compilation) -> LibraryGrammar:
         def without_end(leaf: tree.Node) -> tree.Node:
             if leaf == tree.Chars(charsets.spans(_END)) or (isinstance(leaf, tree.Literal) and _END in leaf.text):
-                raise request.refusal("the character U+0000")
+                raise compilation.refusal("the character U+0000")
             return (
                 tree.Chars(charsets.without(leaf.ranges, charsets.spans(_END)))
                 if isinstance(leaf, tree.Chars)
                 else leaf
             )
 
-        plain = simplified(grammar, Budget(request.limits).spend)
+        plain = simplified(grammar, Budget(compilation.limits).spend)
         rules = {name: map_leaves(rule, without_end) for name, rule in plain.rules.items()}
         rules[_END] = tree.Concat((tree.Reference(plain.start), tree.Literal(_END)))  # No rule has that name.
-        text = syntax.print_grammar(tree.Grammar(rules, _END, grammar.text), "kbnf", limits=request.limits)
-        return self._build(text, table, request)
+        text = syntax.print_grammar(tree.Grammar(rules, _END, grammar.text), "kbnf", limits=compilation.limits)
+        return self._build(text, table, compilation)
 
-    def _build(self, text: str, table: _Table, request: Request) -> LibraryGrammar:
+    def _build(self, text: str, table: _Table, compilation: Compilation) -> LibraryGrammar:
         try:
-            table.sandbox.build(request, text)
+            table.sandbox.build(compilation, text)
         except (ValueError, RuntimeError) as error:
-            raise request.refusal(f"this constraint: {error!s:.300}") from None
-        with request.in_library:
+            raise compilation.refusal(f"this constraint: {error!s:.300}") from None
+        with compilation.in_library:
             root = _kbnf_engine(self._kbnf, text, table.tokens)
         return LibraryGrammar(self.name, table, lambda: _Cursor(copy(root), table), 1_000_000 + 2000 * len(text))
 
@@ -187,8 +187,8 @@ class _Types:
     does not escape, go through it as numbered placeholders.
     """
 
-    def __init__(self, schemas: Any, document: Document, request: Request, whitespace: str) -> None:
-        self._schemas, self._document, self._request = schemas, document, request
+    def __init__(self, schemas: Any, document: Document, compilation: Compilation, whitespace: str) -> None:
+        self._schemas, self._document, self._compilation = schemas, document, compilation
         self._separators = (",", ":") if whitespace == "compact" else (", ", ": ")
         self._regexes: list[str] = []
         nodes = list(document.nodes())
@@ -222,7 +222,7 @@ class _Types:
             return _TYPING.Union[tuple(map(self._name, node["anyOf"]))]
         if "enum" in node:
             return _TYPING.Literal[self._one_of(node["enum"])]
-        if (pattern := take_pattern(node, self._request, json_regex)) is not None:
+        if (pattern := take_pattern(node, self._compilation, json_regex)) is not None:
             return _TYPING.Literal[self._placeholder(f'"{pattern}"')]
         if node.get("minLength", 0) > 1:  # Formatron would count a surrogate pair as two characters.
             text = json_regex(tree.Repeat(tree.ANY_CHAR, node["minLength"], node.get("maxLength")))
@@ -240,7 +240,7 @@ class _Types:
             return dict[str, self._name(others)]  # type: ignore[misc]
         required = set(node.get("required", ()))
         if len(properties) - len(required) > _MOST_OPTIONAL_KEYS:
-            self._request.waive(f"more than {_MOST_OPTIONAL_KEYS} optional keys", f"{node.place}/properties")
+            self._compilation.waive(f"more than {_MOST_OPTIONAL_KEYS} optional keys", f"{node.place}/properties")
             required = set(properties)
         field = self._schemas.json_schema.FieldInfo
         choices = [
@@ -262,12 +262,12 @@ class _Types:
             empty = with_metadata(list, {"max_length": 0})
             return _TYPING.Union[tuple(tuple[tuple(items[:n])] if n else empty for n in range(least, most + 1))]  # type: ignore[misc]
         if most is not None:
-            self._request.waive(f"maxItems above {_MOST_ITEMS}", f"{node.place}/maxItems")
+            self._compilation.waive(f"maxItems above {_MOST_ITEMS}", f"{node.place}/maxItems")
         if prefix:
-            self._request.waive("prefixItems in an array without a bound", f"{node.place}/prefixItems")
+            self._compilation.waive("prefixItems in an array without a bound", f"{node.place}/prefixItems")
             item = Any
         if least > 1:
-            self._request.waive("minItems above 1 without maxItems", f"{node.place}/minItems")
+            self._compilation.waive("minItems above 1 without maxItems", f"{node.place}/minItems")
         if least:
             return with_metadata(
                 _TYPING.List[item], {"min_length": 1, "prefix_items": (item,), "additional_items": True}

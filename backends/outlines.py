@@ -19,15 +19,15 @@ from tabby_grammar.errors import UnsupportedFeature
 from tabby_grammar.syntax import tree
 from tabby_grammar.vocabulary import Vocabulary
 
+from .libraries.base import LibraryEngine
+from .libraries.compilation import Compilation
+from .libraries.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, write_ids
+from .libraries.plain_schema import make_plain
+from .libraries.sandbox import Sandbox
+from .libraries.schema import BASIC_KEYWORDS, read_schema
+from .libraries.schema_graph import Node
+from .libraries.trees import json_regex, take_pattern
 from .llguidance import LLGuidanceEngine
-from .shared.document import Node
-from .shared.engine import LibraryEngine
-from .shared.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, write_ids
-from .shared.plain import make_plain
-from .shared.request import Request
-from .shared.sandbox import Sandbox
-from .shared.schema import BASIC_KEYWORDS, read_schema
-from .shared.trees import json_regex, take_pattern
 
 _KEYWORDS = BASIC_KEYWORDS | {"prefixItems"}
 _GAP = "\x01"  # Stands for whitespace until the regex is built. JSON text never holds it.
@@ -127,44 +127,44 @@ class OutlinesEngine(LibraryEngine[_Table]):
     def prepare(self, vocabulary: Vocabulary, /) -> _Table:
         return _Table(vocabulary)
 
-    def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
-        document = read_schema(constraint, _KEYWORDS, request)
-        make_plain(document, request, extra_keys=constraint.extra_keys)
+    def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
+        document = read_schema(constraint, _KEYWORDS, compilation)
+        make_plain(document, compilation, extra_keys=constraint.extra_keys)
         for node in document.nodes():
-            _adapt(node, request)
+            _adapt(node, compilation)
         if place := document.find_loop():  # The library unrolls a few levels, then leaves out even required keys.
-            raise request.refusal("a recursive schema", place)
-        return self._build(json.dumps(document.data()), constraint.whitespace, table, request)
+            raise compilation.refusal("a recursive schema", place)
+        return self._build(json.dumps(document.data()), constraint.whitespace, table, compilation)
 
-    def compile_pattern(self, pattern: tree.Node, table: _Table, request: Request) -> LibraryGrammar:
-        return self._build(syntax.print_regex(pattern, limits=request.limits), None, table, request)
+    def compile_pattern(self, pattern: tree.Node, table: _Table, compilation: Compilation) -> LibraryGrammar:
+        return self._build(syntax.print_regex(pattern, limits=compilation.limits), None, table, compilation)
 
-    def compile_grammar(self, grammar: tree.Grammar, table: _Table, request: Request) -> LibraryGrammar:
+    def compile_grammar(self, grammar: tree.Grammar, table: _Table, compilation: Compilation) -> LibraryGrammar:
         self.require("llguidance")
         engine = LLGuidanceEngine()
         with table.lock:
             table.for_llguidance = table.for_llguidance or engine.prepare(table.vocabulary)
-        return engine.compile_grammar(grammar, table.for_llguidance, request)
+        return engine.compile_grammar(grammar, table.for_llguidance, compilation)
 
-    def _build(self, source: str, whitespace: str | None, table: _Table, request: Request) -> LibraryGrammar:
+    def _build(self, source: str, whitespace: str | None, table: _Table, compilation: Compilation) -> LibraryGrammar:
         try:
-            pickled, initial = table.sandbox.build(request, source, whitespace)
+            pickled, initial = table.sandbox.build(compilation, source, whitespace)
         except (ValueError, TypeError, RuntimeError) as error:
-            raise request.refusal(f"this constraint: {error!s:.300}") from None
-        with request.in_library:
+            raise compilation.refusal(f"this constraint: {error!s:.300}") from None
+        with compilation.in_library:
             index = pickle.loads(pickled)
-        automaton = _Automaton(index, table, request.limits.max_cache_bytes)
+        automaton = _Automaton(index, table, compilation.limits.max_cache_bytes)
         return LibraryGrammar(self.name, table, lambda: StackCursor(automaton, [initial]), 3 * len(pickled))
 
 
-def _adapt(node: Node, request: Request) -> None:
-    if (pattern := take_pattern(node, request, json_regex)) is not None:
+def _adapt(node: Node, compilation: Compilation) -> None:
+    if (pattern := take_pattern(node, compilation, json_regex)) is not None:
         node["pattern"] = pattern
     elif "prefixItems" in node:
         # The library takes them for the whole array.
         node["prefixItems"] = node["prefixItems"][: node.get("maxItems")]
         if node.get("minItems", 0) > len(node["prefixItems"]):
-            request.waive("minItems beyond prefixItems", f"{node.place}/minItems")
+            compilation.waive("minItems beyond prefixItems", f"{node.place}/minItems")
     elif node.get("items") is False:
         del node["items"]
     elif node.get("properties") or node.get("additionalProperties") is False:

@@ -15,12 +15,12 @@ from tabby_grammar.errors import InvalidGrammar, LimitExceeded
 from tabby_grammar.syntax import tree
 from tabby_grammar.vocabulary import Vocabulary
 
-from .shared.engine import WHITESPACE_RUN, LibraryEngine
-from .shared.matcher import Cursor, LibraryGrammar, Mask, TokenTable, write_ids
-from .shared.plain import make_plain
-from .shared.request import Request
-from .shared.schema import BASIC_KEYWORDS, read_schema
-from .shared.trees import json_regex, needs_escape, take_pattern
+from .libraries.base import WHITESPACE_RUN, LibraryEngine
+from .libraries.compilation import Compilation
+from .libraries.matcher import Cursor, LibraryGrammar, Mask, TokenTable, write_ids
+from .libraries.plain_schema import make_plain
+from .libraries.schema import BASIC_KEYWORDS, read_schema
+from .libraries.trees import json_regex, needs_escape, take_pattern
 
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 _KEYWORDS = BASIC_KEYWORDS | _BOUNDS | {"prefixItems"}
@@ -102,13 +102,13 @@ class XGrammarEngine(LibraryEngine[_Table]):
         )
         return table
 
-    def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
-        document = read_schema(constraint, _KEYWORDS, request)
-        make_plain(document, request, extra_keys=constraint.extra_keys)
-        budget, needs_mending = _Budget(request), False
+    def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
+        document = read_schema(constraint, _KEYWORDS, compilation)
+        make_plain(document, compilation, extra_keys=constraint.extra_keys)
+        budget, needs_mending = _Budget(compilation), False
         for node in document.nodes():
             budget.spend(len(node.get("properties", ())))
-            if (pattern := take_pattern(node, request, budget.regex)) is not None:
+            if (pattern := take_pattern(node, compilation, budget.regex)) is not None:
                 node["pattern"] = f"^{pattern}$"
             if any(needs_escape(key) or not key.isascii() for key in node.get("properties", ())):
                 node["additionalProperties"] = False  # It would take such a key for an undeclared one as well.
@@ -122,23 +122,23 @@ class XGrammarEngine(LibraryEngine[_Table]):
             grammar = self._xgr.Grammar.from_json_schema(text, strict_mode=False, **options)
             return table.compiler.compile_grammar(_mended(str(grammar)))
 
-        return self._build(table, request, compile_)
+        return self._build(table, compilation, compile_)
 
-    def compile_grammar(self, grammar: tree.Grammar, table: _Table, request: Request) -> LibraryGrammar:
+    def compile_grammar(self, grammar: tree.Grammar, table: _Table, compilation: Compilation) -> LibraryGrammar:
         if any(isinstance(node, tree.Token) for rule in grammar.rules.values() for node in tree.walk(rule)):
-            raise request.refusal("a grammar that names tokens")
-        text = syntax.print_grammar(grammar, "gbnf", limits=request.limits)
-        return self._build(table, request, lambda: table.compiler.compile_grammar(text))
+            raise compilation.refusal("a grammar that names tokens")
+        text = syntax.print_grammar(grammar, "gbnf", limits=compilation.limits)
+        return self._build(table, compilation, lambda: table.compiler.compile_grammar(text))
 
-    def _build(self, table: _Table, request: Request, compile_: Callable[[], Any]) -> LibraryGrammar:
+    def _build(self, table: _Table, compilation: Compilation, compile_: Callable[[], Any]) -> LibraryGrammar:
         try:
-            with request.in_library:
+            with compilation.in_library:
                 compiled = compile_()
         except RuntimeError as error:
             problem = re.sub(r"^.*?\.cc:\d+: ", "", str(error).strip())[:300]
             if re.search("greater than|Invalid range", problem):
                 raise InvalidGrammar(f"nothing satisfies the schema: {problem}") from None
-            raise request.refusal(f"this constraint: {problem}") from None
+            raise compilation.refusal(f"this constraint: {problem}") from None
         start = self._xgr.GrammarMatcher
         return LibraryGrammar(
             self.name, table, lambda: _Cursor(start(compiled), table, [False]), compiled.memory_size_bytes
@@ -148,8 +148,8 @@ class XGrammarEngine(LibraryEngine[_Table]):
 class _Budget:
     """XGrammar's time grows with the square of an object's keys, and of a pattern with its counts unrolled."""
 
-    def __init__(self, request: Request) -> None:
-        self._steps_left = request.limits.max_compile_work
+    def __init__(self, compilation: Compilation) -> None:
+        self._steps_left = compilation.limits.max_compile_work
 
     def spend(self, size: int) -> None:
         self._steps_left -= 5 * size**2

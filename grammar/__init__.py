@@ -25,8 +25,8 @@ _EXPORTS = {
     ".constraints": ("Choice", "Constraint", "Ebnf", "JsonSchema", "Regex"),
     ".engine": ("Matcher",),
     ".errors": ("EngineUnavailable", "GrammarError", "InvalidGrammar", "LimitExceeded", "UnsupportedFeature"),
-    ".hosts.exllamav2": ("ChoiceFilter", "EbnfFilter", "ExLlamaV2Grammar", "JSONFilter", "RegexFilter", "TextFilter"),
-    ".hosts.exllamav3": ("ExLlamaV3Grammar",),
+    ".hosts.exllama.v2": ("ChoiceFilter", "EbnfFilter", "ExLlamaV2Grammar", "JSONFilter", "RegexFilter", "TextFilter"),
+    ".hosts.exllama.v3": ("ExLlamaV3Grammar",),
     ".hosts.guide": ("Guide",),
     ".hosts.llamacpp": ("LlamaCppProcessor",),
     ".hosts.logits": ("apply_masks",),
@@ -71,13 +71,13 @@ if TYPE_CHECKING:
     from .errors import InvalidGrammar as InvalidGrammar
     from .errors import LimitExceeded as LimitExceeded
     from .errors import UnsupportedFeature as UnsupportedFeature
-    from .hosts.exllamav2 import ChoiceFilter as ChoiceFilter
-    from .hosts.exllamav2 import EbnfFilter as EbnfFilter
-    from .hosts.exllamav2 import ExLlamaV2Grammar as ExLlamaV2Grammar
-    from .hosts.exllamav2 import JSONFilter as JSONFilter
-    from .hosts.exllamav2 import RegexFilter as RegexFilter
-    from .hosts.exllamav2 import TextFilter as TextFilter
-    from .hosts.exllamav3 import ExLlamaV3Grammar as ExLlamaV3Grammar
+    from .hosts.exllama.v2 import ChoiceFilter as ChoiceFilter
+    from .hosts.exllama.v2 import EbnfFilter as EbnfFilter
+    from .hosts.exllama.v2 import ExLlamaV2Grammar as ExLlamaV2Grammar
+    from .hosts.exllama.v2 import JSONFilter as JSONFilter
+    from .hosts.exllama.v2 import RegexFilter as RegexFilter
+    from .hosts.exllama.v2 import TextFilter as TextFilter
+    from .hosts.exllama.v3 import ExLlamaV3Grammar as ExLlamaV3Grammar
     from .hosts.guide import Guide as Guide
     from .hosts.llamacpp import LlamaCppProcessor as LlamaCppProcessor
     from .hosts.logits import apply_masks as apply_masks

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .errors import InvalidGrammar
-from .schema_text import has_surrogate, write_schema
+from .schema.text import has_surrogate, write_schema
 
 
 class Constraint:
@@ -39,7 +39,7 @@ class JsonSchema(Constraint):
             raise InvalidGrammar(f"extra_keys is True or False, not {extra_keys!r}")
         model = None
         if hasattr(schema, "model_json_schema") or hasattr(schema, "validate_json"):
-            from .schema_models import schema_of
+            from .schema.pydantic_models import schema_of
 
             model = schema if isinstance(schema, type) or hasattr(schema, "validate_json") else type(schema)
             schema = schema_of(model)

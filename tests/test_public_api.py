@@ -13,9 +13,9 @@ import pytest
 import tabby_grammar as tg
 from tabby_grammar.api import fields
 from tabby_grammar.cli import _parser
-from tabby_grammar.hosts.exllamav2_filter import GrammarFilter
-from tabby_grammar.hosts.exllamav3 import TriggerOptions
-from tabby_grammar.hosts.plan import Options
+from tabby_grammar.hosts.exllama.v2_filter import GrammarFilter
+from tabby_grammar.hosts.exllama.v3 import TriggerOptions
+from tabby_grammar.hosts.preparation import Options
 
 PINNED = Path(__file__).with_name("public_api.txt")
 SUBPACKAGES = ("api", "compare", "compose", "tabby")

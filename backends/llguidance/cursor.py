@@ -9,8 +9,8 @@ from typing import Any
 
 from tabby_grammar.errors import GrammarError
 
-from ..shared.matcher import Cursor, Mask
-from .errors import limit_error, problem_of
+from ..libraries.matcher import Cursor, Mask
+from .error_mapping import limit_error, problem_of
 
 first_byte: Any = c_char.from_buffer  # Its address is `mask.ctypes.data`, at a fifth of the cost.
 

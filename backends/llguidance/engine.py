@@ -12,20 +12,20 @@ from tabby_grammar import syntax
 from tabby_grammar.constraints import Constraint, JsonSchema
 from tabby_grammar.errors import GrammarError, InvalidGrammar
 from tabby_grammar.limits import Limits
-from tabby_grammar.schema_formats import FORMATS
+from tabby_grammar.schema.string_formats import FORMATS
 from tabby_grammar.syntax import tree
 from tabby_grammar.vocabulary import Vocabulary
 
-from ..shared.document import Document, Node
-from ..shared.embedding import EmbeddedSchemas, StandIn
-from ..shared.engine import WHITESPACE_RUN, LibraryEngine
-from ..shared.matcher import Cursor, LibraryGrammar, TokenTable
-from ..shared.plain import make_plain
-from ..shared.request import Request
-from ..shared.schema import BASIC_KEYWORDS, KEYWORDS_BY_TYPE, read_schema
-from ..shared.trees import format_pattern, map_leaves, take_pattern
+from ..libraries.base import WHITESPACE_RUN, LibraryEngine
+from ..libraries.compilation import Compilation
+from ..libraries.embedding import EmbeddedSchemas, StandIn
+from ..libraries.matcher import Cursor, LibraryGrammar, TokenTable
+from ..libraries.plain_schema import make_plain
+from ..libraries.schema import BASIC_KEYWORDS, KEYWORDS_BY_TYPE, read_schema
+from ..libraries.schema_graph import Document, Node
+from ..libraries.trees import format_pattern, map_leaves, take_pattern
 from .cursor import MatcherCursor
-from .errors import limit_error, problem_of
+from .error_mapping import limit_error, problem_of
 from .forcing import ForcedText, ForcingCursor
 from .foresight import longest_string, most_forced, patterns_force_more
 from .sharing import Shared, find_repeats
@@ -110,9 +110,9 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
             _format_keywords(name)  # Or the first request with each would wait some milliseconds.
         return _Table(vocabulary, self._llg)
 
-    def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
-        document = read_schema(constraint, _KEYWORDS, request)
-        most = most_forced(request.limits)
+    def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
+        document = read_schema(constraint, _KEYWORDS, compilation)
+        most = most_forced(compilation.limits)
         may_force = (
             table.forced_text.is_usable
             and constraint.whitespace == "flexible"
@@ -121,19 +121,19 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         )
         # Closing the objects rewrites the schema, after which equal subschemas may differ.
         repeats = find_repeats(document.as_read) if may_force and constraint.extra_keys else []
-        options = _adapt_document(constraint, document, _WHITESPACE, request)
+        options = _adapt_document(constraint, document, _WHITESPACE, compilation)
         if may_force:
             with Shared(document, repeats):
                 text = _write(document, document.root, options)
             if len(text) < _LARGE_SCHEMA and (len(text) <= most or longest_string(text) <= most):
-                root = self._matcher(f'{{"grammars": [{{"json_schema": {text}}}]}}', table, request)
+                root = self._matcher(f'{{"grammars": [{{"json_schema": {text}}}]}}', table, compilation)
                 if not root.is_error():  # What to do about an error is worked out below.
                     return self._grammar(partial(ForcingCursor, root, table.forced_text), text, table)
-        root, text = self._start_schema(document, options, table, request)
+        root, text = self._start_schema(document, options, table, compilation)
         return self._grammar(partial(MatcherCursor, root), text, table)
 
     def _start_schema(
-        self, document: Document, options: dict[str, Any], table: _Table, request: Request
+        self, document: Document, options: dict[str, Any], table: _Table, compilation: Compilation
     ) -> tuple[Any, str]:
         """The library's matcher at the start, and the `%json` expression that it was made from."""
 
@@ -143,7 +143,7 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         are_patterns_rewritten = False
         while True:
             text = expression(document.root)
-            root = self._matcher(f"{_HEADER}start: {text}", table, request)
+            root = self._matcher(f"{_HEADER}start: {text}", table, compilation)
             if not root.is_error():
                 return root, text
             problem = problem_of(root)
@@ -152,46 +152,46 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
             if "regex" in problem and not are_patterns_rewritten:
                 # Rust reads less than ECMA-262 does. Our parser takes the rest, and says what is wrong with a typo.
                 for node in document.nodes():
-                    _rewrite_pattern(node, request)
+                    _rewrite_pattern(node, compilation)
                 are_patterns_rewritten = True
                 continue
             suspects = _suspects(document, problem)
             if not suspects:
-                raise limit_error(problem) or request.refusal(f"this schema: {problem}")
+                raise limit_error(problem) or compilation.refusal(f"this schema: {problem}")
             # It names no place, so the innermost subschema that fails alone is blamed.
             find_fault = self._llg.LLMatcher.validate_grammar
             alone = (pair for pair in suspects[:20] if find_fault(f"start: {expression(pair[0])}"))
             node, keyword = next(alone, suspects[0])
-            request.waive(f"this {keyword}: {problem}", f"{node.place}/{keyword}")
+            compilation.waive(f"this {keyword}: {problem}", f"{node.place}/{keyword}")
             for node, keyword in suspects:
                 _leave_out(node, keyword)
 
-    def compile_composition(self, constraint: Constraint, table: _Table, request: Request) -> LibraryGrammar:
+    def compile_composition(self, constraint: Constraint, table: _Table, compilation: Compilation) -> LibraryGrammar:
         from tabby_grammar.compose import to_grammar
 
         def expression(schema: JsonSchema, place: str | None) -> str:
             try:
-                self.check_key_order(schema, request)
-                document = read_schema(schema, _KEYWORDS, request)
+                self.check_key_order(schema, compilation)
+                document = read_schema(schema, _KEYWORDS, compilation)
                 if not document.is_bracketed(document.root):
-                    raise request.refusal("a schema in a composition unless its type is object or array")
-                options = _adapt_document(schema, document, _EMBEDDED_WHITESPACE, request)
-                return self._start_schema(document, options, table, request)[1]
+                    raise compilation.refusal("a schema in a composition unless its type is object or array")
+                options = _adapt_document(schema, document, _EMBEDDED_WHITESPACE, compilation)
+                return self._start_schema(document, options, table, compilation)[1]
             except GrammarError as error:
                 inner = (error.place or "").removeprefix("#")
                 raise type(error)(error.message, place + inner if place else error.place) from None
 
         schemas = EmbeddedSchemas(len(table.texts))
-        grammar = request.shallow(to_grammar(constraint, request.limits, table.vocabulary, schemas.stand_in))
+        grammar = compilation.shallow(to_grammar(constraint, compilation.limits, table.vocabulary, schemas.stand_in))
         if schemas.places:
-            schemas.check_rivals(grammar, request)
-        text, named = self._print(grammar, table, request)
-        return self._compile_lark(schemas.put_in(text, expression), named, table, request)
+            schemas.check_rivals(grammar, compilation)
+        text, named = self._print(grammar, table, compilation)
+        return self._compile_lark(schemas.put_in(text, expression), named, table, compilation)
 
-    def compile_grammar(self, grammar: tree.Grammar, table: _Table, request: Request) -> LibraryGrammar:
-        return self._compile_lark(*self._print(grammar, table, request), table, request)
+    def compile_grammar(self, grammar: tree.Grammar, table: _Table, compilation: Compilation) -> LibraryGrammar:
+        return self._compile_lark(*self._print(grammar, table, compilation), table, compilation)
 
-    def _print(self, grammar: tree.Grammar, table: _Table, request: Request) -> tuple[str, frozenset[int]]:
+    def _print(self, grammar: tree.Grammar, table: _Table, compilation: Compilation) -> tuple[str, frozenset[int]]:
         """The grammar in Lark, and the special tokens that it names."""
         named: set[int] = set()
 
@@ -200,24 +200,26 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
                 return leaf
             token_id = leaf.name if isinstance(leaf.name, int) else table.vocabulary.special_id(leaf.name)
             if token_id not in table.vocabulary.special_ids or token_id in table.end_ids:
-                raise request.refusal(f"the token {leaf.name}, which ends the output or is not a special token")
+                raise compilation.refusal(f"the token {leaf.name}, which ends the output or is not a special token")
             named.add(token_id)
             return tree.Token(token_id, leaf.negated, leaf.offset)
 
         rules = {name: map_leaves(rule, by_id) for name, rule in grammar.rules.items()}
-        text = syntax.print_grammar(tree.Grammar(rules, grammar.start, grammar.text), "lark", limits=request.limits)
+        text = syntax.print_grammar(tree.Grammar(rules, grammar.start, grammar.text), "lark", limits=compilation.limits)
         return text, frozenset(named)
 
-    def _compile_lark(self, text: str, named: frozenset[int], table: _Table, request: Request) -> LibraryGrammar:
-        root = self._matcher(_HEADER + text, table, request)
+    def _compile_lark(
+        self, text: str, named: frozenset[int], table: _Table, compilation: Compilation
+    ) -> LibraryGrammar:
+        root = self._matcher(_HEADER + text, table, compilation)
         if root.is_error():
             problem = problem_of(root)
-            raise limit_error(problem) or request.refusal(f"this constraint: {problem}")
+            raise limit_error(problem) or compilation.refusal(f"this constraint: {problem}")
         return self._grammar(partial(MatcherCursor, root), text, table, named)
 
-    def _matcher(self, grammar: str, table: _Table, request: Request) -> Any:
-        limits = _budget(self._llg, request.limits)
-        with request.in_library:
+    def _matcher(self, grammar: str, table: _Table, compilation: Compilation) -> Any:
+        limits = _budget(self._llg, compilation.limits)
+        with compilation.in_library:
             return self._llg.LLMatcher(table.tokenizer, grammar, log_level=0, limits=limits)
 
     def _grammar(
@@ -245,24 +247,24 @@ def _write(document: Document, node: Node, options: dict[str, Any]) -> str:
 
 
 def _adapt_document(
-    constraint: JsonSchema, document: Document, spacings: dict[str, Any], request: Request
+    constraint: JsonSchema, document: Document, spacings: dict[str, Any], compilation: Compilation
 ) -> dict[str, Any]:
     """Rewrite the schema in place, and return the options that llguidance needs for it."""
     nodes = document.as_read
     if not constraint.extra_keys:
-        make_plain(document, request, extra_keys=False)
+        make_plain(document, compilation, extra_keys=False)
         nodes = list(document.nodes())
     for node in nodes:
-        _adapt(node, request)
+        _adapt(node, compilation)
     options: dict[str, Any] = spacings[constraint.whitespace] | _ESCAPES[any(map(_tells_keys_apart, nodes))]
     return options
 
 
-def _adapt(node: Node, request: Request) -> None:
+def _adapt(node: Node, compilation: Compilation) -> None:
     if "format" in node and node["format"] not in _OWN_FORMATS:
         node["allOf"] = [*node.get("allOf", ()), Node.at(node.place, _format_keywords(node.pop("format")))]
     if "minProperties" in node and _may_count_a_key_twice(node):
-        request.waive("minProperties that undeclared keys must make up", f"{node.place}/minProperties")
+        compilation.waive("minProperties that undeclared keys must make up", f"{node.place}/minProperties")
 
 
 def _may_count_a_key_twice(node: Node) -> bool:
@@ -283,10 +285,10 @@ def _format_keywords(name: str) -> dict[str, Any]:
     )
 
 
-def _rewrite_pattern(node: Node, request: Request) -> None:
+def _rewrite_pattern(node: Node, compilation: Compilation) -> None:
     if "pattern" in node:
         alone = Node.at(node.place, {"pattern": node.pop("pattern")})
-        if (pattern := take_pattern(alone, request, syntax.print_regex)) is not None:
+        if (pattern := take_pattern(alone, compilation, syntax.print_regex)) is not None:
             node["pattern"] = f"^(?:{pattern})$"
 
 

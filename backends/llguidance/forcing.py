@@ -17,7 +17,7 @@ from tabby_grammar.errors import GrammarError
 from tabby_grammar.vocabulary import Vocabulary
 from tabby_grammar.vocabulary.prefixes import PrefixIndex
 
-from ..shared.matcher import Mask
+from ..libraries.matcher import Mask
 from .cursor import MatcherCursor, first_byte
 
 _CONTROL_BYTES = [bytes([byte]) for byte in range(0x20) if byte not in b"\t\n\r"]

@@ -11,7 +11,7 @@ from math import prod
 
 from tabby_grammar.limits import Limits
 
-from ..shared.document import Node
+from ..libraries.schema_graph import Node
 
 # Each forced byte costs a lexer state and about a microsecond. The default limits give some 4,000 bytes.
 _LIMIT_PER_BYTE = 256

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..shared.document import LISTS, MAPS, SINGLES, Document, Node
-from ..shared.plain import replace
+from ..libraries.plain_schema import replace
+from ..libraries.schema_graph import LISTS, MAPS, SINGLES, Document, Node
 
 _NESTING = frozenset((*LISTS, *MAPS, *SINGLES, "$ref"))
 

@@ -16,15 +16,15 @@ from tabby_grammar.errors import GrammarError, LimitExceeded
 from tabby_grammar.syntax import charsets, tree
 from tabby_grammar.vocabulary import Vocabulary
 
-from ..shared.document import Document, Node
-from ..shared.engine import WHITESPACE_RUN, LibraryEngine
-from ..shared.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, write_ids
-from ..shared.plain import make_plain, replace
-from ..shared.request import Request
-from ..shared.sandbox import Sandbox
-from ..shared.schema import BASIC_KEYWORDS, read_schema
-from ..shared.trees import NEEDS_ESCAPE, as_pattern, map_leaves, needs_escape, plain_pattern, take_pattern
-from .guard import CONTROLS, Guard, GuardedParser, JsonPosition
+from ..libraries.base import WHITESPACE_RUN, LibraryEngine
+from ..libraries.compilation import Compilation
+from ..libraries.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, write_ids
+from ..libraries.plain_schema import make_plain, replace
+from ..libraries.sandbox import Sandbox
+from ..libraries.schema import BASIC_KEYWORDS, read_schema
+from ..libraries.schema_graph import Document, Node
+from ..libraries.trees import NEEDS_ESCAPE, as_pattern, map_leaves, needs_escape, plain_pattern, take_pattern
+from .parser_checks import CONTROLS, Guard, GuardedParser, JsonPosition
 
 _MOST_INLINED_NODES = 10_000
 _RECENT_MASKS = 256
@@ -65,17 +65,17 @@ class _Table(TokenTable):
         write_ids((token_id for token_id, text in self.strings.items() if starts(text)), mask)
         return mask
 
-    def print_regex(self, pattern: tree.Node, request: Request) -> str:
+    def print_regex(self, pattern: tree.Node, compilation: Compilation) -> str:
         """For interegular, which lists every character of a class: so only those that some token has."""
 
         def write(node: tree.Node, parts: list[str]) -> str:
             if isinstance(node, tree.Literal):
-                self.check_spelling(node.text, request)
+                self.check_spelling(node.text, compilation)
                 return "".join(map(_escaped, node.text))
             if isinstance(node, tree.Chars):
                 inside = {char for char in self.alphabet if charsets.contains(node.ranges, char)}
                 if not inside & self.whole_characters:
-                    raise request.refusal("a character that has no token of its own")
+                    raise compilation.refusal("a character that has no token of its own")
                 outside = set(self.alphabet) - inside
                 negated = len(outside) < len(inside)
                 listed = "".join(map(_escaped, sorted(outside if negated else inside)))
@@ -83,15 +83,15 @@ class _Table(TokenTable):
             if isinstance(node, tree.Repeat):
                 return f"(?:{parts[0]}){{{node.least},{'' if node.most is None else node.most}}}"
             text = ("" if isinstance(node, tree.Concat) else "|").join(parts)
-            if len(text) > request.limits.max_size:
+            if len(text) > compilation.limits.max_size:
                 raise LimitExceeded("written out for lmfe, the pattern is longer than max_size")
             return f"(?:{text})"
 
         return tree.fold(pattern, write)
 
-    def check_spelling(self, text: str, request: Request, place: str | None = None) -> None:
+    def check_spelling(self, text: str, compilation: Compilation, place: str | None = None) -> None:
         if missing := set(text) - self.whole_characters:
-            raise request.refusal(f"the character {min(missing)!r}, which has no token of its own", place)
+            raise compilation.refusal(f"the character {min(missing)!r}, which has no token of its own", place)
 
 
 def _escaped(char: str) -> str:
@@ -187,43 +187,43 @@ class LMFEEngine(LibraryEngine[_Table]):
             max_json_array_length=0,
         )
 
-    def compile_schema(self, constraint: JsonSchema, table: _Table, request: Request) -> LibraryGrammar:
+    def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
         if constraint.whitespace != "flexible":
-            request.waive(f'whitespace="{constraint.whitespace}"')
-        document = read_schema(constraint, BASIC_KEYWORDS, request)
-        make_plain(document, request, extra_keys=constraint.extra_keys)
+            compilation.waive(f'whitespace="{constraint.whitespace}"')
+        document = read_schema(constraint, BASIC_KEYWORDS, compilation)
+        make_plain(document, compilation, extra_keys=constraint.extra_keys)
         nodes = list(document.nodes())
         for node in nodes:
-            _check_branches(node, document, request)
+            _check_branches(node, document, compilation)
         for node in nodes:
-            _adapt(node, table, request)
+            _adapt(node, table, compilation)
         if regexes := [node["pattern"] for node in nodes if "pattern" in node]:
-            table.sandbox.build(request, regexes)
+            table.sandbox.build(compilation, regexes)
         text = json.dumps(document.data())
         try:
-            with request.in_library:
+            with compilation.in_library:
                 parser = self._lmfe.JsonSchemaParser(json.loads(text), self._config(table), existing_stack=[])
                 # The class's own cache is global: it would grow for ever, and mix the alphabets of vocabularies.
                 parser.context.regex_parser_cache = {}
                 parser.object_stack = [self._lmfe.jsonschemaparser.get_parser(parser, parser.context.model_class)]
         except Exception as error:
-            raise request.refusal(f"this schema: {error!s:.300}") from None
+            raise compilation.refusal(f"this schema: {error!s:.300}") from None
         position = JsonPosition(
             any("pattern" in node or "maxLength" in node or node.get("minLength", 0) > 1 for node in nodes)
         )
         return self._grammar(table, parser, position, len(text))
 
-    def compile_pattern(self, pattern: tree.Node, table: _Table, request: Request) -> LibraryGrammar:
-        regex = table.print_regex(plain_pattern(pattern, request), request)
-        table.sandbox.build(request, [regex])
-        with request.in_library:
+    def compile_pattern(self, pattern: tree.Node, table: _Table, compilation: Compilation) -> LibraryGrammar:
+        regex = table.print_regex(plain_pattern(pattern, compilation), compilation)
+        table.sandbox.build(compilation, [regex])
+        with compilation.in_library:
             parser = self._lmfe.RegexParser(regex, self._config(table))
         return self._grammar(table, parser, None, len(regex))
 
-    def compile_grammar(self, grammar: tree.Grammar, table: _Table, request: Request) -> LibraryGrammar:
+    def compile_grammar(self, grammar: tree.Grammar, table: _Table, compilation: Compilation) -> LibraryGrammar:
         if (pattern := as_pattern(grammar, _MOST_INLINED_NODES)) is None:
-            raise request.refusal("a grammar that is recursive, very large or names tokens")
-        return self.compile_pattern(pattern, table, request)
+            raise compilation.refusal("a grammar that is recursive, very large or names tokens")
+        return self.compile_pattern(pattern, table, compilation)
 
     def _grammar(self, table: _Table, parser: Any, position: JsonPosition | None, length: int) -> LibraryGrammar:
         automaton = _Automaton(self._lmfe, table, parser, position)
@@ -231,7 +231,7 @@ class LMFEEngine(LibraryEngine[_Table]):
         return LibraryGrammar(self.name, table, lambda: StackCursor(automaton, [automaton.initial]), size)
 
 
-def _check_branches(node: Node, document: Document, request: Request) -> None:
+def _check_branches(node: Node, document: Document, compilation: Compilation) -> None:
     """Branches share one stack, so two that can both begin an array, or an escape, would corrupt it."""
     kinds: list[str] = []
     pending, seen = list(node.get("anyOf", ())), set()
@@ -239,37 +239,39 @@ def _check_branches(node: Node, document: Document, request: Request) -> None:
         branch = pending.pop()
         if "$ref" in branch or "anyOf" in branch:
             if id(branch) in seen:  # The library would expand it each time, which can double at every level.
-                raise request.refusal("a choice that holds another choice twice", node.place)
+                raise compilation.refusal("a choice that holds another choice twice", node.place)
             seen.add(id(branch))
             pending += document.children(branch)
         elif "pattern" not in branch and "format" not in branch:
             kinds += [branch.get("type", "")] if branch else ["array", "string"]
     for kind in ("array", "string"):
         if kinds.count(kind) > 1:
-            raise request.refusal(f"a choice between two kinds of {kind}", node.place)
+            raise compilation.refusal(f"a choice between two kinds of {kind}", node.place)
 
 
-def _adapt(node: Node, table: _Table, request: Request) -> None:
+def _adapt(node: Node, table: _Table, compilation: Compilation) -> None:
     """The library reads a schema only as it generates, so all that it would stumble on is dealt with here."""
 
     def unescaped(leaf: tree.Node) -> tree.Node:
         if isinstance(leaf, tree.Literal) and needs_escape(leaf.text):
-            raise request.refusal("a character that JSON escapes")
+            raise compilation.refusal("a character that JSON escapes")
         return tree.Chars(charsets.without(leaf.ranges, NEEDS_ESCAPE)) if isinstance(leaf, tree.Chars) else leaf
 
     def check(text: str, place: str) -> None:
         if needs_escape(text) or text.startswith(" "):
-            raise request.refusal(f"the text {text!r:.60}, for its escapes or its leading space", place)
-        table.check_spelling(text, request, place)
+            raise compilation.refusal(f"the text {text!r:.60}, for its escapes or its leading space", place)
+        table.check_spelling(text, compilation, place)
 
-    pattern = take_pattern(node, request, lambda pattern: table.print_regex(map_leaves(pattern, unescaped), request))
+    pattern = take_pattern(
+        node, compilation, lambda pattern: table.print_regex(map_leaves(pattern, unescaped), compilation)
+    )
     if pattern is not None:
         node["pattern"] = f"(?:{pattern})"
     elif not node:
         node["anyOf"] = [{"type": name} for name in ("object", "array", "string", "number", "boolean", "null")]
     elif "enum" in node:
         if any(isinstance(value, dict | list) for value in node["enum"]):
-            raise request.refusal("an object or array in enum or const", node.place)
+            raise compilation.refusal("an object or array in enum or const", node.place)
         strings = [value for value in node["enum"] if isinstance(value, str)]
         for text in strings:
             check(text, node.place)
@@ -279,7 +281,7 @@ def _adapt(node: Node, table: _Table, request: Request) -> None:
             others.append({"type": "null"})
         if truths := {value for value in node["enum"] if isinstance(value, bool)}:
             if len(truths) == 1:
-                raise request.refusal("true or false alone in enum or const", node.place)
+                raise compilation.refusal("true or false alone in enum or const", node.place)
             others.append({"type": "boolean"})
         replace(node, {"anyOf": [{"type": "string", "enum": strings}, *others] if strings else others})
     elif node.get("type") == "object":

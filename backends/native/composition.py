@@ -23,7 +23,7 @@ from tabby_grammar.compose.plan import (
     texts_in,
 )
 from tabby_grammar.compose.planner import make_plan
-from tabby_grammar.compose.tools import located
+from tabby_grammar.compose.tools.calls import located
 from tabby_grammar.constraints import Constraint
 from tabby_grammar.errors import InvalidGrammar
 from tabby_grammar.limits import Limits

@@ -5,10 +5,10 @@
 
 from typing import TYPE_CHECKING
 
-from .errors import RequestError
 from .fields import GrammarFields
 from .prepared import PreparedRequest
-from .reply import ReplyReader
+from .refusal import RequestError
+from .reply_reader import ReplyReader
 from .request import GrammarRequest, read_request
 from .routing import Routing
 

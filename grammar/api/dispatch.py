@@ -16,10 +16,10 @@ from ..limits import Limits
 from ..lookup import default_engine, engine_names, load_engine
 from ..vocabulary import Vocabulary, vocabulary_for
 from .allowance import Allowance
-from .errors import RequestError, blaming, code_of
 from .metrics import SERVING, SHADOW, Metrics
 from .observed import observed
 from .prepared import PreparedRequest
+from .refusal import RequestError, blaming, code_of
 from .request import GrammarRequest
 from .routing import Routing, draw
 from .shadow import Follower, Shadow

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from ..compiler import CompiledGrammar
 from ..engine import Matcher
 from .allowance import Allowance
-from .errors import code_of
 from .metrics import SERVING, Metrics
+from .refusal import code_of
 from .shadow import Follower
 
 T = TypeVar("T")

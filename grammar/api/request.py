@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from ..compose import AnyOf, FreeText, Reasoning, ToolCalls, ToolFormat
 from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
 from ..hosts.wrapper import WRAPPER_KEYS, wraps_a_schema
-from .errors import RequestError, blaming, invalid_field
 from .fields import GrammarFields, GrammarOptions, ReasoningOptions, ResponseFormat, StructuredOutputs
+from .refusal import RequestError, blaming, invalid_field
 
 T = TypeVar("T")
 Kind = Literal["schema", "regex", "choice", "grammar"]

@@ -19,10 +19,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from ..limits import Limits
 from ..vocabulary import clear_grammar_func_cache
 from .dispatch import Dispatcher
-from .errors import RequestError, invalid_field
 from .fields import GrammarFields
 from .metrics import Metrics
 from .prepared import PreparedRequest
+from .refusal import RequestError, invalid_field
 from .request import GrammarRequest, read_request
 from .routing import Routing
 

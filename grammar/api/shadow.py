@@ -12,8 +12,8 @@ from loguru import logger
 
 from ..compiler import CompiledGrammar
 from ..engine import Matcher
-from .errors import code_of
 from .metrics import SHADOW, Metrics
+from .refusal import code_of
 
 MAX_BACKLOG = 10_000
 """Tokens that may wait for the shadow. Past that it gives sequences up, so that it never slows or grows a server."""

@@ -19,7 +19,7 @@ from ..errors import GrammarError
 from ..isolation import process_memory
 from ..limits import Limits
 from ..vocabulary import Vocabulary, configure_cache
-from .results import Result
+from .findings import Result
 
 _WALK_STEPS = 300
 _CLOSERS = (b'"', b"}", b"]", b")", b",", b":")

@@ -8,7 +8,7 @@ from html import escape
 
 import numpy as np
 
-from .results import OUTCOMES, CaseReport
+from .findings import OUTCOMES, CaseReport
 from .wording import TIMING_CAVEAT, disagreement, ending, figure, printable, reason
 
 _ENGINE_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#777777")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from .findings import OUTCOMES, CaseReport, Generation
 from .html import render_page
-from .results import OUTCOMES, CaseReport, Generation
 
 
 @dataclass(frozen=True)

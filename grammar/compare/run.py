@@ -21,11 +21,11 @@ from ..lookup import checked_names, engine_names, load_engine
 from ..vocabulary import Vocabulary, vocabulary_for
 from .bench import Measurement, allowed_tokens, as_text, bench_alone
 from .corpus import Case, load_corpus
-from .generate import ModelBench
+from .findings import CaseReport, Difference, Generation, Result
 from .judge import Judge
+from .model_runs import ModelBench
 from .report import Report
-from .results import CaseReport, Difference, Generation, Result
-from .spelling import Speller, open_ranks
+from .tokenizing import Speller, open_ranks
 
 _EXAMPLE_TOKENS = 8
 Progress = Callable[[str, int, int], None]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .results import Difference, Result
+from .findings import Difference, Result
 
 TIMING_CAVEAT = (
     "Times include this package's adapter for each library. The bare first mask leaves out its part of the compile."

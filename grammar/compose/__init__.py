@@ -1,11 +1,11 @@
 """Beyond one grammar: templates, reasoning and tool calls, and the parsing of their output."""
 
+from .as_grammar import to_grammar
 from .forcing import forced_tokens
-from .formats import TOOL_FORMATS, ToolFormat
 from .parsing import parse
-from .plain import to_grammar
 from .results import Reasoned, ToolCall, ToolReply
-from .tools import ToolCalls
+from .tools.calls import ToolCalls
+from .tools.formats import TOOL_FORMATS, ToolFormat
 from .values import AnyOf, Capture, Composition, FreeText, Maybe, Reasoning, Repeat, Sequence, Special
 
 __all__ = [

@@ -19,7 +19,7 @@ from .plan import Leaf, Node, Token
 from .planner import Role, make_plan
 from .results import Reasoned, ToolCall, ToolReply
 from .splitting import TOKEN_MARK, Span, Splitter
-from .tools import Tool, ToolCalls, located
+from .tools.calls import Tool, ToolCalls, located
 from .values import AnyOf, Capture, FreeText, Maybe, Part, Reasoning, Repeat, Sequence, captures_of
 
 _BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), b""], eos_ids=[256])

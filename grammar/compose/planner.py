@@ -10,10 +10,10 @@ from enum import Enum, auto
 from ..constraints import Intersection, Regex
 from ..errors import LimitExceeded
 from ..limits import Limits
-from .formats import ARGUMENTS, CALL_ID, GAP, NAME, template_pieces
 from .markers import Markers
 from .plan import WHITESPACE, Chain, Gap, Labelled, Leaf, Loop, Node, Text, Token, chain, fork
-from .tools import Tool, ToolCalls
+from .tools.calls import Tool, ToolCalls
+from .tools.formats import ARGUMENTS, CALL_ID, GAP, NAME, template_pieces
 from .values import AnyOf, Capture, Composition, FreeText, Maybe, Part, Reasoning, Repeat, Sequence, Special
 
 Pieces = list[str | Token]

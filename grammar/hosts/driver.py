@@ -13,10 +13,10 @@ from loguru import logger
 from numpy.typing import NDArray
 
 from ..errors import GrammarError
+from .feeding import speller_for
 from .logits import apply_masks, apply_to_row, numpy_view
 from .outcome import GenerationFailed, Outcome
-from .plan import Plan
-from .spelling import speller_for
+from .preparation import Plan
 
 # Low enough that a failed beam loses to every live one, high enough to survive a low temperature.
 FORCED_END_LOGIT = -1e3

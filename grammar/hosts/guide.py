@@ -13,7 +13,7 @@ from ..compiler import CompiledGrammar
 from ..constraints import Constraint
 from .driver import Driver
 from .outcome import Outcome
-from .plan import Options, Plan
+from .preparation import Options, Plan
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack

@@ -15,7 +15,7 @@ from ..constraints import Constraint
 from ..errors import GrammarError
 from .driver import Driver
 from .outcome import Outcome
-from .plan import Options, Plan
+from .preparation import Options, Plan
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack

@@ -17,7 +17,7 @@ from .binding import HostSubclass, host_frames
 from .driver import Driver
 from .logits import apply_masks, numpy_view
 from .outcome import GenerationFailed, Outcome
-from .plan import Options, Plan
+from .preparation import Options, Plan
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -13,10 +13,10 @@ from starlette.exceptions import HTTPException
 
 from .. import Vocabulary
 from ..api import GrammarService, RequestError
+from .bodies import ChatBody, CompletionBody, LoadBody
 from .generation import generate
 from .guards import Guards
 from .loading import LoadedModel, load_model, load_tokenizer, release_memory
-from .protocol import ChatBody, CompletionBody, LoadBody
 from .settings import Settings
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from .. import ExLlamaV2Grammar, ExLlamaV3Grammar, vocabulary_for
-from .jobs import Job, Progress, last_progress
+from .runner import Job, Progress, last_progress
 from .settings import Settings
 
 _PAGE = 256

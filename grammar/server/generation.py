@@ -9,10 +9,10 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from ..api import GrammarRequest, GrammarService, ReplyReader, RequestError, read_request
-from .jobs import Job
+from .bodies import ChatBody, CompletionBody
 from .loading import LoadedModel
-from .protocol import ChatBody, CompletionBody
 from .replies import Reply
+from .runner import Job
 from .scheduler import Scheduler, Task, Update
 from .transcript import Transcript
 

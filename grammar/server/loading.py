@@ -12,9 +12,9 @@ from typing import Any
 
 from .. import Vocabulary
 from ..compose import TOOL_FORMATS, ToolFormat
-from .jobs import Model
+from .bodies import Backend
 from .prompts import Prompter
-from .protocol import Backend
+from .runner import Model
 from .scheduler import Scheduler
 from .settings import Settings
 

@@ -9,7 +9,7 @@ from jinja2 import TemplateError
 
 from ..api import RequestError
 from ..compose import ToolFormat
-from .protocol import ChatBody, Message
+from .bodies import ChatBody, Message
 
 
 class Prompter:

@@ -12,7 +12,7 @@ from loguru import logger
 
 from .. import GrammarError
 from ..api import RequestError
-from .jobs import FinishReason, Job, Model, Progress
+from .runner import FinishReason, Job, Model, Progress
 from .transcript import Transcript
 
 

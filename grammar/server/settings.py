@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .protocol import Backend
+from .bodies import Backend
 
 
 @dataclass(frozen=True, kw_only=True)

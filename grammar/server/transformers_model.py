@@ -10,7 +10,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from .. import Guide, Outcome, Vocabulary, vocabulary_for
-from .jobs import Job, Progress, last_progress
+from .runner import Job, Progress, last_progress
 from .settings import Settings
 
 

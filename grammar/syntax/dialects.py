@@ -8,10 +8,10 @@ from typing import Literal
 
 from ..errors import GrammarError, InvalidGrammar
 from ..limits import Limits
+from .dialect_reader import Reader
 from .gbnf import GbnfReader
 from .kbnf import KbnfReader
 from .lark import LarkReader
-from .reader import Reader
 from .source import DEFAULT_LIMITS, Source
 from .tree import Grammar
 

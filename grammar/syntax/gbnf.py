@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from . import charsets
-from .reader import COUNT, DOUBLE_QUOTED, STRING_ESCAPE, TOKEN, Lexeme, Reader
+from .dialect_reader import COUNT, DOUBLE_QUOTED, STRING_ESCAPE, TOKEN, Lexeme, Reader
 from .source import brief
 from .tree import ANY_CHAR, Chars, Grammar, Node
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
-from .reader import DOUBLE_QUOTED, Lexeme, Reader
+from .dialect_reader import DOUBLE_QUOTED, Lexeme, Reader
 from .regex_parser import RegexReader
 from .source import TOKEN_STEPS
 from .tree import (

@@ -10,9 +10,9 @@ from typing import ClassVar, NamedTuple
 from ..errors import UnsupportedFeature
 from . import charsets
 from .analysis import components, references
+from .dialect_reader import COUNT, TOKEN, Lexeme, Reader
 from .lark_library import LIBRARY
 from .lark_terminals import Pattern, Terminals
-from .reader import COUNT, TOKEN, Lexeme, Reader
 from .regex_classes import Fault
 from .regex_parser import RegexReader, parse_regex, with_flags
 from .source import TOKEN_STEPS, Source, brief

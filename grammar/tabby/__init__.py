@@ -34,8 +34,8 @@ def install(
     if find_spec("endpoints") is None or find_spec(_SERVER) is None:
         raise SeamMoved(_SERVER, "is not on sys.path")
     from .admission import Admission
-    from .backends import hook_backends, stand_in_for_grammar_modules
     from .endpoints import hook_endpoints
+    from .model_containers import hook_backends, stand_in_for_grammar_modules
 
     rules = routing or Routing()
 

@@ -10,7 +10,7 @@ from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from pydantic import BaseModel, create_model
 
 from ..api import GrammarFields
-from .replies import amend_events, amend_response
+from .reply_edits import amend_events, amend_response
 from .seams import SeamMoved, argument, replace, seam
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from ..api import GrammarFields, PreparedRequest, RequestError
 from ..compose import ToolCalls
-from ..hosts.aggregator import Aggregator
+from ..hosts.exllama.aggregator import Aggregator
 from ..hosts.outcome import GenerationFailed
 
 

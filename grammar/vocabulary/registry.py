@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .files import locate, read_location
 from .lru import Lru
-from .objects import read_object
 from .table import Vocabulary
+from .tokenizer_files import locate, read_location
+from .tokenizer_objects import read_object
 
 
 @dataclass(frozen=True, kw_only=True)

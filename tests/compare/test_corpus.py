@@ -7,7 +7,7 @@ import tabby_grammar as tg
 from support import BYTE_VOCABULARY, llama3_encoding
 from tabby_grammar.compare import Case, load_corpus
 from tabby_grammar.compare.judge import Judge
-from tabby_grammar.compare.spelling import Speller
+from tabby_grammar.compare.tokenizing import Speller
 
 
 def test_both_forms_of_line_gzipped(tmp_path):

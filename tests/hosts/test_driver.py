@@ -13,7 +13,7 @@ import tabby_grammar as tg
 from support import BYTE_EOS, BYTE_VOCABULARY
 from tabby_grammar.hosts.driver import Driver
 from tabby_grammar.hosts.logits import allowed_ids
-from tabby_grammar.hosts.plan import Plan
+from tabby_grammar.hosts.preparation import Plan
 
 
 def driver_after(text: bytes, *constraints, **options) -> Driver:

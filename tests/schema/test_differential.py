@@ -10,7 +10,7 @@ import pytest
 
 import tabby_grammar as tg
 from support import BYTE_EOS, BYTE_VOCABULARY, admits, allowed_ids
-from tabby_grammar.schema_text import walk
+from tabby_grammar.schema.text import walk
 
 KEYS = ["a", "b", "ab", "c"]
 SCALARS = [None, True, False, 0, 1, 2, 3, -1, 6, 0.5, 2.5, "", "a", "b", "ab", "ba", "abc"]

@@ -20,8 +20,8 @@ from server.clients import PET, Pet
 import tabby_grammar as tg
 from support import ROOT
 from tabby_grammar.server.app import create_app
-from tabby_grammar.server.jobs import last_progress
-from tabby_grammar.server.protocol import ChatBody
+from tabby_grammar.server.bodies import ChatBody
+from tabby_grammar.server.runner import last_progress
 from tabby_grammar.server.settings import Settings
 from tabby_grammar.server.transcript import Transcript
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from decimal import Decimal
 from typing import Any
 
-from tabby_grammar.schema_text import walk
+from tabby_grammar.schema.text import walk
 
 from .document import Document, Schema
 from .shapes import EVERYTHING, ArrayCase, NumberCase, ObjectCase, Shape, StringCase, word_of

@@ -9,7 +9,7 @@ from typing import Any
 
 from tabby_grammar.errors import InvalidGrammar, UnsupportedFeature
 from tabby_grammar.limits import Limits
-from tabby_grammar.schema_text import pointer, read_schema, walk
+from tabby_grammar.schema.text import pointer, read_schema, walk
 
 from .._kernel import Builder
 from .hints import enveloped_key, type_hint

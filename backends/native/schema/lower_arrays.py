@@ -9,11 +9,11 @@ from tabby_grammar.errors import UnsupportedFeature
 
 from .._kernel import NEVER
 from .context import Context
+from .distinct_items import Variety, scalar_languages
 from .lower_constants import lower_constants
 from .lower_objects import MANY_KEYS, lower_object
 from .shapes import ArrayCase, within
 from .terms import FALSE, Term
-from .variety import Variety, scalar_languages
 
 _EDGE_COST = 60
 

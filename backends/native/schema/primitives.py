@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .._kernel import ANY_TEXT, EMPTY, Builder
 from .digits import Digits
-from .formats import format_case
+from .format_languages import format_case
 from .shapes import ANY_INTEGER, ANY_NUMBER, EVERYTHING, NumberCase
 
 _LONGEST_WARM_STRING = 128

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-from tabby_grammar.schema_uris import DATA_KEYWORDS, SCHEMA_MAPS, join_uri
+from tabby_grammar.schema.uris import DATA_KEYWORDS, SCHEMA_MAPS, join_uri
 
 from .._kernel import Builder
 from .document import Document, Schema

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tabby_grammar.errors import GrammarError
 from tabby_grammar.limits import Limits
-from tabby_grammar.schema_formats import FORMATS
+from tabby_grammar.schema.string_formats import FORMATS
 from tabby_grammar.syntax import parse_regex
 
 from .._kernel import ANY_TEXT, NOTHING, Builder
 from ..languages import lower_pattern
 from .cases import Cases, Tagger
 from .document import Document, Schema
-from .formats import format_case
+from .format_languages import format_case
 from .shapes import ANY_STRING, StringCase
 
 _PATTERN_COST = 25  # steps per character parsed

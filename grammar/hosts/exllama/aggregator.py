@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from loguru import logger
 
-from ..compiler import CompiledGrammar
-from ..constraints import Constraint, JsonSchema
-from ..errors import GrammarError
-from ..limits import Limits
-from .binding import HostSubclass
-from .driver import Driver
-from .outcome import Outcome
-from .plan import Options, Plan
-from .wrapper import wraps_a_schema
+from ...compiler import CompiledGrammar
+from ...constraints import Constraint, JsonSchema
+from ...errors import GrammarError
+from ...limits import Limits
+from ..binding import HostSubclass
+from ..driver import Driver
+from ..outcome import Outcome
+from ..preparation import Options, Plan
+from ..wrapper import wraps_a_schema
 
 if TYPE_CHECKING:
     from typing_extensions import Self

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from ..compiler import CompiledGrammar
-from ..constraints import Choice, Constraint, Ebnf, Regex
+from ...compiler import CompiledGrammar
+from ...constraints import Choice, Constraint, Ebnf, Regex
+from ..preparation import Options, Plan
 from .aggregator import Aggregator, schema_constraint
-from .exllamav2_filter import GrammarFilter
-from .plan import Options, Plan
+from .v2_filter import GrammarFilter
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -99,6 +99,6 @@ class TextFilter(GrammarFilter):
     """Free text. It ends when the model ends it, or right after the first `stop_at`, which stays in the output."""
 
     def __init__(self, tokenizer: Any, stop_at: str | Iterable[str] | None = None, **options: Unpack[Options]) -> None:
-        from ..compose import FreeText
+        from ...compose import FreeText
 
         super().__init__(Plan.of(FreeText(until=stop_at, or_end=True), tokenizer, **options), None, tokenizer)

@@ -10,8 +10,8 @@ from ..errors import UnsupportedFeature
 from ..limits import Limits
 from ..syntax import tree
 from ..vocabulary import Vocabulary
+from .free_text_regex import character_ranges, free_text_pattern
 from .markers import Markers
-from .plain_text import character_ranges, free_text_pattern
 from .plan import MAX_GAP, WHITESPACE, Chain, Fork, Gap, Labelled, Leaf, Loop, Node, Text, Token
 from .planner import make_plan
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, NoReturn, get_origin
 
-from .errors import GrammarError, InvalidGrammar, LimitExceeded
-from .limits import Limits
+from ..errors import GrammarError, InvalidGrammar, LimitExceeded
+from ..limits import Limits
 
 _TOO_DEEP = "the schema is nested too deeply to read (max_nesting)"
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -75,7 +75,7 @@ def has_surrogate(text: str) -> bool:
 def write_schema(schema: object) -> str:
     """The text of a schema given as plain data, or as JSON in a str or bytes."""
     if isinstance(schema, bytes | bytearray):
-        from .syntax import decode_source
+        from ..syntax import decode_source
 
         schema = decode_source(bytes(schema))
     if isinstance(schema, str):
@@ -121,7 +121,7 @@ def _parse(text: str) -> Any:
 
 
 def _error_at(text: str, offset: int, message: str) -> GrammarError:
-    from .syntax.source import error_at
+    from ..syntax.source import error_at
 
     return error_at(text, offset, message)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from ..compose import Reasoning, ToolCalls, parse
-from .errors import blaming
+from .refusal import blaming
 
 
 class ReplyReader:

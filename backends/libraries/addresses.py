@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from tabby_grammar.errors import InvalidGrammar, LimitExceeded, UnsupportedFeature
 from tabby_grammar.limits import Limits
-from tabby_grammar.schema_uris import DATA_KEYWORDS, SCHEMA_MAPS, join_uri
+from tabby_grammar.schema.uris import DATA_KEYWORDS, SCHEMA_MAPS, join_uri
 
 _CHARACTERS_PER_STEP = 8
 _CHARACTERS_PER_JOIN = 240

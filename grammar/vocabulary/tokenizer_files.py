@@ -8,9 +8,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from .draft import Draft
-from .objects import read_object
-from .spelling import speller_for
+from .pieces import speller_for
+from .tokenizer_objects import read_object
+from .unfinished import Draft
 
 _TOKENIZER_FILES = ("tokenizer.json", "tekken.json", "tokenizer.model", "spiece.model")
 _CONFIG_FILES = ("generation_config.json", "tokenizer_config.json", "config.json")

@@ -11,8 +11,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..api import RequestError
-from ..hosts.exllamav2 import ExLlamaV2Grammar
-from ..hosts.exllamav3 import ExLlamaV3Grammar
+from ..hosts.exllama.v2 import ExLlamaV2Grammar
+from ..hosts.exllama.v3 import ExLlamaV3Grammar
 from ..hosts.guide import Guide
 from ..vocabulary import clear_grammar_func_cache
 from .seams import SeamMoved, argument, replace, seam

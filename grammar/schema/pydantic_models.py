@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from .errors import InvalidGrammar
-from .schema_formats import DATE, HEX, IPV4, LOCAL_TIME
+from ..errors import InvalidGrammar
+from .string_formats import DATE, HEX, IPV4, LOCAL_TIME
 
 if TYPE_CHECKING:
     from pydantic_core import core_schema

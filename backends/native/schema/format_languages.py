@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tabby_grammar.schema_formats import FORMATS
+from tabby_grammar.schema.string_formats import FORMATS
 from tabby_grammar.syntax import parse_regex
 
 from .._kernel import Builder

@@ -13,14 +13,14 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from tabby_grammar import schema_text
 from tabby_grammar.constraints import JsonSchema
 from tabby_grammar.errors import InvalidGrammar
-from tabby_grammar.schema_formats import FORMATS
+from tabby_grammar.schema import text as schema_text
+from tabby_grammar.schema.string_formats import FORMATS
 
 from .addresses import Addresses, Allowance, pointer
-from .document import LISTS, MAPS, SINGLES, Document, Node, Schema, find_cycle, same_value
-from .request import Request
+from .compilation import Compilation
+from .schema_graph import LISTS, MAPS, SINGLES, Document, Node, Schema, find_cycle, same_value
 
 TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _NUMBER: tuple[type, ...] = (int, float)
@@ -74,13 +74,13 @@ BASIC_KEYWORDS = frozenset(("type", "enum", "const", "$ref", "allOf", "anyOf", "
 """What every engine enforces, at least in simple schemas."""
 
 
-def read_schema(constraint: JsonSchema, keywords: Collection[str], request: Request) -> Document:
+def read_schema(constraint: JsonSchema, keywords: Collection[str], compilation: Compilation) -> Document:
     """Keep `keywords`, and waive every other keyword that says something."""
-    reader = _Reader(constraint.text, keywords, request)
+    reader = _Reader(constraint.text, keywords, compilation)
     document = reader.read()
-    if document.targets and len(document.as_read) > request.deepest_references:
+    if document.targets and len(document.as_read) > compilation.deepest_references:
         graph = {str(id(node)): [str(id(child)) for child in document.children(node)] for node in document.as_read}
-        request.check_depth(str(id(document.root)), lambda name: graph.get(name, ()))
+        compilation.check_depth(str(id(document.root)), lambda name: graph.get(name, ()))
     if reader.is_recursive():
         if place := document.find_loop(("$ref", "allOf", "anyOf", "oneOf")):
             raise InvalidGrammar("the reference leads back to itself without entering an array or object", place)
@@ -90,12 +90,12 @@ def read_schema(constraint: JsonSchema, keywords: Collection[str], request: Requ
 
 
 class _Reader:
-    def __init__(self, text: str, keywords: Collection[str], request: Request) -> None:
-        self._schema = schema = schema_text.read_schema(text, request.limits)
-        self._keywords, self._request = keywords, request
+    def __init__(self, text: str, keywords: Collection[str], compilation: Compilation) -> None:
+        self._schema = schema = schema_text.read_schema(text, compilation.limits)
+        self._keywords, self._compilation = keywords, compilation
         draft = _DRAFT.search(str(schema["$schema"])) if type(schema) is dict and "$schema" in schema else None
         self._draft = int(draft[1]) if draft else 2020
-        self._allowance = Allowance(request.limits)
+        self._allowance = Allowance(compilation.limits)
         # Generators put an id on every subschema, but it matters only to a reference, however that is spelled.
         self._may_refer = "$ref" in text or "\\u00" in text
         self._pending: list[tuple[Node, Any, str, str]] = []
@@ -157,7 +157,7 @@ class _Reader:
         if value in _IDLE.get(keyword, ()) or (keyword == "format" and value not in FORMATS):
             return
         if keyword not in self._keywords:
-            self._request.waive(keyword, place)
+            self._compilation.waive(keyword, place)
         elif keyword in MAPS:
             node[keyword] = {name: self._child(child, pointer(place, name), base) for name, child in value.items()}
         elif keyword in LISTS:
@@ -170,7 +170,7 @@ class _Reader:
     def _with_floats(self, value: Any, place: str) -> Any:
         def as_float(number: Decimal) -> float:
             if Decimal(repr(float(number))) != number:
-                raise self._request.refusal(f"the number {number:.40}, which is not a double", place)
+                raise self._compilation.refusal(f"the number {number:.40}, which is not a double", place)
             return float(number)
 
         if isinstance(value, str) or (isinstance(value, list) and _are_strings(value)):

@@ -10,14 +10,14 @@ from graphlib import CycleError, TopologicalSorter
 
 from tabby_grammar import syntax
 from tabby_grammar.errors import GrammarError, UnsupportedFeature
-from tabby_grammar.schema_formats import FORMATS
+from tabby_grammar.schema.string_formats import FORMATS
 from tabby_grammar.syntax import charsets, tree
 from tabby_grammar.syntax.analysis import references
 from tabby_grammar.syntax.simplify import simplified
 from tabby_grammar.syntax.source import Budget
 
-from .document import Node
-from .request import Request
+from .compilation import Compilation
+from .schema_graph import Node
 
 NEEDS_ESCAPE = charsets.spans("\0\x1f", '"', "\\")
 _SPELLINGS = {char: json.dumps(char)[1:-1] for char in ('"', "\\", *map(chr, range(32)))}
@@ -51,9 +51,9 @@ def as_pattern(grammar: tree.Grammar, most_nodes: int) -> tree.Node | None:
     return None if has_tokens or written_size(pattern) > most_nodes else pattern
 
 
-def plain_pattern(pattern: tree.Node, request: Request) -> tree.Node:
+def plain_pattern(pattern: tree.Node, compilation: Compilation) -> tree.Node:
     """The pattern in literals, characters, sequences, alternatives and repeats alone."""
-    return simplified(tree.Grammar({"": pattern}, ""), Budget(request.limits).spend).rules[""]
+    return simplified(tree.Grammar({"": pattern}, ""), Budget(compilation.limits).spend).rules[""]
 
 
 def length_range(pattern: tree.Node) -> tuple[float, float]:
@@ -77,32 +77,32 @@ def format_pattern(name: str) -> tree.Node:
     return syntax.parse_regex(FORMATS[name].written)
 
 
-def take_pattern(node: Node, request: Request, rewrite: Callable[[tree.Node], str]) -> str | None:
+def take_pattern(node: Node, compilation: Compilation, rewrite: Callable[[tree.Node], str]) -> str | None:
     """Remove a string's `pattern` or `format`, and return it rewritten to match the whole string."""
     if "pattern" in node and node.pop("format", None):
-        request.waive("format beside pattern", f"{node.place}/format")
+        compilation.waive("format beside pattern", f"{node.place}/format")
     if (keyword := next((keyword for keyword in ("pattern", "format") if keyword in node), None)) is None:
         return None
     source, place = node.pop(keyword), f"{node.place}/{keyword}"
     try:
         if keyword == "pattern":
-            pattern = syntax.parse_regex(source, flavor="ecma", search=True, limits=request.limits)
+            pattern = syntax.parse_regex(source, flavor="ecma", search=True, limits=compilation.limits)
         elif FORMATS[source].longest:
             raise UnsupportedFeature("it limits the length")
         else:
             pattern = format_pattern(source)
-        pattern = plain_pattern(pattern, request)
+        pattern = plain_pattern(pattern, compilation)
         text = rewrite(pattern)
     except UnsupportedFeature as error:
-        request.waive(f"this {keyword} ({error.message})", place)
+        compilation.waive(f"this {keyword} ({error.message})", place)
         return None
     except GrammarError as error:
         raise type(error)(str(error), place) from None
     shortest, longest = length_range(pattern)
     if node.pop("minLength", 0) > shortest:
-        request.waive(f"minLength beside {keyword}", f"{node.place}/minLength")
+        compilation.waive(f"minLength beside {keyword}", f"{node.place}/minLength")
     if node.pop("maxLength", math.inf) < longest:
-        request.waive(f"maxLength beside {keyword}", f"{node.place}/maxLength")
+        compilation.waive(f"maxLength beside {keyword}", f"{node.place}/maxLength")
     return text
 
 

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..constraints import JsonSchema
-from ..errors import GrammarError, InvalidGrammar, UnsupportedFeature
+from ...constraints import JsonSchema
+from ...errors import GrammarError, InvalidGrammar, UnsupportedFeature
+from ..values import Composition
 from .formats import TOOL_FORMATS, ToolFormat
-from .values import Composition
 
 Mode = Literal["auto", "required", "none"]
 

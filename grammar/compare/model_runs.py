@@ -9,7 +9,7 @@ from ..constraints import Constraint
 from ..limits import Limits
 from ..vocabulary import Vocabulary
 from .bench import Bench, as_text
-from .results import Generation
+from .findings import Generation
 
 
 class ModelBench(Bench):

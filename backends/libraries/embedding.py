@@ -17,8 +17,8 @@ from tabby_grammar.syntax.automata import Automaton
 from tabby_grammar.syntax.simplify import simplified
 from tabby_grammar.syntax.source import Budget
 
-from .document import find_cycle
-from .request import Request
+from .compilation import Compilation
+from .schema_graph import find_cycle
 from .trees import map_leaves
 
 _OPENING = tree.Chars(charsets.spans("[", "{"))
@@ -43,9 +43,9 @@ class EmbeddedSchemas:
         written = {str(self.first_id + i): expression(*pair) for i, pair in enumerate(self.places.items())}
         return _PRINTED.sub(lambda rule: f"{rule[1]}: {written[rule[2]]}" if rule[2] in written else rule[0], lark)
 
-    def check_rivals(self, grammar: tree.Grammar, request: Request) -> None:
+    def check_rivals(self, grammar: tree.Grammar, compilation: Compilation) -> None:
         """Refuse the composition if, after some text, both a schema and something else can begin."""
-        schemas, spend = list(self.places), Budget(request.limits).spend
+        schemas, spend = list(self.places), Budget(compilation.limits).spend
         symbols: dict[str | int, int] = {self.first_id + i: i for i in range(len(schemas))}
 
         def as_character(leaf: tree.Node) -> tree.Node:
@@ -58,7 +58,7 @@ class EmbeddedSchemas:
         bare = {name: rule.parts[1] if _is_stand_in(rule) else rule for name, rule in grammar.rules.items()}
         plain = simplified(tree.Grammar(bare, grammar.start), spend)
         if find_cycle({name: references(rule) for name, rule in plain.rules.items()}):
-            raise request.refusal("a schema and a nesting grammar in one composition")
+            raise compilation.refusal("a schema and a nesting grammar in one composition")
         rules = {name: map_leaves(rule, as_character) for name, rule in plain.rules.items()}
         automaton = Automaton(spend, rules, _LARGEST_EXACT_COUNT)
         found = [automaton.closure(automaton.add(rules[plain.start])[:1])]
@@ -70,7 +70,7 @@ class EmbeddedSchemas:
             starting = [schemas[number] for number in numbers if number < len(schemas)]
             has_rival = any(charsets.contains(spans, bracket) for bracket in "[{")
             if starting and (has_rival or len({schema.whitespace for schema in starting}) > 1):
-                raise request.refusal("a schema where other text may also open a bracket", self.places[starting[0]])
+                raise compilation.refusal("a schema where other text may also open a bracket", self.places[starting[0]])
             # Schemas that begin together may all match, so whatever follows any of them is live together.
             last = _FIRST_SYMBOL + len(schemas)
             after = [

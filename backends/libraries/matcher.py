@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tabby_grammar.errors import GrammarError, UnsupportedFeature
 from tabby_grammar.vocabulary import Vocabulary
 
-from .repeats import warn_of_repeated_key
+from .repeated_keys import warn_of_repeated_key
 
 Mask = NDArray[np.int32]
 State = TypeVar("State")

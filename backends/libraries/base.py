@@ -14,8 +14,8 @@ from tabby_grammar.limits import Limits
 from tabby_grammar.syntax import tree
 from tabby_grammar.vocabulary import Vocabulary
 
+from .compilation import Compilation
 from .matcher import LibraryGrammar, TokenTable
-from .request import Request
 
 WHITESPACE_RUN = 84
 """The longest run of whitespace in flexible JSON, as on the native engine."""
@@ -46,43 +46,43 @@ class LibraryEngine(ABC, Generic[Table]):
     def prepare(self, vocabulary: Vocabulary, /) -> Table: ...
 
     def compile(self, constraint: Constraint, table: Table, /, *, limits: Limits, lenient: bool) -> LibraryGrammar:
-        request = Request(self.name, limits, lenient)
-        compiled = self._compile_by_kind(constraint, table, request)
+        compilation = Compilation(self.name, limits, lenient)
+        compiled = self._compile_by_kind(constraint, table, compilation)
         compiled.is_json = isinstance(constraint, JsonSchema)
-        compiled.library_nanoseconds = request.in_library.nanoseconds
+        compiled.library_nanoseconds = compilation.in_library.nanoseconds
         return compiled
 
-    def _compile_by_kind(self, constraint: Constraint, table: Table, request: Request) -> LibraryGrammar:
-        limits = request.limits
+    def _compile_by_kind(self, constraint: Constraint, table: Table, compilation: Compilation) -> LibraryGrammar:
+        limits = compilation.limits
         if isinstance(constraint, JsonSchema):
-            self.check_key_order(constraint, request)
-            return self.compile_schema(constraint, table, request)
+            self.check_key_order(constraint, compilation)
+            return self.compile_schema(constraint, table, compilation)
         if isinstance(constraint, Regex):
-            return self.compile_pattern(syntax.parse_regex(constraint.pattern, limits=limits), table, request)
+            return self.compile_pattern(syntax.parse_regex(constraint.pattern, limits=limits), table, compilation)
         if isinstance(constraint, Choice):
-            return self.compile_pattern(tree.alternatives([*map(tree.Literal, constraint.options)]), table, request)
+            return self.compile_pattern(tree.alternatives([*map(tree.Literal, constraint.options)]), table, compilation)
         if isinstance(constraint, Ebnf):
             grammar = syntax.parse_grammar(constraint.text, constraint.dialect, limits=limits)
-            return self.compile_grammar(request.shallow(grammar), table, request)
+            return self.compile_grammar(compilation.shallow(grammar), table, compilation)
         if isinstance(constraint, Intersection):
-            raise request.refusal("several constraints at once")
-        return self.compile_composition(constraint, table, request)
+            raise compilation.refusal("several constraints at once")
+        return self.compile_composition(constraint, table, compilation)
 
-    def check_key_order(self, constraint: JsonSchema, request: Request) -> None:
+    def check_key_order(self, constraint: JsonSchema, compilation: Compilation) -> None:
         if constraint.key_order == "any" and not self.has_any_key_order:
-            request.waive('key_order="any"')
+            compilation.waive('key_order="any"')
 
-    def compile_composition(self, constraint: Constraint, table: Table, request: Request) -> LibraryGrammar:
+    def compile_composition(self, constraint: Constraint, table: Table, compilation: Compilation) -> LibraryGrammar:
         from tabby_grammar.compose import to_grammar
 
-        grammar = to_grammar(constraint, request.limits, table.vocabulary)
-        return self.compile_grammar(request.shallow(grammar), table, request)
+        grammar = to_grammar(constraint, compilation.limits, table.vocabulary)
+        return self.compile_grammar(compilation.shallow(grammar), table, compilation)
 
     @abstractmethod
-    def compile_schema(self, constraint: JsonSchema, table: Table, request: Request) -> LibraryGrammar: ...
+    def compile_schema(self, constraint: JsonSchema, table: Table, compilation: Compilation) -> LibraryGrammar: ...
 
-    def compile_pattern(self, pattern: tree.Node, table: Table, request: Request) -> LibraryGrammar:
-        return self.compile_grammar(tree.Grammar({"start": pattern}, "start"), table, request)
+    def compile_pattern(self, pattern: tree.Node, table: Table, compilation: Compilation) -> LibraryGrammar:
+        return self.compile_grammar(tree.Grammar({"start": pattern}, "start"), table, compilation)
 
     @abstractmethod
-    def compile_grammar(self, grammar: tree.Grammar, table: Table, request: Request) -> LibraryGrammar: ...
+    def compile_grammar(self, grammar: tree.Grammar, table: Table, compilation: Compilation) -> LibraryGrammar: ...

@@ -9,14 +9,14 @@ from dataclasses import replace
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
-from ..errors import UnsupportedFeature
+from ...errors import UnsupportedFeature
+from ..binding import host_frames
+from ..driver import Driver
+from ..feeding import speller_for
+from ..logits import allowed_ids
+from ..preparation import Plan
 from . import jobs
 from .aggregator import JobFilter
-from .binding import host_frames
-from .driver import Driver
-from .logits import allowed_ids
-from .plan import Plan
-from .spelling import speller_for
 
 if TYPE_CHECKING:
     from typing_extensions import Self

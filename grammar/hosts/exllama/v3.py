@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from ..compiler import CompiledGrammar
-from ..constraints import Choice, Constraint, Ebnf, Regex
-from ..errors import GrammarError
+from ...compiler import CompiledGrammar
+from ...constraints import Choice, Constraint, Ebnf, Regex
+from ...errors import GrammarError
+from ..driver import Driver
+from ..outcome import Outcome
+from ..preparation import Options, Plan
 from . import jobs
 from .aggregator import Aggregator, JobFilter, schema_constraint
-from .driver import Driver
-from .outcome import Outcome
-from .plan import Options, Plan
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack

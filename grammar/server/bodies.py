@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from ..api import GrammarFields
-from .jobs import Sampling
+from .runner import Sampling
 
 Backend = Literal["auto", "transformers", "exllamav2", "exllamav3"]
 MAX_CHOICES = 16

@@ -27,7 +27,7 @@ class Stopwatch:
 
 
 @dataclass(frozen=True)
-class Request:
+class Compilation:
     engine: str
     limits: Limits
     lenient: bool

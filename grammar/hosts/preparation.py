@@ -12,8 +12,8 @@ from ..engine import Matcher
 from ..errors import EngineUnavailable, InvalidGrammar, LimitExceeded, UnsupportedFeature
 from ..limits import Limits
 from ..vocabulary import Vocabulary, vocabulary_for
+from .feeding import speller_for
 from .intersection import IntersectedMatcher
-from .spelling import speller_for
 
 
 class Options(TypedDict, total=False):

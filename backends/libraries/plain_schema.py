@@ -12,9 +12,9 @@ from typing import Any
 
 from tabby_grammar.errors import InvalidGrammar, LimitExceeded
 
-from .document import Document, Node, same_value
-from .request import Request
+from .compilation import Compilation
 from .schema import KEYWORDS_BY_TYPE, TYPES
+from .schema_graph import Document, Node, same_value
 
 _BOUNDS = (("minLength", "maxLength"), ("minItems", "maxItems"), ("minProperties", "maxProperties"))
 # Keywords whose meaning depends on one another, so that they cannot come from two schemas.
@@ -22,9 +22,9 @@ _GROUPS = ({"properties", "patternProperties", "additionalProperties"}, {"prefix
 _STEPS_PER_REWRITE = 100
 
 
-def make_plain(document: Document, request: Request, *, extra_keys: bool) -> None:
+def make_plain(document: Document, compilation: Compilation, *, extra_keys: bool) -> None:
     """Rewrite in place, waiving what has no plain form."""
-    planer = _Planer(document, request)
+    planer = _Planer(document, compilation)
     # Before anything is rewritten, since closing an object could make branches look disjoint that are not.
     for node in document.nodes():
         planer.check_one_of(node)
@@ -33,7 +33,7 @@ def make_plain(document: Document, request: Request, *, extra_keys: bool) -> Non
     for node in document.nodes():
         if node.get("type") == ["object"] and not extra_keys:
             node.setdefault("additionalProperties", False)
-    _prune(document, request)
+    _prune(document, compilation)
     for node in document.nodes():
         if isinstance(node.get("type"), list):
             (node["type"],) = node["type"]
@@ -70,19 +70,19 @@ def _common_types(left: list[str], right: list[str]) -> list[str]:
 
 
 class _Planer:
-    def __init__(self, document: Document, request: Request) -> None:
-        self._document, self._request = document, request
+    def __init__(self, document: Document, compilation: Compilation) -> None:
+        self._document, self._compilation = document, compilation
         self._steps = 0
 
     def _spend(self, steps: int) -> None:
         self._steps += steps
-        if self._steps > self._request.limits.max_compile_work:
+        if self._steps > self._compilation.limits.max_compile_work:
             raise LimitExceeded("simplifying the schema takes more than max_compile_work")
 
     def check_one_of(self, node: Node) -> None:
         branches = [branch for branch in node.get("oneOf", ()) if branch is not False]
         if not all(self._disjoint(left, right, node.get("type")) for left, right in combinations(branches, 2)):
-            self._request.waive("oneOf with branches that may overlap", f"{node.place}/oneOf")
+            self._compilation.waive("oneOf with branches that may overlap", f"{node.place}/oneOf")
 
     def _resolve(self, node: Node) -> Node:
         while "$ref" in node:
@@ -144,7 +144,7 @@ class _Planer:
         for group in _GROUPS:
             used = group & (node.keys() | part.keys())
             if group & node.keys() and group & part.keys() and used not in ({"properties"}, {"items"}):
-                self._request.waive(f"{' with '.join(sorted(used))} from two schemas at once", place)
+                self._compilation.waive(f"{' with '.join(sorted(used))} from two schemas at once", place)
                 replace(part, {key: value for key, value in part.items() if key not in group})
         for key, value in part.items():
             if key not in node:
@@ -164,7 +164,7 @@ class _Planer:
             elif key.startswith(("min", "max", "exclusive")):
                 node[key] = (max if "min" in key.lower() else min)(node[key], value)
             elif not same_value(node[key], value):
-                self._request.waive(f"{key} from two schemas at once", place)
+                self._compilation.waive(f"{key} from two schemas at once", place)
 
     def _filter_enum(self, node: Node) -> None:
         types = node.pop("type", list(TYPES))
@@ -175,7 +175,7 @@ class _Planer:
                 failing = {id(value) for value in affected if not _VALUE_TESTS[keyword](value, bound)}
                 values = [value for value in values if id(value) not in failing]
             elif affected:
-                self._request.waive(f"{keyword} beside enum or const", f"{node.place}/{keyword}")
+                self._compilation.waive(f"{keyword} beside enum or const", f"{node.place}/{keyword}")
         replace(node, {"enum": values})
 
     def _split_types(self, node: Node) -> None:
@@ -188,7 +188,7 @@ class _Planer:
         replace(node, branches[0] if len(branches) == 1 else {"anyOf": branches})
         if missing := [key for key in node.get("required", ()) if key not in node.get("properties", ())]:
             if "patternProperties" in node:
-                self._request.waive("undeclared required keys beside patternProperties", f"{node.place}/required")
+                self._compilation.waive("undeclared required keys beside patternProperties", f"{node.place}/required")
             value = node.get("additionalProperties", Node.at(node.place))
             node["properties"] = node.get("properties", {}) | dict.fromkeys(missing, value)
 
@@ -209,11 +209,11 @@ def _both(left: Any, right: Any) -> Any:
     return Node.at(right.place, {"allOf": [left, right]}) if left and left is not right else right
 
 
-def _prune(document: Document, request: Request) -> None:
+def _prune(document: Document, compilation: Compilation) -> None:
     """Take out the subschemas that nothing satisfies. The converters turn them into broken JSON, or into anything."""
     nodes = list(document.nodes())[::-1]
     empty = {id(False)}
-    for _ in range(request.limits.max_nesting):
+    for _ in range(compilation.limits.max_nesting):
         found = [node for node in nodes if id(node) not in empty and _drop_empty_parts(node, document, empty)]
         if not found:
             break

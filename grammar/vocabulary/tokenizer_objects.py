@@ -6,9 +6,9 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from .draft import Draft
-from .spelling import spell_sentencepiece, speller_for
+from .pieces import spell_sentencepiece, speller_for
 from .table import Vocabulary
+from .unfinished import Draft
 
 
 def read_object(tokenizer: Any) -> Draft:

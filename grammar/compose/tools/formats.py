@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 
-from ..errors import InvalidGrammar
-from ..vocabulary import Vocabulary
-from .values import check_marker_text
+from ...errors import InvalidGrammar
+from ...vocabulary import Vocabulary
+from ..values import check_marker_text
 
 NAME = "$name"
 ARGUMENTS = "$arguments"

@@ -9,7 +9,7 @@ from typing import Any
 from tabby_grammar.errors import LimitExceeded
 from tabby_grammar.isolation import Died, Isolated, OutOfTime
 
-from .request import Request
+from .compilation import Compilation
 
 # With the default limits: 1.5 s and 400 MB.
 _SECONDS_PER_STEP = 0.3e-6
@@ -26,10 +26,10 @@ class Sandbox:
         self._lock = threading.Lock()
         self._places = threading.BoundedSemaphore(_MOST_PROCESSES)
 
-    def build(self, request: Request, *args: object) -> Any:
-        seconds = max(request.limits.max_compile_work * _SECONDS_PER_STEP, 1e-3)
-        memory = request.limits.max_states * _BYTES_PER_STATE
-        with request.in_library, self._places:
+    def build(self, compilation: Compilation, *args: object) -> Any:
+        seconds = max(compilation.limits.max_compile_work * _SECONDS_PER_STEP, 1e-3)
+        memory = compilation.limits.max_states * _BYTES_PER_STATE
+        with compilation.in_library, self._places:
             process = self._take()
             try:
                 return process.call("build", *args, seconds=seconds, memory=memory)
@@ -39,7 +39,7 @@ class Sandbox:
                 cost = f"the {memory // 10**6} MB that max_states allows, or crashed"
             finally:
                 self._give_back(process)
-        raise LimitExceeded(f"{request.engine} needs more than {cost}")
+        raise LimitExceeded(f"{compilation.engine} needs more than {cost}")
 
     def _take(self) -> Isolated:
         with self._lock:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .binding import host_frames
-from .driver import Driver
+from ..binding import host_frames
+from ..driver import Driver
 
 
 def accept_healed_text(driver: Driver, job: Any) -> None:

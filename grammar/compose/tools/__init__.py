@@ -1,0 +1,1 @@
+"""Tool calls: the constraint, and how each family of models writes them."""

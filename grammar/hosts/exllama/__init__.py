@@ -1,0 +1,1 @@
+"""The adapters for ExLlamaV2 and ExLlamaV3."""

@@ -1,0 +1,1 @@
+"""JSON Schema and pydantic: read, checked and resolved once, for every engine."""
