@@ -22,10 +22,11 @@ from .extensions import load_extension
 from .models import PAGE_SIZE, Forward, RandomLogits, padded_logits, store_paged
 from .running import run_jobs
 
+_stages = (Path(importlib.util.find_spec("exllamav3").origin).parent / "exllamav3_ext/generator/staging.cpp").exists()
 extension = load_extension(
     "exllamav3",
-    sources=["generator/strings.cpp", "generator/staging.cpp", "sam.cpp"],
-    functions=["partial_strings_match", "count_match_tensor", "generator_stage_decode"],
+    sources=["generator/strings.cpp", *(["generator/staging.cpp"] if _stages else []), "sam.cpp"],
+    functions=["partial_strings_match", "count_match_tensor", *(["generator_stage_decode"] if _stages else [])],
     bindings='#include "sam_bc.h"',
 )
 

@@ -1,4 +1,4 @@
-"""Builds the CPU parts of each ExLlama's C++ extension from its installed wheel, once, under build/."""
+"""Builds the CPU parts of each ExLlama's C++ extension from its installed wheel, once, in the user's cache folder."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from types import ModuleType
 import torch
 from filelock import FileLock
 
-BUILD = Path(__file__).parents[2] / "build" / "rigs"
+from . import BUILD
+
 CUDA_HEADERS = ("c10/cuda/CUDAGuard.h", "ATen/cuda/CUDAContext.h", "cuda_runtime.h", "cuda_fp16.h")
 
 
@@ -41,7 +42,7 @@ def load_extension(
     recipe = (unit, separate, importlib.metadata.version(package), torch.__version__, sys.version)
     folder = BUILD / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
     BUILD.mkdir(parents=True, exist_ok=True)
-    with FileLock(BUILD / f"{name}.lock"):
+    with FileLock(folder.with_suffix(".lock")):
         if not (folder / f"{name}.so").exists():
             _build(name, Path(importlib.util.find_spec(package).origin).parent / name, unit, separate, folder)
     sys.path.append(str(folder))

@@ -1,4 +1,4 @@
-"""A Llama-architecture model folder as a GGUF file, converted once under build/."""
+"""A Llama-architecture model folder as a GGUF file, converted once."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import gguf
 import numpy as np
 from safetensors import deserialize
 
-BUILD = Path(__file__).parents[2] / "build" / "rigs"
+from . import BUILD
 
 
 def gguf_file(model_dir: Path) -> Path:
