@@ -12,6 +12,7 @@ from typing import Any
 
 from tabby_grammar.errors import InvalidGrammar, LimitExceeded
 
+from .closing import close
 from .compilation import Compilation
 from .schema import KEYWORDS_BY_TYPE, TYPES
 from .schema_graph import Document, Node, same_value
@@ -22,7 +23,7 @@ _GROUPS = ({"properties", "patternProperties", "additionalProperties"}, {"prefix
 _STEPS_PER_REWRITE = 100
 
 
-def make_plain(document: Document, compilation: Compilation, *, extra_keys: bool) -> None:
+def make_plain(document: Document, compilation: Compilation, *, extra_keys: bool | None) -> None:
     """Rewrite in place, waiving what has no plain form."""
     planer = _Planer(document, compilation)
     # Before anything is rewritten, since closing an object could make branches look disjoint that are not.
@@ -31,10 +32,12 @@ def make_plain(document: Document, compilation: Compilation, *, extra_keys: bool
     for node in document.nodes():
         planer.flatten(node)
     for node in document.nodes():
-        if node.get("type") == ["object"] and not extra_keys:
+        if node.get("type") == ["object"] and extra_keys is False:
             node.setdefault("additionalProperties", False)
     _prune(document, compilation)
     for node in document.nodes():
+        if node.get("type") == ["object"] and extra_keys is None:
+            close(node)
         if isinstance(node.get("type"), list):
             (node["type"],) = node["type"]
     _refer_to_shared(document)

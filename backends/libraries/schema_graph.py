@@ -49,6 +49,23 @@ class Document:
                     seen.add(id(child))
                     pending.append(child)
 
+    def copy(self) -> Document:
+        """The subschemas in use, to be rewritten apart from these."""
+        twins: dict[int, Schema] = {id(False): False}
+        copies = {id(node): Node.at(node.place, node) for node in self.nodes()}
+        twins.update(copies)
+        for node in copies.values():
+            for keyword, value in node.items():
+                if keyword in MAPS:
+                    node[keyword] = {name: twins[id(child)] for name, child in value.items()}
+                elif keyword in LISTS:
+                    node[keyword] = [twins[id(child)] for child in value]
+                elif keyword in SINGLES:
+                    node[keyword] = twins[id(value)]
+        return Document(
+            copies[id(self.root)], {name: copies.get(id(node), node) for name, node in self.targets.items()}
+        )
+
     def children(self, node: dict[str, Any]) -> Iterator[Any]:
         for keyword, value in node.items():
             if keyword == "$ref":
@@ -121,11 +138,11 @@ class Document:
         self.targets[name] = node
         return Node.at(node.place, {"$ref": name})
 
-    def data(self, root: Node | None = None, *, prune: bool = True) -> dict[str, Any]:
-        """The schema, or one subschema, as the libraries read it. `prune` leaves out the targets not in use."""
+    def data(self, root: Node | None = None) -> dict[str, Any]:
+        """The schema, or one subschema, as the libraries read it."""
         root = self.root if root is None else root
-        nodes = Document(root, self.targets).nodes() if self.targets and prune else ()
-        used = {node["$ref"] for node in nodes if "$ref" in node} if prune else self.targets
+        nodes = Document(root, self.targets).nodes() if self.targets else ()
+        used = {node["$ref"] for node in nodes if "$ref" in node}
         definitions = {name.removeprefix(_DEFS): node for name, node in self.targets.items() if name in used}
         return {**root, "$defs": definitions} if definitions else dict(root)
 

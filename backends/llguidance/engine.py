@@ -5,18 +5,21 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any, ClassVar
 
 from tabby_grammar import syntax
 from tabby_grammar.constraints import Constraint, JsonSchema
-from tabby_grammar.errors import GrammarError, InvalidGrammar
+from tabby_grammar.errors import GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
 from tabby_grammar.limits import Limits
 from tabby_grammar.schema.string_formats import FORMATS
 from tabby_grammar.syntax import tree
 from tabby_grammar.vocabulary import Vocabulary
 
 from ..libraries.base import WHITESPACE_RUN, LibraryEngine
+from ..libraries.closing import close, joined_subschemas
 from ..libraries.compilation import Compilation
 from ..libraries.embedding import EmbeddedSchemas, StandIn
 from ..libraries.matcher import Cursor, LibraryGrammar, TokenTable
@@ -111,7 +114,7 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         return _Table(vocabulary, self._llg)
 
     def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
-        document = read_schema(constraint, _KEYWORDS, compilation)
+        document = _read(constraint, compilation)
         most = most_forced(compilation.limits)
         may_force = (
             table.forced_text.is_usable
@@ -120,7 +123,7 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
             and not patterns_force_more(document.as_read, most)
         )
         # Closing the objects rewrites the schema, after which equal subschemas may differ.
-        repeats = find_repeats(document.as_read) if may_force and constraint.extra_keys else []
+        repeats = find_repeats(document.as_read) if may_force and constraint.extra_keys is True else []
         options = _adapt_document(constraint, document, _WHITESPACE, compilation)
         if may_force:
             with Shared(document, repeats):
@@ -172,9 +175,7 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         def expression(schema: JsonSchema, place: str | None) -> str:
             try:
                 self.check_key_order(schema, compilation)
-                document = read_schema(schema, _KEYWORDS, compilation)
-                if not document.is_bracketed(document.root):
-                    raise compilation.refusal("a schema in a composition unless its type is object or array")
+                document = _read(schema, compilation, is_embedded=True)
                 options = _adapt_document(schema, document, _EMBEDDED_WHITESPACE, compilation)
                 return self._start_schema(document, options, table, compilation)[1]
             except GrammarError as error:
@@ -243,17 +244,34 @@ def _budget(llg: Any, limits: Limits) -> Any:
 
 
 def _write(document: Document, node: Node, options: dict[str, Any]) -> str:
-    return _ENCODER.encode({**document.data(node, prune=False), "x-guidance": options})
+    return _ENCODER.encode({**document.data(node), "x-guidance": options})
+
+
+def _read(constraint: JsonSchema, compilation: Compilation, *, is_embedded: bool = False) -> Document:
+    """The schema, with its objects closed as `extra_keys` says."""
+    document = read_schema(constraint, _KEYWORDS, compilation)
+    if is_embedded and not document.is_bracketed(document.root):
+        raise compilation.refusal("a schema in a composition unless its type is object or array")
+    if constraint.extra_keys is False:
+        make_plain(document, compilation, extra_keys=False)
+    elif constraint.extra_keys is None:
+        if joined := joined_subschemas(document):
+            # llguidance can join more than we can. What only it can join stays open.
+            with suppress(UnsupportedFeature, LimitExceeded):
+                plain = document.copy()
+                make_plain(plain, replace(compilation, lenient=False), extra_keys=None)
+                return plain
+        for node in list(document.nodes()):
+            if id(node) not in joined:
+                close(node)
+    return document
 
 
 def _adapt_document(
     constraint: JsonSchema, document: Document, spacings: dict[str, Any], compilation: Compilation
 ) -> dict[str, Any]:
     """Rewrite the schema in place, and return the options that llguidance needs for it."""
-    nodes = document.as_read
-    if not constraint.extra_keys:
-        make_plain(document, compilation, extra_keys=False)
-        nodes = list(document.nodes())
+    nodes = list(document.nodes())
     for node in nodes:
         _adapt(node, compilation)
     options: dict[str, Any] = spacings[constraint.whitespace] | _ESCAPES[any(map(_tells_keys_apart, nodes))]
