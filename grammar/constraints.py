@@ -5,10 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from .errors import InvalidGrammar
 from .schema.text import has_surrogate, write_schema
+
+Whitespace = Literal["flexible", "compact", "spaced"]
+KeyOrder = Literal["flexible", "schema", "any"]
 
 
 class Constraint:
@@ -20,23 +23,24 @@ class JsonSchema(Constraint):
     """JSON that satisfies a schema, given as a dict, a bool, JSON text, a pydantic model or a TypeAdapter."""
 
     text: str
-    whitespace: Literal["flexible", "compact", "spaced"]
-    key_order: Literal["schema", "any"]
-    extra_keys: bool
+    whitespace: Whitespace
+    key_order: KeyOrder
+    extra_keys: bool | None
+    """None keeps undeclared keys out of the objects that list keys, unless their schema asks for more."""
     model: Any = field(repr=False)
 
     def __init__(
         self,
         schema: Any,
         *,
-        whitespace: Literal["flexible", "compact", "spaced"] = "flexible",
-        key_order: Literal["schema", "any"] = "schema",
-        extra_keys: bool = True,
+        whitespace: Whitespace = "flexible",
+        key_order: KeyOrder = "flexible",
+        extra_keys: bool | None = None,
     ) -> None:
-        _check_option("whitespace", whitespace, ("flexible", "compact", "spaced"))
-        _check_option("key_order", key_order, ("schema", "any"))
-        if not isinstance(extra_keys, bool):
-            raise InvalidGrammar(f"extra_keys is True or False, not {extra_keys!r}")
+        _check_option("whitespace", whitespace, get_args(Whitespace))
+        _check_option("key_order", key_order, get_args(KeyOrder))
+        if not isinstance(extra_keys, bool | None):
+            raise InvalidGrammar(f"extra_keys is True, False or None, not {extra_keys!r}")
         model = None
         if hasattr(schema, "model_json_schema") or hasattr(schema, "validate_json"):
             from .schema.pydantic_models import schema_of

@@ -1,8 +1,10 @@
-"""What one constraint may cost."""
+"""What one constraint may cost, and the counter of that work."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+
+from .errors import LimitExceeded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,3 +25,19 @@ class Limits:
     """Steps of one mask or one accepted token."""
     max_cache_bytes: int = 256 << 20
     """Memory for what one grammar learns while it runs. When full, it is dropped and learnt again."""
+
+
+class Work:
+    """What is left of `max_compile_work` for a task in Python. `task` is the subject of the error's sentence."""
+
+    __slots__ = ("limits", "steps_left", "task")
+
+    def __init__(self, limits: Limits, task: str = "the constraint") -> None:
+        self.limits = limits
+        self.task = task
+        self.steps_left = limits.max_compile_work
+
+    def spend(self, steps: int) -> None:
+        self.steps_left -= steps
+        if self.steps_left < 0:
+            raise LimitExceeded(f"{self.task} takes more than max_compile_work ({self.limits.max_compile_work:,})")

@@ -34,7 +34,7 @@ def spare_values(context: Context, case: ObjectCase) -> list[Term]:
 def declared_only(context: Context, case: ObjectCase) -> ObjectCase:
     """Without `extra_keys`, forbid the keys of which no subschema speaks."""
     builder = context.builder
-    if context.constraint.extra_keys:
+    if context.constraint.extra_keys is not False:
         return case
     if any("additionalProperties" in source or "unevaluatedProperties" in source for source in case.sources):
         return case

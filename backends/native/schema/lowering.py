@@ -57,10 +57,10 @@ class _Lowering:
         self._scalars = Scalars(builder, primitives)
         self._strings = StringReader(builder, self.document, primitives.formats, limits)
         self._keywords = self.document.keywords
-        self._chain = 0 if constraint.key_order == "schema" else -1
-        self._other_keys = [(ANY_TEXT, style.any_value, 0)] if constraint.extra_keys else []
+        self._chain = -1 if constraint.key_order == "any" else 0
+        self._other_keys = [(ANY_TEXT, style.any_value, 0)] if constraint.extra_keys is not False else []
         self._bare_types = {**primitives.scalars, "array": style.any_array}
-        if constraint.extra_keys:
+        if constraint.extra_keys is not False:
             self._bare_types["object"] = style.any_object
         self._shared: dict[object, int | None] = {TRUE: style.any_value, FALSE: NEVER}
         self._choices: dict[tuple[int, ...], int] = {}
@@ -224,5 +224,7 @@ class _Lowering:
         if "additionalProperties" in schema:
             other = symbol(document.subschema(schema, "additionalProperties"))
             regions = [] if other == NEVER else [(ANY_TEXT, other, 0)]
+        elif self._constraint.extra_keys is None and (properties or required):
+            regions = []
         members += [(key, other, True, -1) for key in required if key not in properties]
         return self._builder.json_object(self._style.handle, members, regions, 0, 0, None)
