@@ -106,11 +106,13 @@ class Builder:
         witnesses: int,
         least: int,
         most: int | None,
+        flexible: bool = False,
     ) -> int:
         """An object without repeated keys.
 
         A member is (key, value symbol, required, chain); keys are distinct, and a NEVER value forbids the key.
-        Members of one chain (0, 1, ...) come in the order listed; chain -1 may come anywhere.
+        Members of one chain (0, 1, ...) come in the order listed; chain -1 may come anywhere. If `flexible`, a
+        member may instead come at any time after the required members that its chain lists before it.
         A region is (key language, value symbol, witness bits) for keys that are not members; the kernel
         subtracts the members. Two regions have the same key language or disjoint ones. Region keys may come once
         every required member of a chain is written. The object closes only when its keys' witness bits

@@ -68,7 +68,7 @@ def random_root(builder, primitives, special, only_json, rng):
         regions = [(free, a, 0), (builder.complement(free), rng.choice(made), 0)][: rng.randint(0, 2)]
         if rng.random() < 0.2:
             regions, witnesses = [(ANY_TEXT, a, 0), (ANY_TEXT, rng.choice(made), 1)], 1
-        return builder.json_object(style.handle, members, regions, witnesses, *bounds(rng))
+        return builder.json_object(style.handle, members, regions, witnesses, *bounds(rng), rng.random() < 0.5)
 
     def set_(a):
         scalars = builder.literals(rng.sample(["1", "10", "-1", "true"], rng.randint(0, 4)))

@@ -11,7 +11,7 @@ from kernel.oracle import FiniteOracle, GrammarOracle, expected_ids, small_vocab
 
 import tabby_grammar as tg
 from support import allowed_ids
-from tabby_grammar.backends.native._kernel import Builder
+from tabby_grammar.backends.native._kernel import EMPTY, NEVER, Builder
 
 LETTERS = "abé "
 
@@ -166,6 +166,52 @@ def test_json_containers(seed):
     else:
         with pytest.raises(tg.InvalidGrammar):
             tg.compile(constraint, vocabulary)
+
+
+def is_in_order(keys, members, flexible):
+    """The rule for chains, as `json_object` documents it."""
+    chained = [(key, required, chain) for key, required, chain in members if chain >= 0]
+    for at, key in enumerate(keys):
+        written = keys[:at]
+        if all(key != name for name, _, _ in members):
+            earlier, later = chained, []
+        else:
+            own = next(chain for name, _, chain in members if name == key)
+            chain = [member for member in chained if member[2] == own]
+            place = next((index for index, member in enumerate(chain) if member[0] == key), 0)
+            earlier, later = chain[:place], chain[place + 1 :]
+        if any(required and name not in written for name, required, _ in earlier):
+            return False
+        if not flexible and any(name in written for name, _, _ in later):
+            return False
+    return True
+
+
+@pytest.mark.parametrize("flexible", [False, True])
+@pytest.mark.parametrize("seed", range(30))
+def test_order_of_keys(seed, flexible):
+    rng = random.Random(seed)
+    names = rng.sample([*KEYS, "abb"], 5)
+    declared, forbidden = rng.randint(3, 5), rng.choice([None, None, *names])
+    members = [(key, key != forbidden and rng.random() < 0.3, rng.choice([-1, 0, 0, 0, 1])) for key in names[:declared]]
+    required = {key for key, is_required, _ in members if is_required}
+    usable = [key for key in names if key != forbidden or key in names[declared:]]
+    least = rng.randint(0, 4)
+    most = rng.randint(max(least, len(required), 1), 5)
+    orders = [keys for size in range(least, most + 1) for keys in itertools.permutations(usable, size)]
+    valid = [keys for keys in orders if required <= set(keys) and is_in_order(keys, members, flexible)]
+    texts = [json.dumps(dict.fromkeys(keys, 1), separators=(",", ":")) for keys in valid]
+    vocabulary = small_vocabulary(rng, [text.encode() for text in texts], extra=100)
+
+    builder = Builder(Builder.for_vocabulary(vocabulary.tokens, vocabulary.eos_ids, []).freeze(), tg.Limits())
+    one, style = builder.text(builder.literals(["1"])), builder.json_style(EMPTY, EMPTY, EMPTY)
+    rows = [(key, NEVER if key == forbidden else one, *rest) for key, *rest in members]
+    regions = [(builder.literals(names), one, 0)]
+    grammar = builder.finish(builder.json_object(style, rows, regions, 0, least, most, flexible))
+    compare(lambda: grammar.matcher(None), FiniteOracle(texts), vocabulary, rng, walks=6, steps=40)
+    for keys in orders:
+        matcher, text = grammar.matcher(None), json.dumps(dict.fromkeys(keys, 1), separators=(",", ":"))
+        assert all(map(matcher.accept, text.encode())) == (text in texts), text
 
 
 def spellings(char):

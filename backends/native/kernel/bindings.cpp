@@ -165,7 +165,7 @@ Builder builder_for_vocabulary(nb::sequence tokens, std::vector<u32> ends, std::
 }
 
 u32 make_object(Builder& b, u32 style, nb::sequence members, const std::vector<std::tuple<u32, u32, u32>>& regions,
-                u32 witnesses, u32 least, Bound most) {
+                u32 witnesses, u32 least, Bound most, bool flexible) {
   nb::tuple held(members);  // keeps the keys' text alive
   std::vector<Builder::MemberSpec> specs;
   specs.reserve(held.size());
@@ -176,7 +176,7 @@ u32 make_object(Builder& b, u32 style, nb::sequence members, const std::vector<s
   }
   std::vector<Region> free;
   for (auto [keys, value, bits] : regions) free.push_back({lang(b, keys), value, bits, 0, 0});
-  return unhurried(b, [&] { return b.object(style, specs, std::move(free), witnesses, least, upper(most)); });
+  return unhurried(b, [&] { return b.object(style, specs, std::move(free), witnesses, least, upper(most), flexible); });
 }
 
 void bind_languages(nb::class_<Builder>& builder) {
@@ -283,7 +283,7 @@ void bind_symbols(nb::class_<Builder>& builder) {
           arg("style"), arg("strings"), arg("scalars"), arg("containers"), arg("least"), arg("most").none(),
           arg("variety") = 0)
       .def("json_object", &make_object, arg("style"), arg("members"), arg("regions"), arg("witnesses"), arg("least"),
-           arg("most").none());
+           arg("most").none(), arg("flexible") = false);
 }
 
 void bind_builder(nb::module_& module) {

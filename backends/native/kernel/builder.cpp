@@ -152,11 +152,11 @@ u32 Builder::set(u32 style, Lang strings, Lang scalars, u32 containers, u32 lo, 
 }
 
 u32 Builder::object(u32 style, const std::vector<MemberSpec>& specs, std::vector<Region> regions, u32 witnesses, u32 lo,
-                    u32 hi) {
+                    u32 hi, bool flexible) {
   Symbol symbol = container(Symbol::kObject, style, lo, hi);
   Store& store = definitions().store;
   require(witnesses <= 16, "too many witnesses");
-  Object object{{}, {}, 0, witnesses};
+  Object object{{}, {}, 0, witnesses, flexible};
   Span<Member> members = store.zeroed<Member>(specs.size());
   std::vector<u32> values;
   values.reserve(specs.size() + regions.size());

@@ -38,12 +38,12 @@ const Progress* Containers::start(u32 symbol) {
 }
 
 const Progress* Containers::after_member(const Progress* from, u32 member) {
-  Span<const Member> members = symbols_[from->symbol].object->members;
-  store_.fuel.spend(member / 8);
+  const Object& object = *symbols_[from->symbol].object;
+  u32 chain = object.members[member].chain;
+  u32 first = object.flexible || chain == kUnbounded ? member : 0;
+  store_.fuel.spend((member - first) / 8);
   closed_.assign(from->closed.begin(), from->closed.end());
-  u32 chain = members[member].chain;
-  for (u32 i = chain == kUnbounded ? member : 0; i <= member; ++i)
-    closed_[i >> 6] |= u64{members[i].chain == chain} << (i & 63);
+  for (u32 i = first; i <= member; ++i) closed_[i >> 6] |= u64{object.members[i].chain == chain} << (i & 63);
   Progress draft = *from;
   draft.closed = closed_;
   return advanced(draft);
@@ -117,7 +117,7 @@ const Progress::Options& Containers::options(const Progress* progress) {
   auto usable = [&](const Region& region) { return symbols_[region.value].productive; };
   u64 capacity = free_capacity(object, usable), free_left = capacity - std::min(capacity, progress->free_count());
 
-  // Per chain: the open members that the next one would pass over, or kUnbounded behind a required one.
+  // Per chain: the open members that the next one would lock out, or kUnbounded behind a required one.
   std::vector<u32>& passed = regions_;
   passed.assign(object.chains, 0);
   closed_.assign(progress->closed.size, 0);
@@ -126,7 +126,7 @@ const Progress::Options& Containers::options(const Progress* progress) {
     const Member& member = object.members[i];
     u32 skipped = member.chain == kUnbounded ? 0 : passed[member.chain];
     if (progress->is_closed(i) || skipped == kUnbounded) continue;
-    if (member.chain != kUnbounded) passed[member.chain] = member.required ? kUnbounded : skipped + 1;
+    if (member.chain != kUnbounded) passed[member.chain] = member.required ? kUnbounded : skipped + !object.flexible;
     if (count + !member.required + required + unmet(0) > symbol.hi) continue;
     if (count + open - skipped + free_left < symbol.lo) continue;
     closed_[i >> 6] |= u64{1} << (i & 63), ++allowed, last = i;

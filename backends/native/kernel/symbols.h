@@ -35,6 +35,7 @@ struct Object {
   Span<const Member> members;
   Span<const Region> regions;
   u32 chains, witnesses;
+  bool flexible;  // a member that a later one of its chain has passed over may still come
 };
 
 struct Set {
