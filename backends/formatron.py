@@ -144,8 +144,7 @@ class FormatronEngine(LibraryEngine[_Table]):
         document = read_schema(constraint, _KEYWORDS, compilation)
         make_plain(document, compilation, extra_keys=constraint.extra_keys)
         types = _Types(self._schemas, document, compilation, constraint.whitespace)
-        with compilation.in_library:
-            text = self._json.JsonExtractor("value", None, types.root, json.loads).kbnf_definition
+        text = self._json.JsonExtractor("value", None, types.root, json.loads).kbnf_definition
         # Whitespace moves into one rule: in front of every regex, a bounded run would multiply the states.
         gap = "gap? " if constraint.whitespace == "flexible" else ""
         text = re.sub(f"(#['\"]){re.escape(self._json.SPACE_NONTERMINAL)}", rf"{gap}\1", text)
@@ -175,8 +174,7 @@ class FormatronEngine(LibraryEngine[_Table]):
             table.sandbox.build(compilation, text)
         except (ValueError, RuntimeError) as error:
             raise compilation.refusal(f"this constraint: {error!s:.300}") from None
-        with compilation.in_library:
-            root = _kbnf_engine(self._kbnf, text, table.tokens)
+        root = _kbnf_engine(self._kbnf, text, table.tokens)
         return LibraryGrammar(self.name, table, lambda: _Cursor(copy(root), table), 1_000_000 + 2000 * len(text))
 
 

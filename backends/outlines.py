@@ -151,8 +151,7 @@ class OutlinesEngine(LibraryEngine[_Table]):
             pickled, initial = table.sandbox.build(compilation, source, whitespace)
         except (ValueError, TypeError, RuntimeError) as error:
             raise compilation.refusal(f"this constraint: {error!s:.300}") from None
-        with compilation.in_library:
-            index = pickle.loads(pickled)
+        index = pickle.loads(pickled)
         automaton = _Automaton(index, table, compilation.limits.max_cache_bytes)
         return LibraryGrammar(self.name, table, lambda: StackCursor(automaton, [initial]), 3 * len(pickled))
 

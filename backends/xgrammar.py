@@ -132,8 +132,7 @@ class XGrammarEngine(LibraryEngine[_Table]):
 
     def _build(self, table: _Table, compilation: Compilation, compile_: Callable[[], Any]) -> LibraryGrammar:
         try:
-            with compilation.in_library:
-                compiled = compile_()
+            compiled = compile_()
         except RuntimeError as error:
             problem = re.sub(r"^.*?\.cc:\d+: ", "", str(error).strip())[:300]
             if re.search("greater than|Invalid range", problem):

@@ -4,7 +4,7 @@
 
 Both sides replay the same tokens, with the Llama 3 vocabulary, and take turns. The direct side makes the library's
 quickest calls, with the mask's address or tensor prepared. XGrammar's runs on our compiled grammar. llguidance's is set
-up as its manual says, since we give it a tokenizer of our own. A step's best time counts.
+up as its manual says, since we turn its forcing off. A step's best time counts.
 """
 
 import argparse

@@ -49,7 +49,6 @@ class LibraryEngine(ABC, Generic[Table]):
         compilation = Compilation(self.name, limits, lenient)
         compiled = self._compile_by_kind(constraint, table, compilation)
         compiled.is_json = isinstance(constraint, JsonSchema)
-        compiled.library_nanoseconds = compilation.in_library.nanoseconds
         return compiled
 
     def _compile_by_kind(self, constraint: Constraint, table: Table, compilation: Compilation) -> LibraryGrammar:

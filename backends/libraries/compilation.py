@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from time import perf_counter_ns
+from dataclasses import dataclass
 
 from tabby_grammar.errors import LimitExceeded, UnsupportedFeature
 from tabby_grammar.limits import Limits
@@ -14,25 +13,11 @@ from tabby_grammar.syntax.tree import Grammar
 _NESTINGS_THROUGH_REFERENCES = 4
 
 
-class Stopwatch:
-    """Sums the time of `with` blocks, which must not nest."""
-
-    nanoseconds = 0
-
-    def __enter__(self) -> None:
-        self.nanoseconds -= perf_counter_ns()
-
-    def __exit__(self, *_: object) -> None:
-        self.nanoseconds += perf_counter_ns()
-
-
 @dataclass(frozen=True)
 class Compilation:
     engine: str
     limits: Limits
     lenient: bool
-    in_library: Stopwatch = field(default_factory=Stopwatch)
-    """Held around the library's own work, so that a comparison can tell it from ours."""
 
     @property
     def deepest_references(self) -> int:

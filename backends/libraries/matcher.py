@@ -129,8 +129,6 @@ class LibraryGrammar:
     special_ids: frozenset[int] = frozenset()
     """The special tokens that the grammar names."""
     is_json: bool = False
-    library_nanoseconds: int = 0
-    """How much of the compile was the library's own."""
 
     def matcher(self, max_tokens: int | None = None, /) -> LibraryMatcher:
         if max_tokens is not None:

@@ -29,7 +29,7 @@ class Sandbox:
     def build(self, compilation: Compilation, *args: object) -> Any:
         seconds = max(compilation.limits.max_compile_work * _SECONDS_PER_STEP, 1e-3)
         memory = compilation.limits.max_states * _BYTES_PER_STATE
-        with compilation.in_library, self._places:
+        with self._places:
             process = self._take()
             try:
                 return process.call("build", *args, seconds=seconds, memory=memory)

@@ -12,7 +12,7 @@ from tabby_grammar.errors import GrammarError
 from ..libraries.matcher import Cursor, Mask
 from .error_mapping import limit_error, problem_of
 
-first_byte: Any = c_char.from_buffer  # Its address is `mask.ctypes.data`, at a fifth of the cost.
+_first_byte: Any = c_char.from_buffer  # Its address is `mask.ctypes.data`, at a fifth of the cost.
 
 
 def _try_token(matcher: Any, token_id: int) -> bool:
@@ -38,7 +38,7 @@ class MatcherCursor(Cursor):
         self.advance = partial(_try_token, matcher) if is_wary else matcher.consume_token
 
     def fill(self, mask: Mask, /) -> None:
-        self._compute(addressof(first_byte(mask)), mask.nbytes)
+        self._compute(addressof(_first_byte(mask)), mask.nbytes)
         if self._is_error():  # The mask then holds EOS alone.
             raise self._failure()
 

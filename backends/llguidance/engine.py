@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
 from tabby_grammar import syntax
@@ -22,16 +21,13 @@ from ..libraries.base import WHITESPACE_RUN, LibraryEngine
 from ..libraries.closing import close, joined_subschemas
 from ..libraries.compilation import Compilation
 from ..libraries.embedding import EmbeddedSchemas, StandIn
-from ..libraries.matcher import Cursor, LibraryGrammar, TokenTable
+from ..libraries.matcher import LibraryGrammar, TokenTable
 from ..libraries.plain_schema import make_plain
 from ..libraries.schema import BASIC_KEYWORDS, KEYWORDS_BY_TYPE, read_schema
 from ..libraries.schema_graph import Document, Node
 from ..libraries.trees import format_pattern, map_leaves, take_pattern
 from .cursor import MatcherCursor
 from .error_mapping import limit_error, problem_of
-from .forcing import ForcedText, ForcingCursor
-from .foresight import longest_string, most_forced, patterns_force_more
-from .sharing import Shared, find_repeats
 
 # Where text is forced, llguidance would allow only one tokenizer's spelling of it.
 _HEADER = '%llguidance {"no_forcing": true}\n'
@@ -63,8 +59,6 @@ _PARTLY_ENFORCED = {
     "regex": ("patternProperties", "pattern"),
     "multipleOf": ("multipleOf",),
 }
-_ENCODER = json.JSONEncoder(check_circular=False)
-_LARGE_SCHEMA = 1 << 16  # Beyond this, going without Lark saves little, and a refusal would cost two long compiles.
 
 
 class _Tokens:
@@ -75,16 +69,14 @@ class _Tokens:
     def __init__(self, table: _Table) -> None:
         self.tokens = table.texts
         self.eos_token_id = table.end_ids[0]
-        self._tokenize = table.forced_text.tokenize
 
     def __call__(self, text: bytes) -> list[int]:
-        return self._tokenize(text)  # Only forced text is tokenized.
+        return []  # Only forced text is tokenized, and forcing is off.
 
 
 class _Table(TokenTable):
     def __init__(self, vocabulary: Vocabulary, llg: Any) -> None:
         super().__init__(vocabulary)
-        self.forced_text = ForcedText(vocabulary)
         self.tokenizer = llg.LLTokenizer(
             llg.TokenizerWrapper(_Tokens(self)),
             eos_token=list(self.end_ids),
@@ -109,31 +101,12 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         self._llg = self.require("llguidance")
 
     def prepare(self, vocabulary: Vocabulary, /) -> _Table:
-        for name in FORMATS.keys() - _OWN_FORMATS:
-            _format_keywords(name)  # Or the first request with each would wait some milliseconds.
         return _Table(vocabulary, self._llg)
 
     def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
         document = _read(constraint, compilation)
-        most = most_forced(compilation.limits)
-        may_force = (
-            table.forced_text.is_usable
-            and constraint.whitespace == "flexible"
-            # Before formats become patterns, which are long but force little.
-            and not patterns_force_more(document.as_read, most)
-        )
-        # Closing the objects rewrites the schema, after which equal subschemas may differ.
-        repeats = find_repeats(document.as_read) if may_force and constraint.extra_keys is True else []
         options = _adapt_document(constraint, document, _WHITESPACE, compilation)
-        if may_force:
-            with Shared(document, repeats):
-                text = _write(document, document.root, options)
-            if len(text) < _LARGE_SCHEMA and (len(text) <= most or longest_string(text) <= most):
-                root = self._matcher(f'{{"grammars": [{{"json_schema": {text}}}]}}', table, compilation)
-                if not root.is_error():  # What to do about an error is worked out below.
-                    return self._grammar(partial(ForcingCursor, root, table.forced_text), text, table)
-        root, text = self._start_schema(document, options, table, compilation)
-        return self._grammar(partial(MatcherCursor, root), text, table)
+        return self._grammar(*self._start_schema(document, options, table, compilation), table)
 
     def _start_schema(
         self, document: Document, options: dict[str, Any], table: _Table, compilation: Compilation
@@ -216,20 +189,15 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         if root.is_error():
             problem = problem_of(root)
             raise limit_error(problem) or compilation.refusal(f"this constraint: {problem}")
-        return self._grammar(partial(MatcherCursor, root), text, table, named)
+        return self._grammar(root, text, table, named)
 
     def _matcher(self, grammar: str, table: _Table, compilation: Compilation) -> Any:
-        limits = _budget(self._llg, compilation.limits)
-        with compilation.in_library:
-            return self._llg.LLMatcher(table.tokenizer, grammar, log_level=0, limits=limits)
+        return self._llg.LLMatcher(table.tokenizer, grammar, log_level=0, limits=_budget(self._llg, compilation.limits))
 
-    def _grammar(
-        self, start: Callable[[], Cursor], text: str, table: _Table, named: frozenset[int] = frozenset()
-    ) -> LibraryGrammar:
-        return LibraryGrammar(self.name, table, start, 100_000 + 50 * len(text), named)
+    def _grammar(self, root: Any, text: str, table: _Table, named: frozenset[int] = frozenset()) -> LibraryGrammar:
+        return LibraryGrammar(self.name, table, partial(MatcherCursor, root), 100_000 + 50 * len(text), named)
 
 
-@lru_cache(16)
 def _budget(llg: Any, limits: Limits) -> Any:
     # The divisors make our defaults llguidance's own, or more where split terminals need it.
     return llg.LLParserLimits(
@@ -244,7 +212,7 @@ def _budget(llg: Any, limits: Limits) -> Any:
 
 
 def _write(document: Document, node: Node, options: dict[str, Any]) -> str:
-    return _ENCODER.encode({**document.data(node), "x-guidance": options})
+    return json.dumps({**document.data(node), "x-guidance": options})
 
 
 def _read(constraint: JsonSchema, compilation: Compilation, *, is_embedded: bool = False) -> Document:

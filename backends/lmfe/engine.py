@@ -201,11 +201,10 @@ class LMFEEngine(LibraryEngine[_Table]):
             table.sandbox.build(compilation, regexes)
         text = json.dumps(document.data())
         try:
-            with compilation.in_library:
-                parser = self._lmfe.JsonSchemaParser(json.loads(text), self._config(table), existing_stack=[])
-                # The class's own cache is global: it would grow for ever, and mix the alphabets of vocabularies.
-                parser.context.regex_parser_cache = {}
-                parser.object_stack = [self._lmfe.jsonschemaparser.get_parser(parser, parser.context.model_class)]
+            parser = self._lmfe.JsonSchemaParser(json.loads(text), self._config(table), existing_stack=[])
+            # The class's own cache is global: it would grow for ever, and mix the alphabets of vocabularies.
+            parser.context.regex_parser_cache = {}
+            parser.object_stack = [self._lmfe.jsonschemaparser.get_parser(parser, parser.context.model_class)]
         except Exception as error:
             raise compilation.refusal(f"this schema: {error!s:.300}") from None
         position = JsonPosition(
@@ -216,8 +215,7 @@ class LMFEEngine(LibraryEngine[_Table]):
     def compile_pattern(self, pattern: tree.Node, table: _Table, compilation: Compilation) -> LibraryGrammar:
         regex = table.print_regex(plain_pattern(pattern, compilation), compilation)
         table.sandbox.build(compilation, [regex])
-        with compilation.in_library:
-            parser = self._lmfe.RegexParser(regex, self._config(table))
+        parser = self._lmfe.RegexParser(regex, self._config(table))
         return self._grammar(table, parser, None, len(regex))
 
     def compile_grammar(self, grammar: tree.Grammar, table: _Table, compilation: Compilation) -> LibraryGrammar:

@@ -64,11 +64,9 @@ class Bench:
             compiled = self.compile(constraint)
         except GrammarError as error:
             return Measurement(Result("refused", str(error)), [])
-        compiling = now() - started
         matcher = compiled.matcher()
         matcher.fill_mask(self._mask)
         result = Result(first=now() - started)
-        result.adapter = compiling - getattr(compiled._grammar, "library_nanoseconds", compiling)
         checksums: list[list[int]] = []
         if valid and (cold := self._replay(matcher, valid[0]))[0]:
             result.cold, result.warm = cold[1], self._replay(compiled.matcher(), valid[0])[1]

@@ -22,8 +22,6 @@ class Result:
     blocked: list[str] = field(default_factory=list)
     """Each valid text that cannot be generated, up to the token that is missing from the mask."""
     let_through: list[str] = field(default_factory=list)
-    adapter: int = 0
-    """The part of `first` that a compile spent in this package rather than in its library."""
 
 
 @dataclass(frozen=True)

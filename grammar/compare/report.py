@@ -26,7 +26,6 @@ class Report:
         results = [case.results[engine] for case in self._timed_cases() if case.results[engine].cold]
         return {
             "first mask": [(result.first or 0) / 1000 for result in results],
-            "bare first mask": [((result.first or 0) - result.adapter) / 1000 for result in results],
             "cold token": [step / 1000 for result in results for step in result.cold],
             "warm token": [step / 1000 for result in results for step in result.warm],
         }

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from .findings import Difference, Result
 
-TIMING_CAVEAT = (
-    "Times include this package's adapter for each library. The bare first mask leaves out its part of the compile."
-)
+TIMING_CAVEAT = "Times include this package's adapter for each library."
 
 
 def figure(value: float | None) -> str:

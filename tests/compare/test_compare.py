@@ -50,14 +50,6 @@ def test_figures_cover_what_all_engines_generate(report):
     assert json.loads(report.to_json())["summary"] == report.summary()
 
 
-def test_the_adapters_share_is_told_from_the_librarys(report):
-    native, library = (report.cases[0].results[engine] for engine in ("native", "llguidance"))
-    assert native.adapter == 0 < library.adapter < library.first
-    assert report.timings("llguidance")["bare first mask"][0] == (library.first - library.adapter) / 1000
-    figures = report.summary()["native"]
-    assert figures["bare first mask p50 (µs)"] == figures["first mask p50 (µs)"]
-
-
 def test_the_first_difference(report):
     assert report.cases[0].differences == []
     [difference] = report.cases[1].differences

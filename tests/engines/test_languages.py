@@ -93,6 +93,7 @@ LANGUAGES = {
         ['{"a":1,"z":2}'],
         ['{"a":"x"}'],
         narrow=dict.fromkeys(NO_RANGES, "writes only declared keys"),
+        extra_keys=True,
     ),
     "no extra keys": schema({"type": "object", "properties": {"a": INTEGER}}, ["{}"], ['{"z":2}'], extra_keys=False),
     "undeclared required key": schema(
