@@ -15,9 +15,9 @@ import numpy as np
 
 from tabby_grammar import syntax
 from tabby_grammar.constraints import JsonSchema
+from tabby_grammar.limits import Work
 from tabby_grammar.syntax import charsets, tree
 from tabby_grammar.syntax.simplify import simplified
-from tabby_grammar.syntax.source import Budget
 from tabby_grammar.vocabulary import Vocabulary
 
 from .libraries.base import WHITESPACE_RUN, LibraryEngine
@@ -163,7 +163,7 @@ class FormatronEngine(LibraryEngine[_Table]):
                 else leaf
             )
 
-        plain = simplified(grammar, Budget(compilation.limits).spend)
+        plain = simplified(grammar, Work(compilation.limits).spend)
         rules = {name: map_leaves(rule, without_end) for name, rule in plain.rules.items()}
         rules[_END] = tree.Concat((tree.Reference(plain.start), tree.Literal(_END)))  # No rule has that name.
         text = syntax.print_grammar(tree.Grammar(rules, _END, grammar.text), "kbnf", limits=compilation.limits)

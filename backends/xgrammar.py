@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tabby_grammar import syntax
 from tabby_grammar.constraints import JsonSchema
-from tabby_grammar.errors import InvalidGrammar, LimitExceeded
+from tabby_grammar.errors import InvalidGrammar
+from tabby_grammar.limits import Work
 from tabby_grammar.syntax import tree
 from tabby_grammar.vocabulary import Vocabulary
 
@@ -105,10 +107,10 @@ class XGrammarEngine(LibraryEngine[_Table]):
     def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
         document = read_schema(constraint, _KEYWORDS, compilation)
         make_plain(document, compilation, extra_keys=constraint.extra_keys)
-        budget, needs_mending = _Budget(compilation), False
+        work, needs_mending = Work(compilation.limits, "giving xgrammar so many keys or such counts"), False
         for node in document.nodes():
-            budget.spend(len(node.get("properties", ())))
-            if (pattern := take_pattern(node, compilation, budget.regex)) is not None:
+            work.spend(_square(len(node.get("properties", ()))))
+            if (pattern := take_pattern(node, compilation, partial(_regex, work))) is not None:
                 node["pattern"] = f"^{pattern}$"
             if any(needs_escape(key) or not key.isascii() for key in node.get("properties", ())):
                 node["additionalProperties"] = False  # It would take such a key for an undeclared one as well.
@@ -144,26 +146,20 @@ class XGrammarEngine(LibraryEngine[_Table]):
         )
 
 
-class _Budget:
+def _square(size: int) -> int:
     """XGrammar's time grows with the square of an object's keys, and of a pattern with its counts unrolled."""
+    return 5 * size**2
 
-    def __init__(self, compilation: Compilation) -> None:
-        self._steps_left = compilation.limits.max_compile_work
 
-    def spend(self, size: int) -> None:
-        self._steps_left -= 5 * size**2
-        if self._steps_left < 0:
-            raise LimitExceeded("xgrammar needs more than max_compile_work allows for so many keys or such counts")
+def _regex(work: Work, pattern: tree.Node) -> str:
+    def span(node: tree.Node, parts: list[int]) -> int:
+        if isinstance(node, tree.Repeat):
+            return parts[0] * (node.most or node.least + 1)
+        return max(parts) if isinstance(node, tree.Alternatives) else sum(parts) or 1
 
-    def regex(self, pattern: tree.Node) -> str:
-        def span(node: tree.Node, parts: list[int]) -> int:
-            if isinstance(node, tree.Repeat):
-                return parts[0] * (node.most or node.least + 1)
-            return max(parts) if isinstance(node, tree.Alternatives) else sum(parts) or 1
-
-        self.spend(tree.fold(pattern, span))
-        # In a schema it reads \U as the letter U.
-        return re.sub(r"\\(?:U(.{8})|.)", lambda m: chr(int(m[1], 16)) if m[1] else m[0], json_regex(pattern))
+    work.spend(_square(tree.fold(pattern, span)))
+    # In a schema it reads \U as the letter U.
+    return re.sub(r"\\(?:U(.{8})|.)", lambda m: chr(int(m[1], 16)) if m[1] else m[0], json_regex(pattern))
 
 
 def _mended(grammar: str) -> str:

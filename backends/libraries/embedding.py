@@ -11,11 +11,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tabby_grammar.constraints import JsonSchema
+from tabby_grammar.limits import Work
 from tabby_grammar.syntax import charsets, tree
 from tabby_grammar.syntax.analysis import references
 from tabby_grammar.syntax.automata import Automaton
 from tabby_grammar.syntax.simplify import simplified
-from tabby_grammar.syntax.source import Budget
 
 from .compilation import Compilation
 from .schema_graph import find_cycle
@@ -45,7 +45,7 @@ class EmbeddedSchemas:
 
     def check_rivals(self, grammar: tree.Grammar, compilation: Compilation) -> None:
         """Refuse the composition if, after some text, both a schema and something else can begin."""
-        schemas, spend = list(self.places), Budget(compilation.limits).spend
+        schemas, spend = list(self.places), Work(compilation.limits).spend
         symbols: dict[str | int, int] = {self.first_id + i: i for i in range(len(schemas))}
 
         def as_character(leaf: tree.Node) -> tree.Node:

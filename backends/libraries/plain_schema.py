@@ -11,6 +11,7 @@ from itertools import combinations
 from typing import Any
 
 from tabby_grammar.errors import InvalidGrammar, LimitExceeded
+from tabby_grammar.limits import Work
 
 from .closing import close
 from .compilation import Compilation
@@ -75,12 +76,7 @@ def _common_types(left: list[str], right: list[str]) -> list[str]:
 class _Planer:
     def __init__(self, document: Document, compilation: Compilation) -> None:
         self._document, self._compilation = document, compilation
-        self._steps = 0
-
-    def _spend(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > self._compilation.limits.max_compile_work:
-            raise LimitExceeded("simplifying the schema takes more than max_compile_work")
+        self._spend = Work(compilation.limits, "simplifying the schema").spend
 
     def check_one_of(self, node: Node) -> None:
         branches = [branch for branch in node.get("oneOf", ()) if branch is not False]

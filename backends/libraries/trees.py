@@ -10,11 +10,11 @@ from graphlib import CycleError, TopologicalSorter
 
 from tabby_grammar import syntax
 from tabby_grammar.errors import GrammarError, UnsupportedFeature
+from tabby_grammar.limits import Work
 from tabby_grammar.schema.string_formats import FORMATS
 from tabby_grammar.syntax import charsets, tree
 from tabby_grammar.syntax.analysis import references
 from tabby_grammar.syntax.simplify import simplified
-from tabby_grammar.syntax.source import Budget
 
 from .compilation import Compilation
 from .schema_graph import Node
@@ -53,7 +53,7 @@ def as_pattern(grammar: tree.Grammar, most_nodes: int) -> tree.Node | None:
 
 def plain_pattern(pattern: tree.Node, compilation: Compilation) -> tree.Node:
     """The pattern in literals, characters, sequences, alternatives and repeats alone."""
-    return simplified(tree.Grammar({"": pattern}, ""), Budget(compilation.limits).spend).rules[""]
+    return simplified(tree.Grammar({"": pattern}, ""), Work(compilation.limits).spend).rules[""]
 
 
 def length_range(pattern: tree.Node) -> tuple[float, float]:
