@@ -5,7 +5,7 @@
 
 from typing import TYPE_CHECKING
 
-from .fields import GrammarFields
+from .fields import GrammarFields, GrammarOptions
 from .prepared import PreparedRequest
 from .refusal import RequestError
 from .reply_reader import ReplyReader
@@ -14,6 +14,7 @@ from .routing import Routing
 
 __all__ = [
     "GrammarFields",
+    "GrammarOptions",
     "GrammarRequest",
     "GrammarService",
     "PreparedRequest",

@@ -13,7 +13,7 @@ from ..compiler import CompiledGrammar, compile, compile_with_status
 from ..constraints import Constraint, JsonSchema
 from ..errors import EngineUnavailable, GrammarError, InvalidGrammar
 from ..limits import Limits
-from ..lookup import default_engine, engine_names, load_engine
+from ..lookup import load_engine
 from ..vocabulary import Vocabulary, vocabulary_for
 from .allowance import Allowance
 from .metrics import SERVING, SHADOW, Metrics
@@ -28,10 +28,12 @@ _FINISH_FIELD = "grammar_options.finish_within_max_tokens"
 _LARGEST_BUDGET = 2**31 - 1
 
 
-def _budget(max_tokens: int | None) -> int:
-    if max_tokens is None or max_tokens < 1:
+def _budget(request: GrammarRequest, max_tokens: int | None) -> int | None:
+    if max_tokens is not None and max_tokens >= 1:
+        return min(max_tokens, _LARGEST_BUDGET) if request.finish_within_max_tokens else None
+    if request.needs_max_tokens:
         raise RequestError("this option needs max_tokens", field=_FINISH_FIELD)
-    return min(max_tokens, _LARGEST_BUDGET)
+    return None
 
 
 class Dispatcher:
@@ -45,15 +47,9 @@ class Dispatcher:
         self._max_token_seconds = max_token_seconds
         self._metrics = metrics
         self.shadow = Shadow(routing.shadow, metrics) if routing.shadow else None
-        self._arms = [name for name, weight in routing.split.items() if weight] or [default_engine()]
-        # A misspelt or missing engine stops the server's start, not its requests.
-        for name in (*routing.split, *(routing.allowed or ()), *filter(None, [routing.shadow])):
-            load_engine(name)
-        self._allowed = list(
-            dict.fromkeys(
-                [*self._arms, *routing.split, *(engine_names() if routing.allowed is None else routing.allowed)]
-            )
-        )
+        routing.check()  # A misspelt or missing engine stops the server's start, not its requests.
+        self._arms = routing.serving()
+        self._allowed = routing.nameable()
 
     def engines(self) -> list[dict[str, object]]:
         """The engines that a request may name, each with its share of the requests that name none."""
@@ -74,7 +70,7 @@ class Dispatcher:
     ) -> PreparedRequest:
         self.check_engine(request.engine)
         assert request.constraint is not None
-        budget = _budget(max_tokens) if request.finish_within_max_tokens else None
+        budget = _budget(request, max_tokens)
         vocabulary = vocabulary_for(tokenizer)
         names = [request.engine] if request.engine else draw(self._routing.split, key) or self._arms
         compiled = self._first_that_can(request, vocabulary, names, budget)

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from .misspelling import field_names, refuse_misspelt
+
 # Bodies are validated on the event loop, where listing a million faults would take seconds.
 Texts = Annotated[list[str], Field(fail_fast=True)]
 Objects = Annotated[list[dict[str, Any]], Field(fail_fast=True)]
@@ -33,15 +35,26 @@ class ReasoningOptions(_Closed):
 
 
 class GrammarOptions(_Closed):
-    """How the constraint is applied."""
+    """How the constraint is applied. What is absent or null comes from the server."""
 
     whitespace: Literal["flexible", "compact", "spaced"] | None = None
     key_order: Literal["schema", "any"] | None = None
     extra_keys: bool | None = None
-    finish_within_max_tokens: bool = Field(default=False, description="Complete the output before max_tokens.")
+    finish_within_max_tokens: bool | None = Field(default=None, description="Complete the output before max_tokens.")
     reasoning: bool | ReasoningOptions | None = Field(
         default=None, description="When absent, on if the prompt ends inside a thinking block."
     )
+
+    def overridden_by(self, request: GrammarOptions | None) -> GrammarOptions:
+        """These options as a server's defaults, with what a request sets in their place."""
+        changes = _set_in(request)
+        if isinstance(self.reasoning, ReasoningOptions) and (asked := changes.get("reasoning")):
+            changes["reasoning"] = self.reasoning.model_copy(update=_set_in(None if asked is True else asked))
+        return self.model_copy(update=changes)
+
+
+def _set_in(options: BaseModel | None) -> dict[str, Any]:
+    return {name: value for name, value in options or () if value is not None}
 
 
 class ResponseFormat(BaseModel):
@@ -51,6 +64,12 @@ class ResponseFormat(BaseModel):
     json_schema: Any = None
     # `schema` and `json` are methods of BaseModel, so such fields need another name in Python.
     schema_: Any = Field(default=None, alias="schema")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_misspelt_keys(cls, value: Any) -> Any:
+        refuse_misspelt(value, cls, ("type", "json_schema", "schema"))
+        return value
 
 
 class StructuredOutputs(_Closed):
@@ -101,3 +120,12 @@ class GrammarFields(BaseModel):
 
     grammar_engine: str | None = Field(default=None, description="The engine that enforces the constraint.")
     grammar_options: GrammarOptions | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_misspelt_fields(cls, body: Any) -> Any:
+        refuse_misspelt(body, cls, OUR_FIELDS)
+        return body
+
+
+OUR_FIELDS = tuple(field_names(GrammarFields))

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..errors import EngineUnavailable, GrammarError, LimitExceeded, UnsupportedFeature
+from .misspelling import MISSPELT
 
 _TOOL_PLACE = re.compile(r"/(tools|tool_choice)(/.*)?", re.DOTALL)
 _CODES = {
@@ -72,7 +73,7 @@ def invalid_field(problems: Sequence[Mapping[str, Any]], *, skip: int = 0) -> Re
     """The most specific of pydantic's complaints. `skip` drops leading parts of its location, such as "body"."""
     problem = max(problems, key=lambda problem: len(problem["loc"]))
     # Among the keys, pydantic lists the member of a union that it tried: "bool", "list[str]", "ReasoningOptions".
-    keys = [str(key) for key in problem["loc"][skip:] if not _is_type_name(str(key))]
+    keys = [str(key) for key in problem["loc"][skip:] if problem["type"] == MISSPELT or not _is_type_name(str(key))]
     return RequestError(problem["msg"], field=".".join(keys) or None)
 
 

@@ -36,6 +36,8 @@ class GrammarRequest:
     engine: str | None = None
     stop_at: str | None = None
     finish_within_max_tokens: bool = False
+    needs_max_tokens: bool = False
+    """Whether the request itself asked to finish. The server's default holds only where there is a limit."""
 
 
 def read_request(
@@ -44,18 +46,20 @@ def read_request(
     tool_format: str | ToolFormat = "hermes",
     reasoning_markers: tuple[str, str] = ("<think>", "</think>"),
     in_reasoning: bool = False,
+    defaults: GrammarOptions | None = None,
 ) -> GrammarRequest:
     """Read a request body, or raise RequestError. Keys that are not ours are ignored.
 
-    The options describe the model. `in_reasoning` says that the prompt ends inside a thinking block.
+    `in_reasoning` says that the prompt ends inside a thinking block, and `defaults` are the server's `grammar_options`.
     """
     try:
         fields = body if isinstance(body, GrammarFields) else GrammarFields.model_validate(body)
     except ValidationError as error:
         raise invalid_field(error.errors()) from None
     _refuse_unsupported(fields)
-    options = fields.grammar_options or GrammarOptions()
-    schema_options = _schema_options(options, fields.structured_outputs or StructuredOutputs())
+    asked = _options(fields.grammar_options or GrammarOptions(), fields.structured_outputs or StructuredOutputs())
+    options = (defaults or GrammarOptions()).overridden_by(asked)
+    schema_options = options.model_dump(include={"whitespace", "key_order", "extra_keys"}, exclude_none=True)
     field, answer = _one_of({name: _build(name, kind, value, schema_options) for name, kind, value in _asked(fields)})
 
     constraint = answer
@@ -78,7 +82,8 @@ def read_request(
         field=field,
         engine=_engine(fields),
         stop_at=fields.stop_at or None,
-        finish_within_max_tokens=options.finish_within_max_tokens,
+        finish_within_max_tokens=bool(options.finish_within_max_tokens),
+        needs_max_tokens=bool(asked.finish_within_max_tokens),
     )
 
 
@@ -181,7 +186,8 @@ def _conflict(first: str, second: str) -> RequestError:
     return RequestError(f"conflicts with {first}; send only one of them", field=second, code="conflicting_fields")
 
 
-def _schema_options(ours: GrammarOptions, vllm: StructuredOutputs) -> dict[str, Any]:
+def _options(ours: GrammarOptions, vllm: StructuredOutputs) -> GrammarOptions:
+    """The options that the request sets, in our words or in vLLM's."""
     compact = "compact" if vllm.disable_any_whitespace else None
     closed = False if vllm.disable_additional_properties else None
     _, whitespace = _one_of(
@@ -190,8 +196,7 @@ def _schema_options(ours: GrammarOptions, vllm: StructuredOutputs) -> dict[str, 
     _, extra_keys = _one_of(
         {"grammar_options.extra_keys": ours.extra_keys, "structured_outputs.disable_additional_properties": closed}
     )
-    options = {"whitespace": whitespace, "key_order": ours.key_order, "extra_keys": extra_keys}
-    return {name: value for name, value in options.items() if value is not None}
+    return ours.model_copy(update={"whitespace": whitespace, "extra_keys": extra_keys})
 
 
 def _engine(fields: GrammarFields) -> str | None:

@@ -19,16 +19,15 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from ..limits import Limits
 from ..vocabulary import clear_grammar_func_cache
 from .dispatch import Dispatcher
-from .fields import GrammarFields
+from .fields import OUR_FIELDS, GrammarFields, GrammarOptions
 from .metrics import Metrics
+from .misspelling import MISSPELT
 from .prepared import PreparedRequest
 from .refusal import RequestError, invalid_field
 from .request import GrammarRequest, read_request
 from .routing import Routing
 
 T = TypeVar("T")
-
-_OUR_FIELDS = frozenset(info.alias or name for name, info in GrammarFields.model_fields.items())
 
 
 class ValidateBody(GrammarFields):
@@ -39,6 +38,7 @@ class GrammarService:
     """Compiles the constraints of a FastAPI server's requests, under the operator's routing and limits.
 
     `tokenizer` returns what `vocabulary_for` takes for the loaded model, or None while there is none.
+    `grammar_options` are the defaults for that field, which a request may override one by one.
     At most `compile_threads` compiles run at once, and `max_pending` may be under way or waiting.
     A request fails when its masks keep taking more processor time than `max_token_seconds` each; the default
     depends on the engine.
@@ -50,6 +50,7 @@ class GrammarService:
         *,
         routing: Routing | None = None,
         limits: Limits | None = None,
+        grammar_options: GrammarOptions | Mapping[str, Any] | None = None,
         max_token_seconds: float | None = None,
         registry: CollectorRegistry | None = None,
         compile_threads: int = 4,
@@ -57,6 +58,7 @@ class GrammarService:
     ) -> None:
         if max_token_seconds is not None and not max_token_seconds > 0:
             raise ValueError("max_token_seconds must be above 0")
+        self.grammar_options = GrammarOptions.model_validate(grammar_options or {})
         self._tokenizer = tokenizer
         self._flushes = 0
         self._metrics = Metrics(CollectorRegistry() if registry is None else registry)
@@ -64,6 +66,10 @@ class GrammarService:
         # Not the loop's own pool: slow grammars must not hold up the host's other blocking work.
         self._threads = ThreadPoolExecutor(compile_threads, thread_name_prefix="grammar-compile")
         self._room = asyncio.Semaphore(max_pending)
+
+    def read(self, body: GrammarFields | Mapping[str, Any], **model: Any) -> GrammarRequest:
+        """`read_request` under this server's `grammar_options`. A large schema takes a while, so use a thread."""
+        return read_request(body, defaults=self.grammar_options, **model)
 
     async def prepare(
         self,
@@ -76,7 +82,7 @@ class GrammarService:
 
         Requests with the same `key` get the same engine of a split.
         """
-        request = body if isinstance(body, GrammarRequest) else await asyncio.to_thread(read_request, body)
+        request = body if isinstance(body, GrammarRequest) else await asyncio.to_thread(self.read, body)
         if request.constraint is None:
             self._dispatcher.check_engine(request.engine)
             return PreparedRequest(request)
@@ -127,7 +133,7 @@ class GrammarService:
 
         @app.exception_handler(RequestValidationError)
         async def refuse_our_fields(request: Request, error: RequestValidationError) -> Any:
-            if ours := [problem for problem in error.errors() if every_field or _is_ours(problem["loc"])]:
+            if ours := [problem for problem in error.errors() if every_field or _is_ours(problem)]:
                 return await refuse(request, invalid_field(ours, skip=1))
             response = apps_handler(request, error)
             return await response if isawaitable(response) else response
@@ -166,5 +172,6 @@ class GrammarService:
         return router
 
 
-def _is_ours(location: tuple[object, ...]) -> bool:
-    return len(location) > 1 and location[0] == "body" and location[1] in _OUR_FIELDS
+def _is_ours(problem: Mapping[str, Any]) -> bool:
+    location = problem["loc"]
+    return problem["type"] == MISSPELT or (len(location) > 1 and location[0] == "body" and location[1] in OUR_FIELDS)

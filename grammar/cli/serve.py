@@ -67,6 +67,7 @@ def run(args: argparse.Namespace) -> int:
         max_body_bytes=args.max_body_bytes,
         service_options=service_options_from(args),
     )
+    logger.info("{}", settings.service_options["routing"].check())
     if not settings.api_key and args.host not in ("127.0.0.1", "localhost", "::1"):
         logger.warning("Listening on {} without an API key: anyone who can reach it can use it", args.host)
     share_the_gil_finely()

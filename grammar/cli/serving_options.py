@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..limits import Limits
 from .options import limit_setting
+
+if TYPE_CHECKING:
+    from ..api import GrammarOptions
 
 _SWITCH_SECONDS = 50e-6
 
@@ -25,7 +28,7 @@ def add_serving_arguments(parser: argparse.ArgumentParser) -> None:
         "--allow-engines",
         metavar="NAME[,...]",
         type=lambda names: [name.strip() for name in names.split(",") if name.strip()],
-        help="the further engines that a request may name (default: every installed one)",
+        help="the further engines that a request may name (default: native and llguidance, whose masks are bounded)",
     )
     group.add_argument("--shadow", metavar="NAME", help="an engine that follows some requests to count disagreements")
     group.add_argument("--shadow-rate", metavar="SHARE", type=float, default=0.1, help="of requests (default: 0.1)")
@@ -48,6 +51,26 @@ def add_serving_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="for tool calls: hermes, hermes-2, qwen, llama3, mistral, mistral-v13 or json (default: detected)",
     )
+    _add_default_options(parser)
+
+
+def _add_default_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("defaults for grammar_options, which a request may override")
+    either = argparse.BooleanOptionalAction
+    group.add_argument("--whitespace", choices=("flexible", "compact", "spaced"), help="in JSON (default: flexible)")
+    group.add_argument("--key-order", choices=("flexible", "schema", "any"), help="in JSON (default: flexible)")
+    group.add_argument(
+        "--extra-keys", action=either, help="keys that a schema does not list (default: only where it lists none)"
+    )
+    group.add_argument(
+        "--finish-within-max-tokens", action="store_true", help="complete a constrained reply before max_tokens"
+    )
+    group.add_argument(
+        "--reasoning", action=either, help="let the model think before it answers (default: if the prompt opens it)"
+    )
+    group.add_argument("--reasoning-start", metavar="TEXT", help="the marker that opens thinking; implies --reasoning")
+    group.add_argument("--reasoning-end", metavar="TEXT", help="the marker that closes thinking; implies --reasoning")
+    group.add_argument("--reasoning-budget", metavar="TOKENS", type=int, help="of thinking; implies --reasoning")
 
 
 def service_options_from(args: argparse.Namespace) -> dict[str, Any]:
@@ -55,7 +78,30 @@ def service_options_from(args: argparse.Namespace) -> dict[str, Any]:
     from ..api import Routing
 
     routing = Routing(split=args.engine, allowed=args.allow_engines, shadow=args.shadow, shadow_rate=args.shadow_rate)
-    return {"routing": routing, "limits": Limits(**dict(args.limit)), "max_token_seconds": args.max_token_seconds}
+    return {
+        "routing": routing,
+        "limits": Limits(**dict(args.limit)),
+        "grammar_options": _default_options_from(args),
+        "max_token_seconds": args.max_token_seconds,
+    }
+
+
+def _default_options_from(args: argparse.Namespace) -> GrammarOptions:
+    from pydantic import ValidationError
+
+    from ..api import GrammarOptions
+
+    options = {name: getattr(args, name) for name in GrammarOptions.model_fields}
+    details = {name: getattr(args, f"reasoning_{name}") for name in ("start", "end", "budget")}
+    if given := [name for name, value in details.items() if value is not None]:
+        if args.reasoning is False:
+            raise ValueError(f"--reasoning-{given[0]} conflicts with --no-reasoning")
+        options["reasoning"] = details
+    try:
+        return GrammarOptions(**options)
+    except ValidationError as error:  # argparse has checked all but the details of reasoning.
+        problem = error.errors()[-1]
+        raise ValueError(f"--reasoning-{problem['loc'][-1]}: {problem['msg']}") from None
 
 
 def tool_format_from(args: argparse.Namespace) -> str | None:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
-from ..api import GrammarRequest, GrammarService, ReplyReader, RequestError, read_request
+from ..api import GrammarRequest, GrammarService, ReplyReader, RequestError
 from .bodies import ChatBody, CompletionBody
 from .loading import LoadedModel
 from .replies import Reply
@@ -26,7 +26,7 @@ async def generate(
     body: ChatBody | CompletionBody, connection: Request, loaded: LoadedModel, grammars: GrammarService
 ) -> Response:
     """Everything that can be refused is refused here, before the first byte of a stream."""
-    request, prompts = await asyncio.to_thread(_read, body, loaded)
+    request, prompts = await asyncio.to_thread(_read, body, loaded, grammars)
     max_tokens = _fit(body, max(map(len, prompts)), loaded.context_length)
     prepared = await grammars.prepare(request, max_tokens=max_tokens, key=body.user)
 
@@ -74,11 +74,13 @@ async def generate(
     return StreamingResponse(events, media_type="text/event-stream", headers=headers)
 
 
-def _read(body: ChatBody | CompletionBody, loaded: LoadedModel) -> tuple[GrammarRequest, list[list[int]]]:
+def _read(
+    body: ChatBody | CompletionBody, loaded: LoadedModel, grammars: GrammarService
+) -> tuple[GrammarRequest, list[list[int]]]:
     """The constraint, and the token ids of each prompt."""
     texts = [loaded.prompter.render(body)] if isinstance(body, ChatBody) else body.prompt
     in_reasoning = all(text.rstrip().endswith(_THINKING) for text in texts)
-    request = read_request(body, tool_format=loaded.prompter.tool_format, in_reasoning=in_reasoning)
+    request = grammars.read(body, tool_format=loaded.prompter.tool_format, in_reasoning=in_reasoning)
     try:
         longest = max(len(text.encode()) for text in texts)
     except UnicodeEncodeError:

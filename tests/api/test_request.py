@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 import tabby_grammar as tg
 from support import admits
-from tabby_grammar.api import GrammarFields, RequestError, read_request
+from tabby_grammar.api import GrammarFields, GrammarOptions, RequestError, read_request
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
 GBNF = 'root ::= "a"'
@@ -243,3 +243,58 @@ def test_a_body_full_of_faults_reports_few():
         GrammarFields(guided_choice=[1] * 1000, tools=[1] * 1000, grammar_options=unknown)
     assert {error["loc"][0] for error in caught.value.errors()} == {"guided_choice", "tools", "grammar_options"}
     assert caught.value.error_count() < 10
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [
+        ("guided_regexp", "guided_regex"),
+        ("guided_jsonn", "guided_json"),
+        ("guided_json_schema", "guided_json"),
+        ("guided_choices", "guided_choice"),
+        ("responseFormat", "response_format"),
+        ("JSON-Schema", "json_schema"),
+        ("jsno_shcema", "json_schema"),
+        ("structured_output", "structured_outputs"),
+        ("grammer", "grammar"),
+        ("regxe", "regex"),
+        ("gbnf", "ebnf"),
+        ("tool", "tools"),
+        ("grammar_option", "grammar_options"),
+    ],
+)
+def test_a_misspelt_field_is_refused_with_the_right_name(key, meant):
+    assert str(refusal({key: "a"})) == f"{key}: unknown field; did you mean '{meant}'?"
+    assert read_request({key: None}).constraint is None
+
+
+def test_a_misspelt_schema_in_response_format_is_refused():
+    assert refusal({"response_format": {"type": "json_object", "shema": SCHEMA}}).field == "response_format.shema"
+
+
+def test_other_servers_fields_and_a_hosts_own_pass():
+    others = """stop stops top_k top_a tool_ids tool_format max_tool_calls parse_tool_calls functions json_mode n user
+        grammar_triggers grammar_retain_state response_prefix response_fields reasoning_format guidance_scale"""
+    assert read_request(dict.fromkeys(others.split(), 1)).constraint is None
+
+    class Body(GrammarFields):
+        tool: str
+
+    assert Body.model_validate({"tool": "hammer"}).tool == "hammer"
+
+
+def test_a_request_overrides_the_servers_options_one_by_one():
+    schema_options = {"whitespace": "spaced", "key_order": "any", "extra_keys": True}
+    defaults = GrammarOptions(**schema_options, reasoning={"start": "(", "budget": 9})
+
+    def read(**fields):
+        return read_request({"json_schema": SCHEMA, "tools": TOOLS, **fields}, defaults=defaults)
+
+    assert read().answer == read().tool_calls.tools[0].arguments == tg.JsonSchema(SCHEMA, **schema_options)
+    vllm = {"disable_any_whitespace": True, "disable_additional_properties": True}
+    expected = tg.JsonSchema(SCHEMA, whitespace="compact", key_order="any", extra_keys=False)
+    assert read(structured_outputs=vllm).answer == expected
+    for asked, budget in [(None, 9), (True, 9), ({"budget": 0}, 0)]:
+        reasoning = read(grammar_options={"reasoning": asked}).reasoning
+        assert (reasoning.start, reasoning.budget) == ("(", budget)
+    assert read(grammar_options={"reasoning": False}).reasoning is None

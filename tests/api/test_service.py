@@ -155,6 +155,37 @@ def test_the_router_sits_behind_the_hosts_auth():
     assert error_of(host.client.post("/v1/grammar/validate", json={"regex": "a"}), 503)
 
 
+@pytest.mark.parametrize("engine", ["xgrammar", "outlines", "formatron", "lmfe"])
+def test_by_default_a_request_cannot_name_an_engine_whose_masks_are_unbounded(engine):
+    host = Host()
+    error = error_of(host.post(regex=" ([a-z]* ?){1,200}\\.", grammar_engine=engine))
+    assert (error["code"], error["param"]) == ("engine_unavailable", "grammar_engine")
+    assert [row["id"] for row in host.client.get("/v1/grammar/engines").json()["data"]] == ["native", "llguidance"]
+
+
+def test_a_misspelt_field_is_400_in_a_hosts_app():
+    host = Host()
+    error = error_of(host.post(guided_regexp="b"))
+    assert error["message"] == "guided_regexp: unknown field; did you mean 'guided_regex'?"
+    assert host.post(regex="a", mirostat=1).text == "a"
+
+
+def test_the_servers_options_hold_until_a_request_overrides_them():
+    grammars = Host(grammar_options={"whitespace": "compact", "finish_within_max_tokens": True}).grammars
+
+    def prepared(max_tokens, **options):
+        body = {"json_schema": True, "grammar_options": options}
+        result = asyncio.run(grammars.prepare(body, max_tokens=max_tokens))
+        return result.request.answer.whitespace, result.budget
+
+    assert prepared(9) == ("compact", 9)
+    assert prepared(None) == ("compact", None)
+    assert prepared(9, whitespace="spaced") == ("spaced", 9)
+    assert prepared(9, whitespace=None, finish_within_max_tokens=False) == ("compact", None)
+    with pytest.raises(ValueError, match="whitespac"):
+        Host(grammar_options={"whitespac": "compact"})
+
+
 def test_the_operator_decides_the_engines():
     assert Host().post(regex="a", grammar_engine="llguidance").headers["x-grammar-engine"] == "llguidance"
     host = Host(routing=Routing(allowed=[]))
@@ -301,9 +332,9 @@ def test_masks_that_keep_costing_too_much_end_their_request_alone(seconds, writt
 def test_a_body_is_read_off_the_event_loop(monkeypatch):
     threads = []
 
-    def read(body):
+    def read(body, **options):
         threads.append(threading.current_thread())
-        return read_request(body)
+        return read_request(body, **options)
 
     monkeypatch.setattr("tabby_grammar.api.service.read_request", read)
     asyncio.run(Host().grammars.prepare({"regex": "a"}))
