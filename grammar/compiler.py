@@ -93,7 +93,7 @@ def _build(
         for name in names:
             try:
                 engine = load_engine(name)
-                data = prepared.value_for(name, engine.prepare, vocabulary)
+                data, _ = prepared.get(name, engine.prepare, vocabulary)
                 grammar = engine.compile(constraint, data, limits=limits, lenient=lenient)
                 return CompiledGrammar(constraint, vocabulary, name, grammar, size)
             except (EngineUnavailable, UnsupportedFeature, LimitExceeded) as error:

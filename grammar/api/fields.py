@@ -5,8 +5,10 @@ from __future__ import annotations
 from itertools import islice
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from ..compose.tools.calls import plain_choice
+from ..constraints import KeyOrder, Whitespace
 from .misspelling import field_names, refuse_misspelt
 
 # Bodies are validated on the event loop, where listing a million faults would take seconds.
@@ -37,8 +39,8 @@ class ReasoningOptions(_Closed):
 class GrammarOptions(_Closed):
     """How the constraint is applied. What is absent or null comes from the server."""
 
-    whitespace: Literal["flexible", "compact", "spaced"] | None = None
-    key_order: Literal["schema", "any"] | None = None
+    whitespace: Whitespace | None = None
+    key_order: KeyOrder | None = None
     extra_keys: bool | None = None
     finish_within_max_tokens: bool | None = Field(default=None, description="Complete the output before max_tokens.")
     reasoning: bool | ReasoningOptions | None = Field(
@@ -126,6 +128,11 @@ class GrammarFields(BaseModel):
     def _refuse_misspelt_fields(cls, body: Any) -> Any:
         refuse_misspelt(body, cls, OUR_FIELDS)
         return body
+
+    @field_validator("tool_choice", mode="before")
+    @classmethod
+    def _in_openais_words(cls, choice: Any) -> Any:
+        return plain_choice(choice)
 
 
 OUR_FIELDS = tuple(field_names(GrammarFields))

@@ -224,6 +224,7 @@ def _tool_calls(fields: GrammarFields, answer_field: str | None, **options: Any)
             raise _conflict(answer_field, "tool_choice")
         allowed = [{"name": tool.name} for tool in calls.tools]
         choice = {"type": "allowed_tools", "mode": "required", "tools": allowed}
+        options["parallel"] = calls.parallel
         return ToolCalls(fields.tools or [], tool_choice=choice, **options)
 
 

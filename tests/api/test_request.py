@@ -95,6 +95,8 @@ def test_other_fields(body, constraint):
         {"response_format": {"type": "text"}},
         {"outlines_type": "text", "regex": "a", "choices": ["b"], "json": "{}"},
         {"tools": TOOLS, "tool_choice": "none"},
+        {"tools": TOOLS, "tool_choice": {"type": "none"}},
+        {"tool_choice": {"type": "auto"}},
         {"tools": [], "tool_choice": "auto"},
         {"grammar_options": {"whitespace": "compact", "reasoning": True}},
     ],

@@ -127,6 +127,62 @@ def test_allowed_tools(mode):
     assert admits(calls, "Hi") == (mode == "auto")
 
 
+@pytest.mark.parametrize(
+    ("choice", "plain"),
+    [
+        ({"type": "auto"}, "auto"),
+        ({"type": "auto", "function": {"name": ""}}, "auto"),
+        ({}, "auto"),
+        ("AUTO", "auto"),
+        ({"type": "none", "function": None}, "none"),
+        ({"type": "required"}, "required"),
+        ({"type": "any"}, "required"),
+        ("any", "required"),
+        ({"type": "tool", "name": "get"}, tool("get")),
+        ({"function": {"name": "get"}}, tool("get")),
+    ],
+)
+def test_other_clients_spellings_of_a_choice(choice, plain):
+    assert ToolCalls(TOOLS, tool_choice=choice) == ToolCalls(TOOLS, tool_choice=plain)
+
+
+def test_a_choice_can_forbid_parallel_calls():
+    choice = {"type": "any", "disable_parallel_tool_use": True}
+    assert ToolCalls(TOOLS, tool_choice=choice) == ToolCalls(TOOLS, tool_choice="required", parallel=False)
+
+
+def test_a_tool_may_be_listed_twice():
+    again = {"name": "get", "description": "Again.", "parameters": dict(reversed(takes("integer").items()))}
+    assert ToolCalls([*TOOLS, *TOOLS, again]) == ToolCalls(TOOLS)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "keys"),
+    [
+        (None, ""),
+        ([], ""),
+        ({}, ""),
+        ({"type": "OBJECT"}, ""),
+        ({"type": None, "properties": {}, "required": []}, ""),
+        ({"$ref": "#/$defs/a", "$defs": {"a": {"type": "object"}}}, ""),
+        (pydantic.create_model("Nothing"), ""),
+        ({"patternProperties": {"^x": {}}}, "x"),
+        ({"properties": {"x": {}}}, "x"),
+        ({"additionalProperties": {}}, "xy"),
+        ({"minProperties": 1}, "xy"),
+        ({"$ref": "#/$defs/a", "$defs": {"a": {"additionalProperties": True}}}, "xy"),
+    ],
+)
+def test_a_tool_takes_only_the_arguments_that_it_asks_for(parameters, keys):
+    calls = ToolCalls([{"name": "f", "parameters": parameters}])
+    assert "".join(key for key in "xy" if admits(calls, hermes("f", f'{{"{key}": {{"free": 1}}}}'))) == keys
+    assert admits(calls, hermes("f", "{}")) == (parameters != {"minProperties": 1})
+
+
+def test_extra_keys_opens_a_tool_that_lists_none():
+    assert admits(ToolCalls([tool("f", {})], extra_keys=True), hermes("f", '{"x": 1}'))
+
+
 def test_no_tools_means_words():
     assert tg.parse(ToolCalls([]), "Hi") == ToolReply("Hi", ())
 
@@ -192,15 +248,15 @@ def test_the_format_of_a_vocabulary(llama3_vocabulary):
         ({"name": "f"}, "auto", "/tools"),
         (["f"], "auto", "/tools/0"),
         ([tool('a"b')], "auto", "/tools/0/function/name"),
-        ([tool("f"), tool("f")], "auto", "/tools/1/function/name"),
+        ([tool("f"), tool("f", takes("string"))], "auto", "/tools/1/function/name"),
         ([{"type": "custom", "custom": {"name": "f"}}], "auto", "/tools/0/type"),
         ([tool("f", "{}")], "auto", "/tools/0/function/parameters"),
         ([tool("f", {"type": "array"})], "auto", "/tools/0/function/parameters/type"),
         ([tool("f"), tool("g", takes("str"))], "auto", "/tools/1/function/parameters/$defs/X/type"),
         ([{"name": "f", "input_schema": {}}], "auto", "/tools/0/input_schema"),
         ([], "required", "/tool_choice"),
-        (TOOLS, "any", "/tool_choice"),
-        (TOOLS, {"function": {"name": "get"}}, "/tool_choice"),
+        (TOOLS, "sometimes", "/tool_choice"),
+        (TOOLS, {"type": "auto", "function": {"name": "get"}}, "/tool_choice"),
         (TOOLS, tool("put"), "/tool_choice/function/name"),
         (TOOLS, {"type": "allowed_tools", "allowed_tools": {"tools": []}}, "/tool_choice/allowed_tools/mode"),
     ],

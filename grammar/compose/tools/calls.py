@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from collections.abc import Sequence as SequenceOf
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...constraints import JsonSchema
+from ...constraints import JsonSchema, KeyOrder, Whitespace
 from ...errors import GrammarError, InvalidGrammar, UnsupportedFeature
 from ..values import Composition
 from .formats import TOOL_FORMATS, ToolFormat
@@ -21,6 +22,12 @@ _TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
 # Anthropic's and MCP's. Skipping them would leave a tool that takes no arguments.
 _FOREIGN_SCHEMA_KEYS = ("input_schema", "inputSchema")
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
+# A schema that sets one of these lists keys, or asks for some that it does not list.
+_ABOUT_KEYS = ("properties", "required", "minProperties", "enum", "const", "not", "dependencies", "dependentRequired")
+_OPENING = ("additionalProperties", "unevaluatedProperties", "propertyNames")
+# "any" is Mistral's, Anthropic's and Gemini's word.
+_MODES: Mapping[str, Mode] = {"auto": "auto", "none": "none", "required": "required", "any": "required"}
+_ONE_CALL_ONLY = "disable_parallel_tool_use"
 
 
 @dataclass(frozen=True)
@@ -51,25 +58,42 @@ class ToolCalls(Composition):
         tool_choice: str | Mapping[str, Any] = "auto",
         parallel: bool = True,
         format: str | ToolFormat = "hermes",
-        whitespace: Literal["flexible", "compact", "spaced"] = "flexible",
-        key_order: Literal["schema", "any"] = "schema",
-        extra_keys: bool = True,
+        whitespace: Whitespace = "flexible",
+        key_order: KeyOrder = "flexible",
+        extra_keys: bool | None = None,
     ) -> None:
         offered = _read_tools(tools, {"whitespace": whitespace, "key_order": key_order, "extra_keys": extra_keys})
-        mode, names = _read_choice(tool_choice, offered)
+        choice = plain_choice(tool_choice)
+        mode, names = _read_choice(choice, offered)
         if not names:
             if mode == "required":
                 raise InvalidGrammar("a call is required, but there is no tool to call", "/tool_choice")
             mode = "none"
-        named = isinstance(tool_choice, Mapping) and tool_choice["type"] == "function"
+        once = isinstance(choice, Mapping) and (choice["type"] == "function" or choice.get(_ONE_CALL_ONLY))
         chosen = tuple(offered[name] for name in names)
         self._build(
             [tool.arguments for tool in chosen],
             tools=chosen,
             mode=mode,
-            parallel=parallel and not named,
+            parallel=parallel and not once,
             format=_read_format(format),
         )
+
+
+def plain_choice(choice: object) -> object:
+    """A `tool_choice` in OpenAI's spelling, if it is in that of another client. The rest is left as it is."""
+    if choice in (None, "", {}, []):
+        return "auto"
+    if isinstance(choice, str):
+        return _MODES.get(choice.lower(), choice)
+    if not isinstance(choice, Mapping) or not isinstance(kind := choice.get("type") or "function", str):
+        return choice
+    if mode := _MODES.get(kind.lower()):
+        function = choice.get("function")
+        if choice.get("name") or (isinstance(function, Mapping) and function.get("name")):
+            return choice  # It could mean either, so it is refused.
+        return {"type": mode, _ONE_CALL_ONLY: True} if choice.get(_ONE_CALL_ONLY) and mode != "none" else mode
+    return {**choice, "type": "function"} if kind.lower() in ("function", "tool") else choice
 
 
 @contextmanager
@@ -97,23 +121,57 @@ def _read_tools(tools: object, options: Mapping[str, Any]) -> dict[str, Tool]:
     offered: dict[str, Tool] = {}
     for index, entry in enumerate(_list_at(tools, "/tools")):
         name, function, place = _read_function(entry, f"/tools/{index}")
-        if name in offered:
-            raise InvalidGrammar(f"two tools are named {name!r}", f"{place}/name")
         for key in _FOREIGN_SCHEMA_KEYS:
-            if key in function and "parameters" not in function:
+            if function.get(key) is not None and function.get("parameters") is None:
                 raise InvalidGrammar("a tool's schema goes under 'parameters'", f"{place}/{key}")
-        place += "/parameters"
-        with located(place):
-            offered[name] = Tool(name, JsonSchema(_object_schema(function.get("parameters")), **options), place)
+        with located(f"{place}/parameters"):
+            tool = Tool(name, _arguments(function.get("parameters"), options), f"{place}/parameters")
+        first = offered.setdefault(name, tool)
+        if first is not tool and _sorted_text(first.arguments) != _sorted_text(tool.arguments):
+            message = f"two tools are named {name!r}, and these parameters differ from those at {first.place}"
+            raise InvalidGrammar(message, f"{place}/name")
     return offered
+
+
+def _sorted_text(arguments: JsonSchema) -> str:
+    return json.dumps(arguments.schema, sort_keys=True)
+
+
+def _arguments(parameters: object, options: Mapping[str, Any]) -> JsonSchema:
+    """Elsewhere an object that lists no keys is free by default. A tool that lists none takes none."""
+    arguments = JsonSchema(_object_schema(parameters), **options)
+    lists_keys = isinstance(parameters, Mapping) and parameters.get("properties")
+    if arguments.extra_keys is not None or lists_keys or _speaks_of_keys(schema := arguments.schema):
+        return arguments
+    return JsonSchema({**schema, "additionalProperties": False}, **options)
+
+
+def _speaks_of_keys(root: dict[str, Any]) -> bool:
+    """Whether the root, or a schema that may apply in its place, lists keys or lets others in."""
+    pending: list[object] = [root]
+    definitions = [root.get("$defs"), root.get("definitions")]
+    while pending:
+        schema = pending.pop()
+        if isinstance(schema, list):
+            pending += schema
+        elif isinstance(schema, dict):
+            if any(map(schema.get, _ABOUT_KEYS)) or any(schema.get(key) is not None for key in _OPENING):
+                return True
+            if schema is not root and schema.get("patternProperties"):
+                return True
+            pending += map(schema.get, ("allOf", "anyOf", "oneOf", "if", "then", "else"))
+            if "$ref" in schema:
+                pending += (list(named.values()) for named in definitions if isinstance(named, dict))
+                definitions = []
+    return False
 
 
 def _read_function(entry: object, place: str) -> tuple[str, Mapping[str, Any], str]:
     """The name, body and place of a function, nested as in Chat Completions or flat as in Responses."""
     function = _object_at(entry, place)
-    if function.get("type", "function") != "function":
+    if function.get("type") not in ("function", None):
         raise UnsupportedFeature("only tools of type 'function' have a wire format", f"{place}/type")
-    if "function" in function:
+    if function.get("function") is not None:
         place += "/function"
         function = _object_at(function["function"], place)
     name = function.get("name")
@@ -124,13 +182,13 @@ def _read_function(entry: object, place: str) -> tuple[str, Mapping[str, Any], s
 
 def _object_schema(parameters: object) -> object:
     """Arguments are an object, whether or not their schema says so."""
-    if parameters is None:
+    if parameters is None or parameters == []:  # PHP writes an empty object as a list.
         return _NO_PARAMETERS
     if hasattr(parameters, "model_json_schema"):
         return parameters
     schema = _object_at(parameters, "")
-    kind = schema.get("type", "object")
-    if "object" not in (kind if isinstance(kind, list) else [kind]):
+    kinds = "object" if schema.get("type") is None else schema["type"]
+    if not any(kind in ("object", "OBJECT") for kind in (kinds if isinstance(kinds, list) else [kinds])):
         raise InvalidGrammar("a tool's parameters are of type 'object'", "/type")
     if "$ref" in schema and "$schema" in schema and "allOf" not in schema:
         # Up to draft 7, $ref would hide the type beside it.
@@ -147,6 +205,8 @@ def _read_choice(choice: object, offered: Mapping[str, Tool]) -> tuple[Mode, lis
             return "auto", list(offered)
         case "required":
             return "required", list(offered)
+        case {"type": "auto" | "required" as mode} if choice == {"type": mode, _ONE_CALL_ONLY: True}:
+            return _MODES[mode], list(offered)
         case {"type": "function" | "custom"}:
             return "required", [_offered_name(choice, "/tool_choice", offered)]
         case {"type": "allowed_tools", "allowed_tools": allowed}:
