@@ -89,14 +89,21 @@ class Builder:
     def json_array(self, style: int, prefix: Sequence[int], rest: int, least: int, most: int | None) -> int:
         """Item i is prefix[i], or `rest` (which may be NEVER) past the prefix."""
     def json_set(
-        self, style: int, strings: int, scalars: int, containers: int, least: int, most: int | None, variety: int = 0
+        self,
+        style: int,
+        strings: int,
+        scalars: int,
+        containers: int,
+        least: int,
+        most: int | None,
+        distinct_items: int = 0,
     ) -> int:
-        """An array without repeats.
+        """An array with uniqueItems.
 
         `strings` is a language of decoded strings. `scalars` is a language of numbers, true, false and null,
         with one spelling per value. `containers` is a symbol (or NEVER) made only of choices between
         json_object, json_array and json_set symbols, which are compared when they close. Unless they can always
-        take one more member, `variety` must be given: at least 1 and `least`, and no more than the different items.
+        take one more member, `distinct_items` must be a lower bound on the different items, at least 1 and `least`.
         """
     def json_object(
         self,

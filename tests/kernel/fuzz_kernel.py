@@ -75,7 +75,7 @@ def random_root(builder, primitives, special, only_json, rng):
         containers = rng.choice([NEVER, NEVER, style.any_array, style.any_object])
         return builder.json_set(style.handle, rng.choice(languages), scalars, containers, *bounds(rng))
 
-    def cramped_set(a):
+    def tracked_set(a):
         array = builder.json_array(style.handle, some(), a, *bounds(rng))
         containers = builder.choice(rng.sample([array, object_(a)], rng.randint(1, 2)))
         strings, least = rng.choice([NOTHING, NOTHING, *languages[-2:]]), rng.randint(0, 1)
@@ -89,7 +89,7 @@ def random_root(builder, primitives, special, only_json, rng):
         set_,
     ]
     if only_json:
-        makers.append(cramped_set)
+        makers.append(tracked_set)
     else:
         makers += [
             lambda a: builder.text(rng.choice(languages)),

@@ -275,13 +275,13 @@ void bind_symbols(nb::class_<Builder>& builder) {
           arg("style"), arg("prefix"), arg("rest"), arg("least"), arg("most").none())
       .def(
           "json_set",
-          [](Builder& b, u32 style, u32 strings, u32 scalars, u32 containers, u32 lo, Bound hi, u32 variety) {
+          [](Builder& b, u32 style, u32 strings, u32 scalars, u32 containers, u32 lo, Bound hi, u32 distinct_items) {
             return unhurried(b, [&] {
-              return b.set(style, lang(b, strings), lang(b, scalars), containers, lo, upper(hi), variety);
+              return b.set(style, lang(b, strings), lang(b, scalars), containers, lo, upper(hi), distinct_items);
             });
           },
           arg("style"), arg("strings"), arg("scalars"), arg("containers"), arg("least"), arg("most").none(),
-          arg("variety") = 0)
+          arg("distinct_items") = 0)
       .def("json_object", &make_object, arg("style"), arg("members"), arg("regions"), arg("witnesses"), arg("least"),
            arg("most").none(), arg("flexible") = false);
 }

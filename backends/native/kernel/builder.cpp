@@ -138,10 +138,11 @@ u64 Builder::capacity(Lang lang, u64 needed) {
   return count == cap ? kImpossible : count;
 }
 
-u32 Builder::set(u32 style, Lang strings, Lang scalars, u32 containers, u32 lo, u32 hi, u32 variety) {
+u32 Builder::set(u32 style, Lang strings, Lang scalars, u32 containers, u32 lo, u32 hi, u32 distinct_items) {
   Symbol symbol = container(Symbol::kSet, style, lo, hi);
-  Set set{languages().scope(strings), languages().scope(scalars), 0, true, variety};
-  require(variety == 0 || variety >= lo, "a cramped set needs as many different items as its least length");
+  Set set{languages().scope(strings), languages().scope(scalars), 0, true, distinct_items};
+  require(distinct_items == 0 || distinct_items >= lo,
+          "a tracked set needs as many different items as its least length");
   require(!set.scalars->nullable(), "a scalar cannot be empty");
   for (Lang lang : {set.strings, set.scalars}) {
     u64 count = capacity(lang, lo);
@@ -269,7 +270,7 @@ std::shared_ptr<Grammar> Builder::finish(u32 root) {
     if (symbol.kind != Symbol::kSet || !symbols()[symbol.parts[0]].productive) continue;
     check_containers(symbol.parts[0]);
     grammar_->compares_containers = true;
-    grammar_->has_cramped_sets |= symbol.set->variety != 0;
+    grammar_->tracks_unique_items |= symbol.set->distinct_items != 0;
   }
   grammar_->root = root;
   grammar_->risky |= grammar_->lexicon->risky || !languages().spelling.ordinary;

@@ -33,7 +33,7 @@ class Builder {
 
   u32 style(Lang inside, Lang before, Lang after);
   u32 array(u32 style, std::vector<u32> prefix, u32 rest, u32 lo, u32 hi);
-  u32 set(u32 style, Lang strings, Lang scalars, u32 containers, u32 lo, u32 hi, u32 variety);
+  u32 set(u32 style, Lang strings, Lang scalars, u32 containers, u32 lo, u32 hi, u32 distinct_items);
   u32 object(u32 style, const std::vector<MemberSpec>& members, std::vector<Region> regions, u32 witnesses, u32 lo,
              u32 hi, bool flexible);
 

@@ -81,7 +81,7 @@ Cache::Cache(const Grammar& grammar)
       automaton(store, languages, &grammar.lexicon->automaton),
       tables(store, grammar.lexicon->trie, languages, automaton, &grammar.lexicon->tables),
       containers(store, languages, grammar.definitions.symbols),
-      parser(store, languages, automaton, containers, grammar.definitions.symbols, grammar.has_cramped_sets),
+      parser(store, languages, automaton, containers, grammar.definitions.symbols, grammar.tracks_unique_items),
       completions(store, languages, automaton, containers, parser, grammar.definitions.symbols,
                   &grammar.lexicon->completions),
       masks(store, grammar.lexicon->trie, automaton, tables, parser, completions) {}

@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "masks.h"
-#include "repeats.h"
+#include "unique_item_search.h"
 
 namespace tg {
 
@@ -61,7 +61,7 @@ struct Grammar {
   u32 root = kNever;
   bool risky = false;  // some of its texts cannot be spelled, so every token must be checked for a completion
   bool compares_containers = false;
-  bool has_cramped_sets = false;
+  bool tracks_unique_items = false;
 
  private:
   std::mutex mutex_;

@@ -40,7 +40,7 @@ Matcher::Matcher(std::shared_ptr<Grammar> grammar, u32 max_tokens, Caller& calle
   Work work(*this, caller);
   steps_.reserve(64);
   steps_.push_back({start(*cache_), kUnbounded, 0, false, false});
-  if (grammar_->has_cramped_sets) echo_marks_.push_back(echoes_.mark());
+  if (grammar_->tracks_unique_items) tracker_marks_.push_back(tracker_.mark());
   if (measured()) check_feasible();
   // A first mask that breaks a limit should fail the request, not its first token.
   cache_->masks.of(*steps_[0].position, measured());
@@ -49,7 +49,7 @@ Matcher::Matcher(std::shared_ptr<Grammar> grammar, u32 max_tokens, Caller& calle
 Matcher::Matcher(const Matcher& other, Caller& caller) {
   auto lock = hold(other.mutex_, caller);
   grammar_ = other.grammar_, cache_ = other.cache_, max_tokens_ = other.max_tokens_;
-  steps_ = other.steps_, output_ = other.output_, echoes_ = other.echoes_, echo_marks_ = other.echo_marks_;
+  steps_ = other.steps_, output_ = other.output_, tracker_ = other.tracker_, tracker_marks_ = other.tracker_marks_;
 }
 
 Position* Matcher::start(Cache& cache) const {
@@ -71,12 +71,12 @@ void Matcher::check_feasible() {
 }
 
 // At the last step, whatever was rolled back or tried since.
-Repeats Matcher::repeats() {
-  echo_marks_.resize(steps_.size());
-  echoes_.back_to(echo_marks_.back());
+UniqueItemSearch Matcher::unique_item_search() {
+  tracker_marks_.resize(steps_.size());
+  tracker_.back_to(tracker_marks_.back());
   Completions* completions = grammar_->risky ? &cache_->completions : nullptr;
   if (completions) completions->measure_symbols();
-  return {cache_->store, grammar_->lexicon->trie, cache_->parser, completions, echoes_, output_};
+  return {cache_->store, grammar_->lexicon->trie, cache_->parser, completions, tracker_, output_};
 }
 
 void Matcher::move_to_new_cache(Caller& caller) {
@@ -159,7 +159,8 @@ void Matcher::fill_mask(u32* out, size_t words, Caller& caller) {
   if (step.finished) std::fill_n(out, lexicon.trie.words, 0);
   else if (restricted()) std::copy(restricted_.begin(), restricted_.end(), out);
   else cache_->masks.write(*step.position, output_, out);
-  if (grammar_->has_cramped_sets && !step.finished) repeats().remove_dead_ends(*step.position, lexicon.commas, out);
+  if (grammar_->tracks_unique_items && !step.finished)
+    unique_item_search().remove_dead_ends(*step.position, lexicon.commas, out);
   std::fill(out + lexicon.trie.words, out + words, 0);
   if (step.position->accepting)
     for (u32 token : lexicon.end_tokens) set_bit(out, token);
@@ -191,11 +192,11 @@ bool Matcher::accept(i64 id, Caller& caller) {
   step.position = read(*cache_, *step.position, step.token, output_);
   step.output_size = static_cast<u32>(output_.size());
   if (!step.position) return false;
-  if (grammar_->has_cramped_sets) {
-    Repeats repeats = this->repeats();
-    repeats.follow(*steps_.back().position, steps_.back().output_size);
-    if (!repeats.has_way_out(*step.position)) return false;
-    echo_marks_.push_back(echoes_.mark());
+  if (grammar_->tracks_unique_items) {
+    UniqueItemSearch search = unique_item_search();
+    search.follow(*steps_.back().position, steps_.back().output_size);
+    if (!search.has_way_out(*step.position)) return false;
+    tracker_marks_.push_back(tracker_.mark());
   }
   return steps_.push_back(step), true;
 }

@@ -39,7 +39,7 @@ class Matcher {
   bool restricted();
   void restrict_mask();
   void check_feasible();
-  Repeats repeats();
+  UniqueItemSearch unique_item_search();
 
   mutable std::mutex mutex_;
   std::shared_ptr<Grammar> grammar_;
@@ -48,9 +48,9 @@ class Matcher {
   std::vector<Step> steps_;
   std::string output_;
 
-  // In a grammar with cramped sets. One mark for each step that is not finished; any others are stale.
-  Echoes echoes_;
-  std::vector<Echoes::Mark> echo_marks_;
+  // In a grammar with tracked sets. One mark for each step that is not finished; any others are stale.
+  UniqueItemTracker tracker_;
+  std::vector<UniqueItemTracker::Mark> tracker_marks_;
 
   // The mask under the budget, while `steps_` has `restricted_for_` entries.
   std::vector<u32> restricted_;

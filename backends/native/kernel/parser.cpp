@@ -151,7 +151,7 @@ void Parser::close(Row& row) {
     check_items(expected_.size() / 4);
   }
   keep_frames(row);
-  if (has_cramped_sets_) locate_frames(row);
+  if (tracks_unique_items_) locate_frames(row);
   keep_scans(row);
 }
 

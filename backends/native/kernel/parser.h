@@ -10,7 +10,7 @@ namespace tg {
 struct Row;
 
 // Bits for where the callers of a frame, or the threads of a position, are.
-constexpr u8 kInCrampedSet = 1, kOutsideCrampedSets = 2;
+constexpr u8 kInTrackedSet = 1, kOutsideTrackedSets = 2;
 
 // One call of a symbol at one position, shared by all its callers. A tail call keeps its caller's frame.
 struct Frame {
@@ -20,7 +20,7 @@ struct Frame {
   u32 first_return;          // while its row is being built: a list in `Parser::returns_`
   bool ended_empty;
   bool compared;    // an item of a set: when it ends, it must differ from the earlier ones
-  u8 surroundings;  // in a grammar with cramped sets
+  u8 surroundings;  // in a grammar with tracked sets
 };
 
 // A terminal or special token that a row expects, with the items that follow it.
@@ -78,14 +78,14 @@ inline ByteSet next_bytes(const Position& position) {
 class Parser {
  public:
   Parser(Store& store, Languages& languages, Automaton& automaton, Containers& containers, const Symbols& symbols,
-         bool has_cramped_sets)
+         bool tracks_unique_items)
       : store_(store),
         languages_(languages),
         automaton_(automaton),
         containers_(containers),
         symbols_(symbols),
-        has_cramped_sets_(has_cramped_sets) {
-    root_.surroundings = kOutsideCrampedSets;
+        tracks_unique_items_(tracks_unique_items) {
+    root_.surroundings = kOutsideTrackedSets;
   }
 
   Position* start(u32 root);
@@ -101,8 +101,8 @@ class Parser {
   bool resolve(Item& item, u32 tag, const std::string* text);
 
   u8 surroundings(Position& position);
-  // The least variety of the cramped sets that a `[` would open here, or 0.
-  u32 variety_of_next_set(const Position& position);
+  // The least distinct_items of the tracked sets that a `[` would open here, or 0.
+  u32 distinct_items_of_next_set(const Position& position);
 
  private:
   struct Expected {
@@ -140,7 +140,7 @@ class Parser {
   void expand_object(const Item& item, const Symbol& symbol);
   void expect_comma(Lang tight, Lang padded, const Item& next);
   void classify(Scan& scan) const;
-  u32 variety_of(const Item& item) const;
+  u32 distinct_items_of(const Item& item) const;
   u8 surroundings(const Item& item) const;
   void locate_frames(const Row& row);
 
@@ -149,7 +149,7 @@ class Parser {
   Automaton& automaton_;
   Containers& containers_;
   const Symbols& symbols_;
-  const bool has_cramped_sets_;
+  const bool tracks_unique_items_;
   Frame root_{};
   Interner<Row> rows_;
   Interner<Position> positions_;

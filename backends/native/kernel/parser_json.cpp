@@ -85,15 +85,15 @@ void Parser::classify(Scan& scan) const {
   }
 }
 
-u32 Parser::variety_of(const Item& item) const {
+u32 Parser::distinct_items_of(const Item& item) const {
   const Set* set = symbols_[item.symbol].set;
-  return set ? set->variety : 0;
+  return set ? set->distinct_items : 0;
 }
 
 u8 Parser::surroundings(const Item& item) const {
   // The first element is expected before the opening bracket has been read.
   bool has_begun = item.progress && (item.step != Item::kElement || item.progress->free_count() > 0);
-  return has_begun && variety_of(item) ? kInCrampedSet : item.frame->surroundings;
+  return has_begun && distinct_items_of(item) ? kInTrackedSet : item.frame->surroundings;
 }
 
 void Parser::locate_frames(const Row& row) {
@@ -115,19 +115,20 @@ u8 Parser::surroundings(Position& position) {
     // Between the CR and LF that follow an opening bracket, no other thread shows that the set has begun.
     bool is_past_bracket = thread.state && !thread.state->first.has('[');
     for (const Item& item : thread.scan->next)
-      all |= is_past_bracket && item.step == Item::kElement && variety_of(item) ? kInCrampedSet : surroundings(item);
+      all |= is_past_bracket && item.step == Item::kElement && distinct_items_of(item) ? kInTrackedSet
+                                                                                       : surroundings(item);
   }
   return position.surroundings = all;
 }
 
-u32 Parser::variety_of_next_set(const Position& position) {
+u32 Parser::distinct_items_of_next_set(const Position& position) {
   u32 least = 0;
   for (Thread thread : position.threads) {
     if (!thread.state || !thread.state->first.has('[')) continue;
     store_.fuel.spend(thread.scan->next.size);
     for (const Item& item : thread.scan->next)
-      if (u32 variety = item.step == Item::kElement ? variety_of(item) : 0)
-        least = least ? std::min(least, variety) : variety;
+      if (u32 distinct_items = item.step == Item::kElement ? distinct_items_of(item) : 0)
+        least = least ? std::min(least, distinct_items) : distinct_items;
   }
   return least;
 }

@@ -38,13 +38,14 @@ struct Object {
   bool flexible;  // a member that a later one of its chain has passed over may still come
 };
 
+// An array with uniqueItems.
 struct Set {
   Lang strings, scalars;
   u64 capacity;  // of both together
   bool roomy;    // neither can run out
   // 0 if its containers can always take one more member, and so differ at the last moment. Otherwise the set is
-  // *cramped*, and has at least this many different items.
-  u32 variety;
+  // *tracked* as its items are written, and has at least this many different items.
+  u32 distinct_items;
 };
 
 struct Symbol {

@@ -10,7 +10,6 @@
 #include "completion.cpp"
 #include "containers.cpp"
 #include "derivative.cpp"
-#include "echoes.cpp"
 #include "grammar.cpp"
 #include "language.cpp"
 #include "masks.cpp"
@@ -19,10 +18,11 @@
 #include "parser.cpp"
 #include "parser_json.cpp"
 #include "partition.cpp"
-#include "repeats.cpp"
 #include "search.cpp"
 #include "tables.cpp"
 #include "trie.cpp"
+#include "unique_item_search.cpp"
+#include "unique_item_tracker.cpp"
 
 // nanobind's runtime.
 #include "nb_combined.cpp"

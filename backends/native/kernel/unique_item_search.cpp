@@ -1,4 +1,4 @@
-#include "repeats.h"
+#include "unique_item_search.h"
 
 namespace tg {
 
@@ -16,38 +16,38 @@ CommaTokens::CommaTokens(const Trie& trie) {
 }
 
 // Takes back whatever is added to the output during its life.
-class Repeats::Trial {
+class UniqueItemSearch::Trial {
  public:
-  explicit Trial(Repeats& owner) : size(owner.output_.size()), owner_(owner), mark_(owner.echoes_.mark()) {}
-  ~Trial() { owner_.output_.resize(size), owner_.echoes_.back_to(mark_); }
+  explicit Trial(UniqueItemSearch& owner) : size(owner.output_.size()), owner_(owner), mark_(owner.tracker_.mark()) {}
+  ~Trial() { owner_.output_.resize(size), owner_.tracker_.back_to(mark_); }
 
   const size_t size;
 
  private:
-  Repeats& owner_;
-  Echoes::Mark mark_;
+  UniqueItemSearch& owner_;
+  UniqueItemTracker::Mark mark_;
 };
 
-void Repeats::follow(Position& before, size_t from) {
+void UniqueItemSearch::follow(Position& before, size_t from) {
   std::string_view output = output_;
   Position* position = &before;
   for (size_t at = from; at < output.size(); ++at) {
     bool is_bracket = output[at] == '[';
     if (is_bracket && at > from) position = parser_.read(*position, output.substr(0, at), std::exchange(from, at));
-    if (at == from && !(parser_.surroundings(*position) & kInCrampedSet)) echoes_.leave();
-    u32 notes = echoes_.mark().notes;
-    echoes_.read(output.substr(0, at + 1), is_bracket ? parser_.variety_of_next_set(*position) : 0);
-    store_.fuel.spend(4 + 4 * (echoes_.mark().notes - notes));
+    if (at == from && !(parser_.surroundings(*position) & kInTrackedSet)) tracker_.leave();
+    u32 notes = tracker_.mark().notes;
+    tracker_.read(output.substr(0, at + 1), is_bracket ? parser_.distinct_items_of_next_set(*position) : 0);
+    store_.fuel.spend(4 + 4 * (tracker_.mark().notes - notes));
   }
-  if (echoes_.bytes() > store_.limits.cache_bytes) exceed("the unique items need too much memory", "max_cache_bytes");
+  if (tracker_.bytes() > store_.limits.cache_bytes) exceed("the unique items need too much memory", "max_cache_bytes");
 }
 
-void Repeats::remove_dead_ends(Position& position, const CommaTokens& commas, u32* mask) {
-  if (echoes_.is_echoing())
+void UniqueItemSearch::remove_dead_ends(Position& position, const CommaTokens& commas, u32* mask) {
+  if (tracker_.may_be_duplicate())
     for (u32 root : trie_.roots) walk(trie_.nodes[root], position, mask);
-  const std::vector<u32>& tokens = echoes_.is_between_items() ? commas.all
-                                   : echoes_.is_inside()      ? commas.after_close
-                                                              : commas.after_open_and_close;
+  const std::vector<u32>& tokens = tracker_.is_between_items() ? commas.all
+                                   : tracker_.is_inside()      ? commas.after_close
+                                                               : commas.after_open_and_close;
   for (u32 token : tokens) {
     if (!has_bit(mask, token)) continue;
     Trial trial(*this);
@@ -59,8 +59,8 @@ void Repeats::remove_dead_ends(Position& position, const CommaTokens& commas, u3
   }
 }
 
-// The tokens below the node that echo all the way.
-void Repeats::walk(const TrieNode& node, Position& position, u32* mask) {
+// The tokens below the node that leave the item a possible duplicate.
+void UniqueItemSearch::walk(const TrieNode& node, Position& position, u32* mask) {
   ByteSet first = next_bytes(position);
   store_.fuel.spend(2 + node.child_count / 8);
   for (u32 index = node.first_child; index < node.first_child + node.child_count; ++index) {
@@ -68,7 +68,7 @@ void Repeats::walk(const TrieNode& node, Position& position, u32* mask) {
     Trial trial(*this);
     output_ += static_cast<char>(trie_.bytes[index]);
     follow(position, trial.size);
-    Position* next = echoes_.is_echoing() ? parser_.read(position, output_, trial.size) : nullptr;
+    Position* next = tracker_.may_be_duplicate() ? parser_.read(position, output_, trial.size) : nullptr;
     if (!next) continue;
     const TrieNode& child = trie_.nodes[index];
     if (child.begin < child.below && !has_way_out(*next))
@@ -77,8 +77,8 @@ void Repeats::walk(const TrieNode& node, Position& position, u32* mask) {
   }
 }
 
-// Depth first. It ends, since an item can echo for no longer than the earlier ones are.
-bool Repeats::has_way_out(Position& position) {
+// Depth first. It ends, since an item that is longer than the earlier ones is no duplicate.
+bool UniqueItemSearch::has_way_out(Position& position) {
   if (is_clear(position)) return true;
   Trial trial(*this);
   forks_.clear();
@@ -92,7 +92,7 @@ bool Repeats::has_way_out(Position& position) {
       continue;
     }
     size_t size = trial.size + forks_.size() - 1;
-    echoes_.back_to(fork.mark);
+    tracker_.back_to(fork.mark);
     output_.resize(size), output_ += static_cast<char>(--fork.next_byte);
     Position* next = parser_.read(*fork.position, output_, size);
     if (!next || (completions_ && completions_->of(*next) >= kUnspellable)) continue;
@@ -104,23 +104,23 @@ bool Repeats::has_way_out(Position& position) {
 }
 
 // True if a way out is already known from here. Unless it is known that there is none, the position is put in line.
-bool Repeats::enter(Position& position) {
+bool UniqueItemSearch::enter(Position& position) {
   store_.fuel.spend(32);
-  auto [verdict, is_new] = searched_.add({address(&position), echoes_.fingerprint(output_)});
+  auto [verdict, is_new] = searched_.add({address(&position), tracker_.fingerprint(output_)});
   if (!is_new) return verdicts_[verdict];
   verdicts_.push_back(false);
-  forks_.push_back({&position, echoes_.mark(), worth_trying(position), 256, verdict});
+  forks_.push_back({&position, tracker_.mark(), worth_trying(position), 256, verdict});
   return false;
 }
 
-bool Repeats::is_clear(Position& position) {
-  return !is_at_risk() || position.accepting || parser_.surroundings(position) & kOutsideCrampedSets;
+bool UniqueItemSearch::is_clear(Position& position) {
+  return !is_at_risk() || position.accepting || parser_.surroundings(position) & kOutsideTrackedSets;
 }
 
-ByteSet Repeats::worth_trying(const Position& position) const {
+ByteSet UniqueItemSearch::worth_trying(const Position& position) const {
   ByteSet bytes = next_bytes(position);
   // No style needs a gap of more than one character or line break.
-  if (!echoes_.is_in_string() && is_blank(output_.back()) && output_.back() != '\r')
+  if (!tracker_.is_in_string() && is_blank(output_.back()) && output_.back() != '\r')
     for (char blank : {' ', '\t', '\n', '\r'}) bytes.remove(blank);
   for (u32 byte = 0; byte < 256 && !trie_.spelling.complete; ++byte)
     if (bytes.has(byte) && trie_.spelling.byte_cost(byte) >= kUnspellable) bytes.remove(byte);
