@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs tests on a kernel built with sanitizers (gcc, Linux).
+# Runs tests on a kernel built with sanitizers and with its invariants (TG_ASSERT) checked (gcc, Linux).
 #
 #   sanitize.sh                       AddressSanitizer and UBSan, on the seeded tests of this folder
 #   sanitize.sh thread                ThreadSanitizer, on matchers that share a grammar
@@ -25,7 +25,8 @@ robin_map = nanobind.__path__[0] + "/ext/robin_map/include"
 for path in nanobind.include_dir(), nanobind.source_dir(), robin_map, sysconfig.get_path("include"):
     print("-I" + path)')
   g++ -std=c++17 -O1 -g1 -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -D_GLIBCXX_ASSERTIONS \
-    -fsanitize=$checks -fno-sanitize-recover=all "${includes[@]}" backends/native/kernel/unity.cpp -o "$module"
+    -DTG_CHECK_INVARIANTS -fsanitize=$checks -fno-sanitize-recover=all "${includes[@]}" \
+    backends/native/kernel/unity.cpp -o "$module"
 fi
 rm -rf "$tree/tabby_grammar"
 cp -R grammar "$tree/tabby_grammar"

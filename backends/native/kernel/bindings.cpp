@@ -170,8 +170,8 @@ u32 make_object(Builder& b, u32 style, nb::sequence members, const std::vector<s
   std::vector<Builder::MemberSpec> specs;
   specs.reserve(held.size());
   for (nb::handle each : held) {
-    if (!PyTuple_Check(each.ptr()) || PyTuple_GET_SIZE(each.ptr()) != 4) throw nb::type_error("a member is a 4-tuple");
-    auto field = [&](int i) { return nb::handle(PyTuple_GET_ITEM(each.ptr(), i)); };
+    if (!PyTuple_Check(each.ptr()) || PyTuple_Size(each.ptr()) != 4) throw nb::type_error("a member is a 4-tuple");
+    auto field = [&](int i) { return nb::handle(PyTuple_GetItem(each.ptr(), i)); };
     specs.push_back({utf8_of(field(0)), nb::cast<u32>(field(1)), nb::cast<bool>(field(2)), nb::cast<i64>(field(3))});
   }
   std::vector<Region> free;

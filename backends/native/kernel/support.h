@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <new>
@@ -16,6 +18,15 @@
 
 #ifdef __linux__
 #include <sys/mman.h>
+#endif
+
+// An invariant, which tests/kernel/sanitize.sh checks. Other builds compile the condition but never run it.
+#ifdef TG_CHECK_INVARIANTS
+#define TG_ASSERT(...)    \
+  ((__VA_ARGS__) ? void() \
+                 : (std::fprintf(stderr, "%s:%d: not true: %s\n", __FILE__, __LINE__, #__VA_ARGS__), std::abort()))
+#else
+#define TG_ASSERT(...) static_cast<void>(false && (__VA_ARGS__))
 #endif
 
 namespace tg {
