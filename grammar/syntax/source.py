@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 
 from ..errors import GrammarError, InvalidGrammar, LimitExceeded
@@ -16,24 +16,12 @@ TOKEN_STEPS = 25
 
 _MAX_COUNT = 2**31 - 1
 _EXCERPT_REACH = 60
-# UTF-32 comes first, since its little-endian mark begins with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 
 
 def decode_source(data: bytes) -> str:
     """The text of a grammar or schema file in UTF-8, UTF-16 or UTF-32, without its BOM and with plain newlines."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None:
-        # Every dialect starts with an ASCII character, so a zero beside it gives unmarked UTF-16 away.
-        encoding = "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8"
     try:
-        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(error.encoding, "replace")
         message = f"the file is not valid {error.encoding.upper()}; save it as UTF-8"
