@@ -8,16 +8,26 @@ from __future__ import annotations
 import argparse
 import os
 from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from ..constraints import JsonSchema
+from ..constraints import Constraint, JsonSchema
 from ..errors import GrammarError
-from .options import add_constraint_arguments, add_engine_arguments, constraint_from, read_file
+from .options import add_constraint_arguments, add_engine_arguments, constraint_from, is_file, read_file
+
+if TYPE_CHECKING:
+    from ..compiler import CompiledGrammar
+
+_HINTS: tuple[tuple[dict[str, Any], str], ...] = (
+    ({"key_order": "any"}, "Its keys are not in the schema's order. It matches with --key-order any."),
+    ({"extra_keys": True}, "It has a key that the schema does not list. It matches with --extra-keys."),
+    ({"key_order": "any", "extra_keys": True}, "It matches with --key-order any --extra-keys."),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    texts = parser.add_mutually_exclusive_group()
-    texts.add_argument("--text", help="a text to check, exactly as given")
-    texts.add_argument("--text-file", metavar="FILE", help="a file with the text, or - for standard input")
+    texts = parser.add_argument_group("texts to check (any number)").add_argument
+    texts("--text", action="append", default=[], help="a text, exactly as given")
+    texts("--text-file", metavar="FILE", nargs="+", action="extend", default=[], help="files, or - for standard input")
     parser.add_argument("--model", help="folder or hub name of the model whose special tokens a grammar names")
     add_engine_arguments(parser)
     add_constraint_arguments(parser)
@@ -26,38 +36,54 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ..compiler import compile
     from ..vocabulary import vocabulary_for
-    from .mismatch import find_mismatch, with_every_byte
+    from .mismatch import with_every_byte
 
-    if args.text_file == "-" and "-" in (args.schema, args.grammar):
-        raise ValueError("the constraint and the text cannot both come from standard input")
+    if [args.schema, args.grammar, args.regex_file, *args.text_file].count("-") > 1:
+        raise ValueError("two inputs cannot both come from standard input")
     constraint = constraint_from(args)
     vocabulary = with_every_byte(vocabulary_for(args.model) if args.model else None)
     compiled = compile(constraint, vocabulary, args.engine)
-    if args.text is None and args.text_file is None:
+    texts = [(f"--text {number}", [os.fsencode(text)]) for number, text in enumerate(args.text, 1)]
+    texts += [(name, _readings(name, is_json=args.schema is not None)) for name in args.text_file]
+    if not texts:
         print(f"The constraint compiles on the {compiled.engine} engine.")
-        return 0
-    if args.text is not None:
-        readings = [os.fsencode(args.text)]
-    else:
-        readings = _readings(read_file(args.text_file), is_json=args.schema is not None)
+    status = 0
+    for label, readings in texts:
+        mismatch = _explain(constraint, compiled, readings)
+        verdict = "The text matches." if mismatch is None else f"The text does not match at {mismatch}"
+        print(f"{label}: {verdict}" if len(texts) > 1 else verdict)
+        status |= mismatch is not None
+    return status
+
+
+def _explain(constraint: Constraint, compiled: CompiledGrammar, readings: list[bytes]) -> str | None:
+    """None if any reading matches. Else where the last one stops, and which options would admit it."""
+    from ..compiler import compile
+    from .mismatch import find_mismatch
+
     mismatches = [find_mismatch(compiled, text) for text in readings]
     if None in mismatches:
-        print("The text matches.")
-        return 0
-    print(f"The text does not match at {mismatches[-1]}")
-    if isinstance(constraint, JsonSchema) and constraint.key_order != "any":
-        unordered = JsonSchema(
-            constraint.text, whitespace=constraint.whitespace, key_order="any", extra_keys=constraint.extra_keys
-        )
-        with suppress(GrammarError):
-            if find_mismatch(compile(unordered, vocabulary, args.engine), readings[-1]) is None:
-                print("Its keys are not in the schema's order. It matches with --key-order any.")
-    return 1
+        return None
+    text = readings[-1]
+    if b"\0" not in text and is_file(text.decode(errors="replace")):
+        return f"{mismatches[-1]}\nThis text is the name of a file. To check what is in it, use --text-file."
+    if isinstance(constraint, JsonSchema):
+        given = {name: getattr(constraint, name) for name in ("whitespace", "key_order", "extra_keys")}
+        for options, hint in _HINTS:
+            with suppress(GrammarError):
+                looser = compile(JsonSchema(constraint.text, **given | options), compiled.vocabulary, compiled.engine)
+                if find_mismatch(looser, text) is None:
+                    return f"{mismatches[-1]}\n{hint}"
+    return mismatches[-1]
 
 
-def _readings(data: bytes, *, is_json: bool) -> list[bytes]:
+def _readings(name: str, *, is_json: bool) -> list[bytes]:
     """A file as it is, then without what an editor adds: a BOM, another encoding, CRLF, a final newline."""
     from ..syntax import decode_source
 
-    plain = decode_source(data).encode()
-    return list(dict.fromkeys([data, plain, plain.rstrip() if is_json else plain.removesuffix(b"\n")]))
+    data = read_file(name)
+    try:
+        plain = decode_source(data).encode()
+    except GrammarError as error:
+        raise ValueError(f"{name}, {error}") from error
+    return list(dict.fromkeys([data, plain, plain.strip() if is_json else plain.removesuffix(b"\n")]))

@@ -12,7 +12,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..limits import Limits
-from .options import DEFAULT_MODEL, add_constraint_arguments, constraint_from, limit_setting, positive
+from .options import (
+    DEFAULT_MODEL,
+    Once,
+    add_constraint_arguments,
+    comma_separated,
+    constraint_from,
+    limit_setting,
+    positive,
+    schema_options,
+)
 
 if TYPE_CHECKING:
     from ..compare import Case, Report
@@ -23,7 +32,13 @@ _SHOWN = 10
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("corpus", nargs="?", help="JSON Lines (may be gzipped), or a folder of schemas and grammars")
-    add("--engines", metavar="NAME[,NAME...]", help="the first is the reference for masks (default: all installed)")
+    add(
+        "--engines",
+        metavar="NAME[,NAME...]",
+        type=comma_separated,
+        action="extend",
+        help="the first is the reference for masks (default: all installed)",
+    )
     add("--tokenizer", help=f"model folder, tokenizer file or hub name (default: --model, else {DEFAULT_MODEL})")
     add("--every", metavar="N", type=positive, default=1, help="take every Nth case")
     add("--first", metavar="N", type=positive, help="then take the first N")
@@ -49,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     texts = parser.add_argument_group("examples for a single constraint").add_argument
     texts("--valid", metavar="TEXT", action="append", default=[], help="a text that satisfies it")
     texts("--invalid", metavar="TEXT", action="append", default=[], help="a text that does not")
-    texts("--prompt", help="for --model")
+    texts("--prompt", action=Once, help="for --model")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -72,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
         report = compare(
             cases,
             args.tokenizer or args.model or DEFAULT_MODEL,
-            args.engines and [name.strip() for name in args.engines.split(",")],
+            args.engines,
             seconds=args.seconds,
             memory=args.memory << 20,
             walks=args.walks,
@@ -95,16 +110,15 @@ def run(args: argparse.Namespace) -> int:
 def _cases(args: argparse.Namespace) -> list[Case]:
     from ..compare import Case, load_corpus
 
-    single = any(value is not None for value in (args.schema, args.regex, args.choice, args.grammar))
+    single = any(value is not None for value in (args.schema, args.regex, args.regex_file, args.choice, args.grammar))
     if single == (args.corpus is not None):
         raise ValueError("give either a corpus or one of --schema, --regex, --choice and --grammar")
     if single:
         valid, invalid = tuple(args.valid), tuple(args.invalid)
         return [Case("constraint", constraint_from(args), valid=valid, invalid=invalid, prompt=args.prompt)]
-    options = (args.valid, args.invalid, args.prompt, args.dialect, args.whitespace, args.key_order)
-    if any(options) or args.extra_keys is not None:
-        raise ValueError("a corpus gives each case's texts, prompt and options itself")
-    return load_corpus(args.corpus)[:: args.every][: args.first]
+    if any((args.valid, args.invalid, args.prompt, args.dialect)):
+        raise ValueError("a corpus gives each case's texts, prompt and dialect itself")
+    return load_corpus(args.corpus, **schema_options(args))[:: args.every][: args.first]
 
 
 def _show(report: Report) -> None:

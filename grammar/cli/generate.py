@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import UnsupportedFeature
-from .options import DEFAULT_MODEL, add_constraint_arguments, add_engine_arguments, constraint_from, positive
+from .options import DEFAULT_MODEL, Once, add_constraint_arguments, add_engine_arguments, constraint_from, positive
 
 if TYPE_CHECKING:
     from ..compiler import CompiledGrammar
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--prompt", required=True, help="the user's message")
+    parser.add_argument("--prompt", required=True, action=Once, help="the user's message")
     parser.add_argument("--raw", action="store_true", help="continue the prompt as it is, without the chat template")
     parser.add_argument("--model", default=DEFAULT_MODEL, help="a folder or a hub name (default: %(default)s)")
     parser.add_argument("--device", default="cpu", help="(default: %(default)s)")

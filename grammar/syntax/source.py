@@ -16,6 +16,7 @@ TOKEN_STEPS = 25
 
 _MAX_COUNT = 2**31 - 1
 _EXCERPT_REACH = 60
+_VERBOSE = re.compile(r"\(\?[a-z]*x")
 
 
 def decode_source(data: bytes) -> str:
@@ -26,6 +27,18 @@ def decode_source(data: bytes) -> str:
         before = error.object[: error.start].decode(error.encoding, "replace")
         message = f"the file is not valid {error.encoding.upper()}; save it as UTF-8"
         raise InvalidGrammar(message, place_of(before, len(before))) from None
+
+
+def pattern_in_file(text: str) -> str:
+    """The pattern in the text of a file, without the blank lines around it."""
+    filled = [line for line in re.finditer(".+", text) if line[0].strip()]
+    if not filled:
+        raise InvalidGrammar("the file holds no pattern")
+    start, end = filled[0].start(), filled[-1].end()
+    kept = len(text[:end].rstrip())
+    if kept < end and not _VERBOSE.match(text, start):
+        raise error_at(text, kept, "the pattern ends in a blank; remove it, or write [ ] if it is meant")
+    return text[start:end]
 
 
 def place_of(text: str, offset: int) -> str:

@@ -60,12 +60,47 @@ def test_what_was_expected(cli, engine, constraint, text, report):
 
 
 @pytest.mark.parametrize(
-    ("option", "text"),
-    [(["--whitespace", "compact"], '{"café": 1}'), (["--no-extra-keys"], '{"café":1,"x":2}')],
+    ("schema", "option", "text"),
+    [(SCHEMA, ["--whitespace", "compact"], '{"café": 1}'), ('{"type": "object"}', ["--no-extra-keys"], '{"x":2}')],
 )
-def test_schema_options_reach_the_schema(cli, option, text):
-    assert cli("check", "--schema", SCHEMA, "--text", text) == MATCHES
-    assert cli("check", "--schema", SCHEMA, *option, "--text", text).status == 1
+def test_schema_options_reach_the_schema(cli, schema, option, text):
+    assert cli("check", "--schema", schema, "--text", text) == MATCHES
+    assert cli("check", "--schema", schema, *option, "--text", text).status == 1
+
+
+def test_an_unlisted_key_needs_a_flag(cli):
+    options = ("--schema", SCHEMA, "--text", '{"café": 1, "x": 2}')
+    result = cli("check", *options)
+    assert result.status == 1
+    assert result.out.endswith("It matches with --extra-keys.\n")
+    assert cli("check", *options, "--extra-keys") == MATCHES
+
+
+def test_every_text_is_checked(cli, tmp_path):
+    (tmp_path / "good").write_text("a")
+    result = cli("check", "--regex", "a", "--text", "b", "--text", "a", "--text-file", "good")
+    assert result.status == 1
+    assert result.out.startswith("--text 1: The text does not match at line 1, column 1")
+    assert result.out.endswith("--text 2: The text matches.\ngood: The text matches.\n")
+    assert cli("check", "--regex", "a", "--text", "a", "--text-file", "good", "good").status == 0
+
+
+@pytest.mark.parametrize("saved", ["a+", "a+\n", "\ufeffa+\r\n", "\n \na+\n\t\n\n", "(?x) a+ \n"])
+@pytest.mark.parametrize(("option", "name"), [("--regex", "a.regex"), ("--regex", "A.REGEX"), ("--regex-file", "a")])
+def test_a_pattern_in_a_file(cli, tmp_path, saved, option, name):
+    (tmp_path / name).write_bytes(saved.encode())
+    assert cli("check", option, name, "--text", "aa") == MATCHES
+
+
+def test_a_file_in_the_place_of_a_text_is_named(cli, tmp_path):
+    (tmp_path / "a.txt").write_text("a+ \n")
+    assert "read it with --regex-file" in cli("check", "--regex", "a.txt").err
+    assert "line 1, column 3: the pattern ends in a blank" in cli("check", "--regex-file", "a.txt").err
+    assert "--choice takes the texts themselves" in cli("check", "--choice", "a.txt").err
+    assert "use --text-file" in cli("check", "--regex", "a+", "--text", "a.txt").out
+    assert cli("check", "--regex", "(?:a.txt)", "--text", "a.txt") == MATCHES
+    assert cli("check", "--regex", r"a\.regex", "--text", "a.regex") == MATCHES
+    assert cli("check", "--regex", ".", "--text", "a") == MATCHES
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
@@ -113,6 +148,10 @@ def test_special_tokens_come_from_the_model(smollm_dir, cli):
         (["--regex", "a", "--model", "./absent"], "no such model folder"),
         (["--schema", "-", "--text-file", "-"], "both come from standard input"),
         (["--regex", "a", "--choice", "b"], "not allowed with"),
+        (["--regex", "a", "--regex", "b"], "--regex: may be given only once"),
+        (["--schema", "true", "--schema", "true"], "--schema: may be given only once"),
+        (["--regex", "absent.regex"], "No such file"),
+        (["--regex-file", "-"], "holds no pattern"),
         ([], "is required"),
     ],
 )

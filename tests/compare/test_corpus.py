@@ -36,14 +36,52 @@ def test_a_folder(tmp_path):
     ]
 
 
+def test_a_folder_as_people_keep_it(tmp_path):
+    (tmp_path / "A.REGEX").write_bytes(b"\r\n a+\r\n\r\n")
+    (tmp_path / "._A.REGEX").write_bytes(b"\0\5\26\7")
+    (tmp_path / "b.JSONL.GZ").write_bytes(gzip.compress(b'{"id": "b", "schema": true}'))
+    (tmp_path / "c.json").write_text(json.dumps({"schema": {}, "tests": [{"valid": True, "data": 1}]}, indent=2))
+    assert load_corpus(tmp_path) == [
+        Case("A.REGEX", tg.Regex(" a+")),
+        Case("b", tg.JsonSchema(True)),
+        Case("c.json, line 1", tg.JsonSchema({}), valid=("1",)),
+    ]
+
+
+@pytest.mark.parametrize("constraint", [{"schema": {}}, {"kind": "json_schema", "source": {}}])
+def test_texts_count_under_every_name(tmp_path, constraint):
+    tests = [{"valid": True, "data": 1}, {"valid": False, "data": 2}]
+    texts = {"tests": tests, "accept": ["3"], "reject": ["4"], "valid": ["5"], "invalid": ["6"], "options": None}
+    (tmp_path / "corpus.jsonl").write_text(json.dumps(constraint | texts))
+    (case,) = load_corpus(tmp_path / "corpus.jsonl")
+    assert (case.valid, case.invalid) == (("1", "3", "5"), ("2", "4", "6"))
+
+
+def test_a_case_overrides_the_options_of_the_corpus(tmp_path):
+    records = [{"schema": {}}, {"schema": {}, "options": {"extra_keys": None}}, {"kind": "regex", "source": "a"}]
+    (tmp_path / "corpus.json").write_text(json.dumps(records, indent=2))
+    constraints = [case.constraint for case in load_corpus(tmp_path / "corpus.json", extra_keys=True)]
+    assert constraints == [tg.JsonSchema({}, extra_keys=True), tg.JsonSchema({}), tg.Regex("a")]
+
+
 @pytest.mark.parametrize(
     ("line", "problem"),
     [
-        ("{", "line 2: Expecting"),
+        ("{", "line 2: not JSON at column 2"),
         ("[]", "line 2: a case is a JSON object"),
         ('{"kind": "regex"}', "line 2: the field 'source' is missing"),
         ('{"kind": "yaml", "source": ""}', "line 2: the kind 'yaml'"),
-        ('{"kind": "regex", "source": "a", "accept": "a"}', "line 2: accept and reject are lists"),
+        ('{"kind": "regex", "source": "a", "accept": "a"}', "line 2: accept is a list"),
+        ('{"schema": {}, "tests": [{"valid": "false", "data": 1}]}', 'true or false, without quotes, not "false"'),
+        ('{"schema": {}, "tests": {"valid": false, "data": 1}}', "line 2: tests is a list"),
+        ('{"schema": {}, "invalid": [1]}', "line 2: invalid is a list of strings"),
+        ('{"schema": {}, "Rejects": ["1"]}', "line 2: the field 'Rejects' is unknown; did you mean 'reject'"),
+        ('{"schema": {}, "kind": "regex", "source": "a"}', "line 2: a case has either"),
+        ('{"schema": {}, "prompt": ["a"]}', "line 2: a prompt is a string"),
+        ('{"schema": {}, "options": "any"}', "line 2: options is a JSON object"),
+        ('{"kind": "lark", "source": "a: b", "options": {"whitespace": "compact"}}', "line 2: .*'whitespace'"),
+        ('{"kind": "regex", "source": "1", "tests": [{"valid": true, "data": 1}]}', 'line 2: "data" is a string'),
+        ('[{"schema": {}},\n 1]', "line 2, item 2: a case is a JSON object"),
     ],
 )
 def test_a_bad_line_is_named(tmp_path, line, problem):
