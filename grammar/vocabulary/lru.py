@@ -55,6 +55,11 @@ class Lru(Generic[Key, Value]):
     def __len__(self) -> int:
         return len(self._built)
 
+    def __contains__(self, key: Key) -> bool:
+        """Whether the value is built. Never waits for a build, and is not counted."""
+        with self._lock:
+            return self._entries.get(key) in self._built
+
     @property
     def busy(self) -> bool:
         return self._lock.locked()

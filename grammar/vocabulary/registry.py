@@ -90,6 +90,9 @@ class Registry:
         shelf = self._shelves.value_for(vocabulary, _Shelf, vocabulary)
         return self._grammars.get(request, build, shelf.prepared, *request)
 
+    def has_grammar(self, request: tuple[Any, ...]) -> bool:
+        return request in self._grammars
+
     def flush(self, source: object) -> None:
         if source is None:
             self._vocabularies.discard(lambda *_: True)
