@@ -12,10 +12,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ..errors import LimitExceeded
-from ..limits import Limits
+from ..limits import Limits, Work
 from . import charsets
 from .automata import Automaton, States
-from .source import TOKEN_STEPS, Budget
+from .source import TOKEN_STEPS
 from .tree import (
     MAX_CODE_POINT,
     Alternatives,
@@ -47,9 +47,9 @@ def is_regular(regular_rules: set[str], node: Node, parts: list[bool]) -> bool:
     return node.name in regular_rules if isinstance(node, Reference) else all(parts) and not isinstance(node, Token)
 
 
-def choose_terminals(grammar: Grammar, regular_rules: set[str], budget: Budget) -> Lexed:
+def choose_terminals(grammar: Grammar, regular_rules: set[str], work: Work) -> Lexed:
     """For a simplified grammar. If checking gets too costly, every terminal is one character, which is always safe."""
-    checks = Budget(Limits(max_compile_work=budget.limits.max_compile_work // 4))
+    checks = Work(Limits(max_compile_work=work.limits.max_compile_work // 4))
     split: set[int | str] = set()
     try:
         while True:
@@ -59,7 +59,7 @@ def choose_terminals(grammar: Grammar, regular_rules: set[str], budget: Budget) 
                 return lexed
             split.update(map(_key, overrunning))
     except LimitExceeded:
-        return _lexed(grammar, regular_rules, lambda node: True, budget.spend)
+        return _lexed(grammar, regular_rules, lambda node: True, work.spend)
 
 
 def _key(node: Node) -> int | str:

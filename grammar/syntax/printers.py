@@ -8,13 +8,13 @@ from functools import partial
 from typing import ClassVar, NamedTuple
 
 from ..errors import GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
-from ..limits import Limits
+from ..limits import Limits, Work
 from . import charsets
 from .analysis import cyclic_rule, nullable_nodes, references
 from .dialects import Dialect
 from .greedy import choose_terminals, is_regular
 from .simplify import simplified
-from .source import DEFAULT_LIMITS, TOKEN_STEPS, Budget, brief, error_at
+from .source import DEFAULT_LIMITS, TOKEN_STEPS, brief, error_at
 from .tree import (
     ANY_CHAR,
     Alternatives,
@@ -80,8 +80,8 @@ class _Printer:
     GROUP: ClassVar[str] = "({})"
     SPACE: ClassVar[str] = " "
 
-    def __init__(self, budget: Budget) -> None:
-        self.budget = budget
+    def __init__(self, work: Work) -> None:
+        self.work = work
 
     def leaf(self, node: Node) -> _Piece:
         raise NotImplementedError
@@ -90,7 +90,7 @@ class _Printer:
         return fold(node, self.piece)
 
     def piece(self, node: Node, parts: list[_Piece]) -> _Piece:
-        limit = self.budget.limits.max_size
+        limit = self.work.limits.max_size
         if sum(len(part.text) for part in parts) > limit:
             raise LimitExceeded(f"written out, the pattern or grammar is longer than max_size ({limit})")
         depth = 1 + max((part.depth for part in parts), default=0)
@@ -102,7 +102,7 @@ class _Printer:
             piece = self.repeat(self.bound(parts[0], _ATOM), node.least, node.most)._replace(depth=depth)
         else:
             piece = self.leaf(node)
-        self.budget.spend(TOKEN_STEPS + (len(piece.text) // 50 if parts else 2 * len(piece.text)))
+        self.work.spend(TOKEN_STEPS + (len(piece.text) // 50 if parts else 2 * len(piece.text)))
         return piece
 
     def bound(self, piece: _Piece, binding: int) -> str:
@@ -134,10 +134,10 @@ class _GrammarPrinter(_Printer):
     RULE: ClassVar[str]
     JOINER: ClassVar[str] = "_"
 
-    def __init__(self, grammar: Grammar, budget: Budget) -> None:
-        super().__init__(budget)
+    def __init__(self, grammar: Grammar, work: Work) -> None:
+        super().__init__(work)
         self.grammar = grammar
-        self.regex = _RegexPrinter(budget)
+        self.regex = _RegexPrinter(work)
         self.lines: list[str] = []
         self._names: dict[str, str] = {}
         self._count = 0
@@ -204,8 +204,8 @@ class _GbnfPrinter(_GrammarPrinter):
 class _KbnfPrinter(_GrammarPrinter):
     RULE = "{} ::= {};\n"
 
-    def __init__(self, grammar: Grammar, budget: Budget) -> None:
-        super().__init__(grammar, budget)
+    def __init__(self, grammar: Grammar, work: Work) -> None:
+        super().__init__(grammar, work)
         self._patterns: dict[int, _Piece] = {}
         self._nullable = nullable_nodes(grammar.rules)
         if name := cyclic_rule(grammar.rules, self._nullable):
@@ -289,14 +289,14 @@ class _LarkTerminalPrinter(_GrammarPrinter):
 class _LarkPrinter(_GrammarPrinter):
     RULE = "{}: {}\n"
 
-    def __init__(self, grammar: Grammar, budget: Budget) -> None:
-        super().__init__(grammar, budget)
+    def __init__(self, grammar: Grammar, work: Work) -> None:
+        super().__init__(grammar, work)
         regular: set[str] = set()
         for name, body in self.grammar.rules.items():
             if fold(body, partial(is_regular, regular)):
                 regular.add(name)
-        self._lexed = choose_terminals(self.grammar, regular, budget)
-        self._terminals = _LarkTerminalPrinter(self.grammar, budget)
+        self._lexed = choose_terminals(self.grammar, regular, work)
+        self._terminals = _LarkTerminalPrinter(self.grammar, work)
 
     def text(self) -> str:
         for node in self._lexed.terminals.values():
@@ -320,8 +320,8 @@ def print_regex(node: Node, *, limits: Limits = DEFAULT_LIMITS) -> str:
     """A pattern for the whole text, which Python, Rust and XGrammar read alike. Refuses lookaround."""
     if any(isinstance(part, Reference) for part in walk(node)):
         raise UnsupportedFeature("a regex cannot refer to a rule")
-    budget = Budget(limits)
-    return _RegexPrinter(budget).print(simplified(Grammar({"": node}, ""), budget.spend).rules[""]).text
+    work = Work(limits, "the pattern or grammar")
+    return _RegexPrinter(work).print(simplified(Grammar({"": node}, ""), work.spend).rules[""]).text
 
 
 def print_grammar(grammar: Grammar, dialect: Dialect, *, limits: Limits = DEFAULT_LIMITS) -> str:
@@ -331,5 +331,5 @@ def print_grammar(grammar: Grammar, dialect: Dialect, *, limits: Limits = DEFAUL
     """
     if dialect not in _PRINTERS:
         raise InvalidGrammar(f"the dialect {dialect!r} is unknown; the dialects are {', '.join(_PRINTERS)}")
-    budget = Budget(limits)
-    return _PRINTERS[dialect](simplified(grammar, budget.spend), budget).text()
+    work = Work(limits, "the pattern or grammar")
+    return _PRINTERS[dialect](simplified(grammar, work.spend), work).text()

@@ -6,7 +6,7 @@ import json
 import re
 
 from ..errors import GrammarError, InvalidGrammar, LimitExceeded
-from ..limits import Limits
+from ..limits import Limits, Work
 
 DEFAULT_LIMITS = Limits()
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -62,22 +62,10 @@ def brief(name: str) -> str:
     return name if len(name) <= _EXCERPT_REACH else name[:_EXCERPT_REACH] + "..."
 
 
-class Budget:
-    """What is left of `max_compile_work` for one task."""
-
-    __slots__ = ("limits", "steps_left")
-
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
-        self.steps_left = limits.max_compile_work
-
-    def spend(self, steps: int) -> None:
-        self.steps_left -= steps
-        if self.steps_left < 0:
-            raise LimitExceeded(f"the pattern or grammar takes over max_compile_work ({self.limits.max_compile_work})")
+Budget = Work
 
 
-class Source(Budget):
+class Source(Work):
     """One pattern or grammar being read."""
 
     __slots__ = ("tables", "text")
@@ -87,7 +75,7 @@ class Source(Budget):
             raise InvalidGrammar(f"a pattern or grammar must be a string, not {type(text).__name__}")
         if len(text) > limits.max_size:
             raise LimitExceeded(f"the text has {len(text)} characters, over max_size ({limits.max_size})")
-        super().__init__(limits)
+        super().__init__(limits, "the pattern or grammar")
         self.text = text
         self.tables: set[str] = set()
         """The Unicode tables that were charged for."""
