@@ -49,7 +49,6 @@ class Lru(Generic[Key, Value]):
         self._lock = threading.Lock()
         self._entries: dict[Key, _Entry] = {}
         self._built: OrderedDict[_Entry, None] = OrderedDict()  # least recently used first
-        self._latest: _Entry | None = None
         self._next_weighing = 0.0
 
     def __len__(self) -> int:
@@ -76,7 +75,6 @@ class Lru(Generic[Key, Value]):
                         break
                     if entry in self._built:
                         self._built.move_to_end(entry)
-                        self._latest = entry
                         self.hits += 1
                         break
                 with entry.building:  # wait for the thread that is building it, then look again
@@ -88,10 +86,7 @@ class Lru(Generic[Key, Value]):
         return entry.value, entry is not fresh
 
     def value_for(self, key: Key, build: Callable[..., Value], *arguments: object) -> Value:
-        """`get` for a cache that is mostly asked for the same object again, which takes no lock and is not counted."""
-        latest = self._latest
-        value: Value = latest.value if latest is not None and latest.key is key else self.get(key, build, *arguments)[0]
-        return value
+        return self.get(key, build, *arguments)[0]
 
     def discard(self, condition: Callable[[Key, Value | None], bool]) -> None:
         """Drop what meets the condition. A build under way, which has no value yet, is returned but not stored."""
@@ -129,7 +124,6 @@ class Lru(Generic[Key, Value]):
             entry.size = size
             self.nbytes += size
             self._built[entry] = None
-            self._latest = entry
             dropped = self._evict()
         self._announce(dropped)
 
@@ -146,8 +140,6 @@ class Lru(Generic[Key, Value]):
         self._built.pop(entry, None)
         self.nbytes -= entry.size
         entry.key = None
-        if entry is self._latest:
-            self._latest = None
         return entry
 
     def _announce(self, dropped: list[_Entry]) -> None:

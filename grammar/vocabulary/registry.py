@@ -78,7 +78,7 @@ class Registry:
             return draft.finish(eos_ids)
 
         vocabulary, _ = self._vocabularies.get((identity, eos_ids), read)
-        self._shelves.value_for(vocabulary, _Shelf, vocabulary)
+        self._shelves.get(vocabulary, _Shelf, vocabulary)
         return vocabulary
 
     def grammar(self, request: tuple[Any, ...], build: Callable[..., Any]) -> tuple[Any, bool]:
@@ -87,7 +87,7 @@ class Registry:
         `build` gets the engines' data for that vocabulary, by engine name, and then the items of the request.
         """
         vocabulary = request[0]
-        shelf = self._shelves.value_for(vocabulary, _Shelf, vocabulary)
+        shelf, _ = self._shelves.get(vocabulary, _Shelf, vocabulary)
         return self._grammars.get(request, build, shelf.prepared, *request)
 
     def has_grammar(self, request: tuple[Any, ...]) -> bool:
