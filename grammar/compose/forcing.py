@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Callable, Iterable
-from weakref import WeakKeyDictionary
 
 from ..engine import Matcher
 from ..vocabulary import Vocabulary
-from ..vocabulary.prefixes import PrefixIndex
+from ..vocabulary.prefixes import PrefixIndex, index_for
 
 
 def forced_tokens(matcher: Matcher, vocabulary: Vocabulary, encode: Callable[[str], Iterable[int]]) -> list[int]:
@@ -24,9 +23,7 @@ def forced_tokens(matcher: Matcher, vocabulary: Vocabulary, encode: Callable[[st
         return []  # The output so far stops inside a character, and an encoder takes whole ones.
     if not text:
         return []
-    if vocabulary not in _INDEXES:
-        _INDEXES[vocabulary] = PrefixIndex(vocabulary)
-    index = _INDEXES[vocabulary]
+    index = index_for(vocabulary)
 
     walker, remaining, safe = matcher.clone(), memoryview(text.encode()), []
     for token_id in _spell(text, vocabulary, encode):
@@ -68,6 +65,3 @@ def _can_overrun(index: PrefixIndex, matcher: Matcher, forced: memoryview, withi
         if offset + 1 < within and (single is None or not probe.accept(single)):
             return True  # There is no telling, and leaving the token to the model is always safe.
     return False
-
-
-_INDEXES: WeakKeyDictionary[Vocabulary, PrefixIndex] = WeakKeyDictionary()

@@ -13,7 +13,7 @@ from loguru import logger
 from numpy.typing import NDArray
 
 from ..errors import GrammarError
-from .feeding import speller_for
+from ..vocabulary.prefixes import index_for
 from .logits import apply_masks, apply_to_row, numpy_view
 from .outcome import GenerationFailed, Outcome
 from .preparation import Plan
@@ -188,7 +188,7 @@ class Driver:
         if self.error:
             return False
         try:
-            spelled = speller_for(self.vocabulary).feed(self._matcher.clone(), text)
+            spelled = index_for(self.vocabulary).spell(text, self._matcher.clone().accept)
         except Exception as error:
             self.fail(error)
             return False

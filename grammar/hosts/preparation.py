@@ -12,7 +12,7 @@ from ..engine import Matcher
 from ..errors import EngineUnavailable, InvalidGrammar, LimitExceeded, UnsupportedFeature
 from ..limits import Limits
 from ..vocabulary import Vocabulary, vocabulary_for
-from .feeding import speller_for
+from ..vocabulary.prefixes import index_for
 from .intersection import IntersectedMatcher
 
 
@@ -83,7 +83,7 @@ class Plan:
         if not self.prefix:
             return self._start(self.max_tokens)
         matcher = self._start(None)
-        spelled = speller_for(self.vocabulary).feed(matcher, self.prefix.encode())
+        spelled = index_for(self.vocabulary).spell(self.prefix.encode(), matcher.accept)
         if spelled is None:
             raise InvalidGrammar(f"no text that starts with the prefix {self.prefix!r} satisfies the constraint")
         if self.max_tokens is not None:
@@ -97,7 +97,7 @@ class Plan:
         matcher = replace(self, max_tokens=None).matcher()
         if not all(map(matcher.accept, after)):
             return False
-        return (not text or speller_for(self.vocabulary).feed(matcher, text) is not None) and matcher.can_end()
+        return (not text or index_for(self.vocabulary).spell(text, matcher.accept) is not None) and matcher.can_end()
 
     def _start(self, max_tokens: int | None) -> Matcher:
         matchers = [grammar.matcher(max_tokens) for grammar in self.grammars]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from .table import Vocabulary
 
@@ -21,8 +23,22 @@ class PrefixIndex:
                 if text in self.ids:
                     self._duplicates.setdefault(text, []).append(self.ids[text])
                 self.ids[text] = token_id
-        self._sorted = tuple(sorted(self.ids))  # The garbage collector would go through a list every time.
-        self.longest = max(map(len, self._sorted), default=0)
+        self.longest = max(map(len, self.ids), default=0)
+
+    def spell(self, text: bytes, accept: Callable[[int], bool] = lambda _: True) -> list[int] | None:
+        """The text as tokens, each the longest that `accept` takes. None if it takes none at some point."""
+        spelled = []
+        start = 0
+        while start < len(text):
+            for end in range(min(len(text), start + self.longest), start, -1):
+                token = self.ids.get(text[start:end])
+                if token is not None and accept(token):
+                    break
+            else:
+                return None
+            spelled.append(token)
+            start = end
+        return spelled
 
     def prefixes_of(self, text: bytes) -> list[int]:
         """The tokens that spell the start of the text, or all of it."""
@@ -38,3 +54,17 @@ class PrefixIndex:
                 break
             yield self.ids[longer]
             yield from self._duplicates.get(longer, ())
+
+    @cached_property
+    def _sorted(self) -> tuple[bytes, ...]:
+        return tuple(sorted(self.ids))  # The garbage collector would go through a list every time.
+
+
+_INDEXES: WeakKeyDictionary[Vocabulary, PrefixIndex] = WeakKeyDictionary()
+
+
+def index_for(vocabulary: Vocabulary) -> PrefixIndex:
+    """The vocabulary's index, built on first use."""
+    if vocabulary not in _INDEXES:
+        _INDEXES[vocabulary] = PrefixIndex(vocabulary)
+    return _INDEXES[vocabulary]

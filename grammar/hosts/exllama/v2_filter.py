@@ -10,9 +10,9 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from ...errors import UnsupportedFeature
+from ...vocabulary.prefixes import index_for
 from ..binding import host_frames
 from ..driver import Driver
-from ..feeding import speller_for
 from ..logits import allowed_ids
 from ..preparation import Plan
 from . import jobs
@@ -168,7 +168,7 @@ class GrammarFilter(JobFilter):
         choices: dict[int, int | None] = {unhealed: None}
         if unhealed in vocabulary.special_ids:
             return choices
-        start, ids = vocabulary.tokens[unhealed], speller_for(vocabulary).ids
+        start, ids = vocabulary.tokens[unhealed], index_for(vocabulary).ids
         allowed = set(allowed_ids(self._driver.mask()).tolist())
         for token in tokenizer.get_prefix_id_to_ids_dict()[unhealed]:
             piece = vocabulary.tokens[token]
