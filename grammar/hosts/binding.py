@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import importlib
-import inspect
-from collections.abc import Iterator
 from functools import cache
-from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
@@ -40,15 +37,3 @@ def _with_host_base(cls: type[HostSubclass]) -> Any:
     if issubclass(cls, base):
         return cls
     return type(cls.__name__, (cls, base), {"__module__": cls.__module__, "__doc__": cls.__doc__})
-
-
-def host_frames(package: str) -> Iterator[FrameType]:
-    """The host's calls that led here, innermost first.
-
-    Some hosts tell a filter nothing of the generation that it serves. Their stack is the only place to learn it.
-    """
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_globals.get("__name__", "").startswith(package):
-            yield frame
-        frame = frame.f_back

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from ..compiler import CompiledGrammar
 from ..constraints import Constraint
 from ..errors import UnsupportedFeature
-from .binding import HostSubclass, host_frames
+from .binding import HostSubclass
+from .call_stack import transformers_call
 from .driver import Driver
 from .logits import apply_masks, numpy_view
 from .outcome import GenerationFailed, Outcome
@@ -111,7 +112,7 @@ class GrammarLogitsProcessor(HostSubclass):
 
     def _prompt_length(self, ids: Ids) -> int:
         """Where the prompts end, after starting afresh if these ids belong to a new generation."""
-        config, prompts = _generation_config(), self._prompts
+        config, prompts = transformers_call(), self._prompts
         if prompts is not None and config is not None and self._call is not None and self._call() is config:
             # Only the first row is compared: older versions overwrite the rows of a prompt whose beams are done.
             if not np.array_equal(ids[0, : prompts.shape[1]], prompts[0]):
@@ -179,12 +180,3 @@ def _common_length(first: Ids, second: Ids) -> int:
     length = min(len(first), len(second))
     differs = first[:length] != second[:length]
     return int(differs.argmax()) if differs.any() else length
-
-
-def _generation_config() -> Any:
-    """The outermost `generate`'s private copy of its settings, which tells one call from the next.
-
-    The ids cannot: a new prompt may be the previous output.
-    """
-    calls = [frame for frame in host_frames("transformers.generation") if frame.f_code.co_name == "generate"]
-    return calls[-1].f_locals.get("generation_config") if calls else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..binding import host_frames
+from ..call_stack import exllama_results
 from ..driver import Driver
 
 
@@ -26,8 +26,7 @@ def end_job(driver: Driver, job: Any, token: int) -> None:
 
 def _release_held_text(driver: Driver, job: Any) -> None:
     """Stream the text held as a possible start of a stop string, which a stop token would drop."""
-    lists = (frame.f_locals.get("results") for frame in host_frames("exllamav"))
-    results = next((found for found in lists if isinstance(found, list)), None)
+    results = exllama_results()
     if results is None:
         driver.fail(f"the host dropped the last of the text, {job.held_text!r}, as a possible start of a stop string")
         return

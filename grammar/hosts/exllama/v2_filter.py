@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...errors import UnsupportedFeature
 from ...vocabulary.prefixes import index_for
-from ..binding import host_frames
+from ..call_stack import exllamav2_caller
 from ..driver import Driver
 from ..logits import allowed_ids
 from ..preparation import Plan
@@ -57,9 +57,7 @@ class GrammarFilter(JobFilter):
 
     def begin(self, prefix_str: Any = "") -> None:
         """Start a generation. Called by hand, `prefix_str` is text that the constraint continues from."""
-        caller = next(host_frames("exllamav2.generator"), None)
-        scope = caller.f_locals if caller else {}
-        host = scope.get("self")
+        host, is_base_generator, unhealed = exllamav2_caller() or (None, False, None)
         if hasattr(host, "sequences"):
             self._begin_job(host)
             return
@@ -71,13 +69,12 @@ class GrammarFilter(JobFilter):
         if getattr(host, "banned_strings", None):
             raise UnsupportedFeature("banned strings rewind the generator without telling its filters")
         self._driver.restart(self._plan)
-        if "stop_token" in scope:
+        if is_base_generator:
             # The base generator feeds its pad token in place of the stop token.
             self._end_alias = host.tokenizer.pad_token_id
         else:
             self._stream = host
         # These two generators pass the piece that is being healed, and then filter the healing step too.
-        unhealed = scope.get("last_token", scope.get("unhealed_token"))
         if unhealed is not None:
             self._healing = self._healing_choices(int(unhealed), host.tokenizer)
 
