@@ -6,11 +6,12 @@ and raise.
 
 from __future__ import annotations
 
+import importlib.metadata
 import importlib.util
 import os
 import sys
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, partial, partialmethod
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -22,6 +23,7 @@ from .extensions import load_extension
 from .models import PAGE_SIZE, Forward, RandomLogits, padded_logits, store_paged
 from .running import run_jobs
 
+VERSION = tuple(map(int, importlib.metadata.version("exllamav3").split("+")[0].split(".")))
 _stages = (Path(importlib.util.find_spec("exllamav3").origin).parent / "exllamav3_ext/generator/staging.cpp").exists()
 extension = load_extension(
     "exllamav3",
@@ -58,9 +60,12 @@ extension.gumbel_noise_log = lambda probabilities, out, seed: _add_gumbel_noise(
 
 
 @contextmanager
-def _without_triton():
-    """exllamav3 imports triton for its kernels. The mock must not outlive that, or torch would try to use it."""
-    names = () if importlib.util.find_spec("triton") else ("triton", "triton.language", "triton.language.extra")
+def _without_gpu_libraries():
+    """exllamav3 imports these for its kernels. The mocks must not outlive that, or torch would try to use them."""
+    wanted = ["triton", "triton.language", "triton.language.extra", "flash_attn", "torch.nn.attention.bias"]
+    if VERSION < (1,):  # Its own filter needs an older pydantic.
+        wanted += ["formatron", "formatron.integrations.utils", "formatron.formatter", "formatron.config"]
+    names = [name for name in wanted if name not in sys.modules]
     sys.modules.update({name: MagicMock(name=name) for name in names})
     try:
         yield
@@ -70,7 +75,7 @@ def _without_triton():
 
 
 os.environ["EXL3_FUSED_SAMPLER"] = "0"
-with _without_triton():
+with _without_gpu_libraries():
     import exllamav3.architecture.architectures
     import exllamav3.generator.generator
     import exllamav3.generator.job
@@ -96,6 +101,8 @@ sys.modules["exllamav3.generator.generator"].torch = _TorchWithoutCuda()
 sys.modules["exllamav3.generator.job"].torch = _TorchWithoutCuda()
 # Moving pages is a CUDA kernel.
 exllamav3.generator.pagetable.PageTable.defrag = lambda self, *_, **__: None
+if VERSION < (1,):  # Its kernels cannot take SmolLM2's width, but no layer is ever run here.
+    exllamav3.modules.Linear.__init__ = partialmethod(exllamav3.modules.Linear.__init__, allow_input_padding=True)
 
 
 class CpuCache(Cache):
