@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import uuid
+import secrets
+import string
 from collections.abc import Iterable
 from typing import Any, Literal
 
 from ..compose import Reasoning, ToolCalls, parse
+from ..compose.parsing import CutOff
 from .refusal import blaming
+
+# Mistral's chat templates take back only ids of this shape, and the others take any.
+_ID_CHARACTERS, _ID_LENGTH = string.ascii_letters + string.digits, 9
 
 
 class ReplyReader:
@@ -83,18 +88,26 @@ class ReplyReader:
         assert self._tool_calls is not None
         try:
             with blaming("tools", tools=True):
-                reply = parse(self._tool_calls, self._held)
-        except ValueError:  # Cut off, or an answer that only begins like a call: the text stays content.
+                # The token limit may have split a character.
+                reply = parse(self._tool_calls, self._held.rstrip("\N{REPLACEMENT CHARACTER}"))
+            calls, rest = reply.calls, reply.content.strip()
+        except CutOff as cut:
+            calls, rest = cut.calls, ""
+        except ValueError:  # An answer that only begins like a call.
             return []
-        self._held = reply.content.strip() if reply.calls else self._held
+        if calls:
+            self._held = rest
+        ids: list[str] = []
+        for call in calls:  # A client tells the results apart by id, so one that the model repeats is replaced.
+            ids.append(call.id if call.id and call.id not in ids else _new_id())
         return [
             {
                 "index": index,
-                "id": f"call_{uuid.uuid4().hex[:24]}",
+                "id": ids[index],
                 "type": "function",
                 "function": {"name": call.name, "arguments": call.arguments},
             }
-            for index, call in enumerate(reply.calls)
+            for index, call in enumerate(calls)
         ]
 
     def _take_until(self, markers: Iterable[str], last: bool) -> tuple[str, bool]:
@@ -109,3 +122,7 @@ class ReplyReader:
     def _take(self, count: int) -> str:
         taken, self._held = self._held[:count], self._held[count:]
         return taken
+
+
+def _new_id() -> str:
+    return "".join(secrets.choice(_ID_CHARACTERS) for _ in range(_ID_LENGTH))

@@ -28,6 +28,15 @@ _MARKED_TOKEN = re.compile(b"%s([0-9]+)%s" % (TOKEN_MARK, TOKEN_MARK))
 _Reading = tuple[Node, Callable[[Token], bytes]]
 
 
+class CutOff(ValueError):
+    """The output is only the beginning of a valid one."""
+
+    def __init__(self, calls: tuple[ToolCall, ...] = ()) -> None:
+        super().__init__("the output ends before the constraint is complete")
+        self.calls = calls
+        """The tool calls that were finished by then."""
+
+
 def parse(constraint: Part | CompiledGrammar, output: str | Iterable[int], *, limits: Limits | None = None) -> Any:
     """The value of a finished output. ValueError says that the constraint does not admit it, or that it was cut off.
 
@@ -59,15 +68,18 @@ def parse(constraint: Part | CompiledGrammar, output: str | Iterable[int], *, li
     def matcher(leaf: Leaf) -> Matcher:
         return compile_leaf(leaf).matcher()
 
-    reached = 0
+    reached, reader = 0, _Reader(data, vocabulary)
+    cut_off: list[Span | None] = []
     for plan, spell in readings:
         splitter = Splitter(data, matcher, spell, limits)
         span = splitter.split(plan)
         if span is not None:
-            return _Reader(data, vocabulary).value(span)
+            return reader.value(span)
         reached = max(reached, splitter.reached)
-    if reached == len(data):
-        raise ValueError("the output ends before the constraint is complete")
+        if splitter.reached == len(data):
+            cut_off.append(splitter.beginning())
+    if cut_off:
+        raise CutOff(max((reader.calls(span) for span in cut_off if span), key=len, default=()))
     position = len(_decode(data[:reached], vocabulary, errors="ignore"))
     raise ValueError(f"the output leaves the constraint at character {position}")
 
@@ -156,7 +168,8 @@ class _Reader:
                 *thought, answer = children
                 return Reasoned("".join(map(self._text, thought)), self.value(answer), self._text(answer))
             case ToolCalls():
-                return self._tool_reply(children)
+                content = "".join(self._text(child) for child in children if child.label is not Role.CALL)
+                return ToolReply(content, self.calls(span))
         return self._text(span)
 
     def _captured(self, span: Span) -> dict[str, Any]:
@@ -171,15 +184,23 @@ class _Reader:
             return {name: [each[name] for each in found] for name in captures_of(label)}
         return dict.fromkeys(captures_of(label)) | {name: value for each in found for name, value in each.items()}
 
-    def _tool_reply(self, spans: list[Span]) -> ToolReply:
-        content = "".join(self._text(span) for span in spans if not isinstance(span.label, Tool))
-        calls = [
-            ToolCall(span.label.name, self._text(span.children[0])) for span in spans if isinstance(span.label, Tool)
-        ]
-        return ToolReply(content, tuple(calls))
+    def calls(self, span: Span) -> tuple[ToolCall, ...]:
+        """The finished calls in a span."""
+        return tuple(self._call(call) for call in _within(span) if call.label is Role.CALL and call.end is not None)
+
+    def _call(self, call: Span) -> ToolCall:
+        name = next(span.label.name for span in call.children if isinstance(span.label, Tool))
+        texts = {span.label: self._text(span) for span in _within(call) if isinstance(span.label, Role)}
+        return ToolCall(name, texts[Role.ARGUMENTS], texts.get(Role.CALL_ID))
 
     def _text(self, span: Span) -> str:
         return _decode(self._data[span.start : span.end], self._vocabulary)
+
+
+def _within(span: Span) -> Iterator[Span]:
+    for child in span.children:
+        yield child
+        yield from _within(child)
 
 
 def _parts_of(span: Span) -> list[Span]:

@@ -18,14 +18,17 @@ from .values import AnyOf, Capture, Composition, FreeText, Maybe, Part, Reasonin
 
 Pieces = list[str | Token]
 
-_PLACEHOLDERS: dict[str, Node] = {GAP: Gap(), CALL_ID: Leaf(Regex("[A-Za-z0-9]{9}"))}
-
 
 class Role(Enum):
     """Labels of spans that are not a part of the composition. Every part is the label of its own span."""
 
     SEPARATOR = auto()
+    CALL = auto()
+    CALL_ID = auto()
     ARGUMENTS = auto()
+
+
+_PLACEHOLDERS: dict[str, Node] = {GAP: Gap(), CALL_ID: Labelled(Role.CALL_ID, Leaf(Regex("[A-Za-z0-9]{9}")))}
 
 
 def make_plan(constraint: Part, markers: Markers, limits: Limits) -> Node:
@@ -122,7 +125,8 @@ class _Planner:
             middle = tuple(pieces[first : last + 1])
             if middle not in tools:
                 tools[middle] = self._one_of_tools(calls.tools, middle)
-            return chain(self._template(pieces[:first]), tools[middle], self._template(pieces[last + 1 :]))
+            before, after = self._template(pieces[:first]), self._template(pieces[last + 1 :])
+            return Labelled(Role.CALL, chain(before, tools[middle], after))
 
         whole = fork(*map(call, templates))
         another = chain(self._template(template_pieces(form.separator)), whole)

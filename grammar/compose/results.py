@@ -23,6 +23,8 @@ class ToolCall:
     name: str
     arguments: str
     """JSON text, as it was written."""
+    id: str | None = None
+    """The id that the model wrote, in a format that has one."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,8 @@ _STEPS_PER_BYTE = 1000
 class Span:
     label: object
     start: int
-    end: int
+    end: int | None
+    """None where the output was cut off inside the span."""
     children: list[Span] = field(default_factory=list)
 
 
@@ -69,6 +70,7 @@ class Splitter:
         self._found: dict[bytes, tuple[int, int]] = {}
         self.reached = 0
         """How many bytes the best attempt has matched."""
+        self._furthest: tuple[int, _Trail] = (0, None)
 
     def split(self, plan: Node) -> Span | None:
         """The span of the plan's outermost label, or None when the plan does not admit the output."""
@@ -81,6 +83,8 @@ class Splitter:
             self._spend(_STEPS_PER_STATE)
             task, position, trail = state
             self.reached = max(self.reached, position)
+            if position >= self._furthest[0] and trail is not None and trail[0] is None:
+                self._furthest = position, trail
             if task is None:
                 if position == len(self._data):
                     return _span_tree(trail)
@@ -88,6 +92,10 @@ class Splitter:
                 self._tried.add((task, position))
                 pending.append(self._next_states(task, position, trail))
         return None
+
+    def beginning(self) -> Span | None:
+        """After a `split` that failed: the spans of the attempt that closed one furthest into the output."""
+        return None if self._furthest[1] is None else _span_tree(self._furthest[1])
 
     def _next_states(self, task: _Task, position: int, trail: _Trail) -> Iterator[_State]:
         node, rest = task.node, task.rest
@@ -135,6 +143,8 @@ class Splitter:
                 self._leaf_ends[node, start] = self._run_leaf(node, start)
             return reversed(self._leaf_ends[node, start])
         literal = self._literal(node)
+        if len(self._data) - start < len(literal) and literal.startswith(self._data[start:]):
+            self.reached = len(self._data)
         return [start + len(literal)] if self._data.startswith(literal, start) else []
 
     def _run_leaf(self, leaf: Leaf, start: int) -> list[int]:
@@ -275,7 +285,7 @@ def _span_tree(trail: _Trail) -> Span:
         if label is None:
             open_spans.pop().end = position
         else:
-            span = Span(label, position, position)
+            span = Span(label, position, None)
             open_spans[-1].children.append(span)
             open_spans.append(span)
     return open_spans[0].children[0]

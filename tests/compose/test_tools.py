@@ -71,7 +71,8 @@ def test_the_other_spellings_that_the_makers_document(marked, format, text):
     assert not marked.admits(calls, text.replace('"get"', '"now"').replace("1", '"1"'))
     compiled, ids = tg.compile(calls, marked.vocabulary), marked.encode(text)
     for output in (ids, text, marked.vocabulary.decode(ids)):
-        assert tg.parse(compiled, output) == ToolReply("", CALLS[:1])
+        call = ToolCall("get", '{"x": 1}', "abcDEF234" if "abcDEF234" in text else None)
+        assert tg.parse(compiled, output) == ToolReply("", (call,))
 
 
 def test_the_name_picks_the_schema_and_its_definitions():
