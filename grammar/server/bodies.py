@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, field_validator
 
 from ..api import GrammarFields
 from .runner import Sampling
@@ -19,6 +19,12 @@ def _as_list(value: object) -> object:
     return [] if value is None else [value] if isinstance(value, str) else value
 
 
+def _as_prompts(value: object) -> object:
+    """One text, one list of token ids, or a list of either."""
+    return [value] if isinstance(value, list) and value and isinstance(value[0], int) else _as_list(value)
+
+
+TokenIds = Annotated[list[StrictInt], Field(fail_fast=True)]
 Stop = Annotated[str, Field(max_length=MAX_STOP_LENGTH)]
 
 
@@ -40,6 +46,8 @@ class GenerationBody(GrammarFields):
     temperature: float | None = Field(default=None, ge=0, le=10)
     top_p: float | None = Field(default=None, ge=0, le=1)
     top_k: int | None = Field(default=None, ge=-1, lt=2**31)
+    min_p: float | None = Field(default=None, ge=0, le=1)
+    repetition_penalty: float | None = Field(default=None, ge=0.01, le=10)
     frequency_penalty: float | None = Field(default=None, ge=-2, le=2)
     presence_penalty: float | None = Field(default=None, ge=-2, le=2)
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
@@ -58,18 +66,18 @@ class GenerationBody(GrammarFields):
 
     def sampling(self, index: int) -> Sampling:
         """The settings for one choice. Choices that shared a seed would all be the same."""
-        names = {"temperature", "top_p", "frequency_penalty", "presence_penalty"}
+        names = {"temperature", "top_p", "min_p", "repetition_penalty", "frequency_penalty", "presence_penalty"}
         seed = None if self.seed is None else (self.seed + index) % 2**63
         return Sampling(seed=seed, top_k=max(self.top_k or 0, 0), **self.model_dump(include=names, exclude_none=True))
 
 
 class CompletionBody(GenerationBody):
-    prompt: Annotated[list[str], BeforeValidator(_as_list)] = Field(min_length=1, max_length=MAX_CHOICES)
+    prompt: Annotated[list[str | TokenIds], BeforeValidator(_as_prompts)] = Field(min_length=1, max_length=MAX_CHOICES)
 
 
 class TextPart(BaseModel):
-    type: Literal["text"]
-    text: str
+    type: Literal["text", "refusal"]
+    text: str = Field(validation_alias=AliasChoices("text", "refusal"))
 
 
 class Function(BaseModel):
@@ -85,17 +93,28 @@ class PastCall(BaseModel):
 class Message(BaseModel):
     model_config = ConfigDict(extra="allow")
 
-    role: Literal["system", "developer", "user", "assistant", "tool"]
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | Annotated[list[TextPart], Field(fail_fast=True)] | None = None
     tool_calls: Annotated[list[PastCall], Field(fail_fast=True)] | None = None
+    tool_call_id: str | None = None
+    function_call: Function | None = None
+    refusal: str | None = None
 
     def text(self) -> str:
-        return "".join(part.text for part in self.content) if isinstance(self.content, list) else self.content or ""
+        content = "".join(part.text for part in self.content) if isinstance(self.content, list) else self.content
+        return content or self.refusal or ""
+
+
+class NamedFunction(BaseModel):
+    name: str
 
 
 class ChatBody(GenerationBody):
     messages: list[Message] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
     partial_generation: str | None = Field(default=None, description="Text that the reply continues from.")
+    chat_template_kwargs: dict[str, Any] | None = Field(default=None, description="Variables for the chat template.")
+    functions: Annotated[list[dict[str, Any]], Field(fail_fast=True)] | None = None
+    function_call: Literal["none", "auto"] | NamedFunction | None = None
 
 
 class LoadBody(BaseModel):

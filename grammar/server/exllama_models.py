@@ -115,7 +115,8 @@ class ExLlamaV2Model(_ExLlamaModel):
             temperature=sampling.temperature or 1.0,
             top_k=1 if greedy else sampling.top_k,
             top_p=sampling.top_p,
-            token_repetition_penalty=1.0,
+            min_p=sampling.min_p,
+            token_repetition_penalty=sampling.repetition_penalty,
             token_frequency_penalty=sampling.frequency_penalty,
             token_presence_penalty=sampling.presence_penalty,
         )
@@ -142,6 +143,8 @@ class ExLlamaV3Model(_ExLlamaModel):
             temperature=sampling.temperature if sampling.top_p else 0.0,
             top_k=sampling.top_k,
             top_p=sampling.top_p,
+            min_p=sampling.min_p,
+            rep_p=sampling.repetition_penalty,
             freq_p=sampling.frequency_penalty,
             pres_p=sampling.presence_penalty,
         )

@@ -11,12 +11,15 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from ..api import GrammarRequest, GrammarService, ReplyReader, RequestError
 from .bodies import ChatBody, CompletionBody
 from .loading import LoadedModel
+from .older_functions import blaming_functions, in_todays_fields, uses_functions
+from .prompts import TooLong
 from .replies import Reply
 from .runner import Job
 from .scheduler import Scheduler, Task, Update
 from .transcript import Transcript
 
 _THINKING = "<think>"
+_ENDING_TOKENS = 32
 
 # The event loop holds its tasks weakly.
 _watchers: set[asyncio.Task[None]] = set()
@@ -26,9 +29,10 @@ async def generate(
     body: ChatBody | CompletionBody, connection: Request, loaded: LoadedModel, grammars: GrammarService
 ) -> Response:
     """Everything that can be refused is refused here, before the first byte of a stream."""
-    request, prompts = await asyncio.to_thread(_read, body, loaded, grammars)
-    max_tokens = _fit(body, max(map(len, prompts)), loaded.context_length)
-    prepared = await grammars.prepare(request, max_tokens=max_tokens, key=body.user)
+    with blaming_functions(body):
+        request, prompts = await asyncio.to_thread(_read, body, loaded, grammars)
+        max_tokens = _fit(body, max(map(len, prompts)), loaded.context_length)
+        prepared = await grammars.prepare(request, max_tokens=max_tokens, key=body.user)
 
     inbox: asyncio.Queue[Update] = asyncio.Queue()
     loop = asyncio.get_running_loop()
@@ -65,6 +69,7 @@ async def generate(
         tasks=tasks,
         prompt_tokens=sum(map(len, prompts)),
         readers=readers if isinstance(body, ChatBody) else None,
+        as_function_call=uses_functions(body),
     )
     updates = _updates(inbox, len(tasks))
     if not body.stream:
@@ -78,19 +83,19 @@ def _read(
     body: ChatBody | CompletionBody, loaded: LoadedModel, grammars: GrammarService
 ) -> tuple[GrammarRequest, list[list[int]]]:
     """The constraint, and the token ids of each prompt."""
-    texts = [loaded.prompter.render(body)] if isinstance(body, ChatBody) else body.prompt
-    in_reasoning = all(text.rstrip().endswith(_THINKING) for text in texts)
-    request = grammars.read(body, tool_format=loaded.prompter.tool_format, in_reasoning=in_reasoning)
+    body = in_todays_fields(body) if isinstance(body, ChatBody) else body
+    prompter, vocabulary = loaded.prompter, loaded.vocabulary
     try:
-        longest = max(len(text.encode()) for text in texts)
-    except UnicodeEncodeError:
-        raise RequestError("the text holds a lone surrogate", field=_prompt_field(body)) from None
-    if longest > loaded.context_length * loaded.longest_token:  # Not worth tokenizing.
-        raise _too_long(body, loaded.context_length)
-    prompts = [loaded.prompter.encode(text, templated=isinstance(body, ChatBody)) for text in texts]
+        prompts = [prompter.chat(body)] if isinstance(body, ChatBody) else list(map(prompter.completion, body.prompt))
+    except TooLong:
+        raise _too_long(body, loaded.context_length) from None
     if not all(prompts):
         raise RequestError("the prompt is empty", field=_prompt_field(body))
-    return request, prompts
+    if not all(min(ids) >= 0 and max(ids) < len(vocabulary) for ids in prompts):
+        raise RequestError(f"this model's token ids are 0 to {len(vocabulary) - 1}", field=_prompt_field(body))
+    endings = (vocabulary.decode(ids[-_ENDING_TOKENS:], special=True) for ids in prompts)
+    in_reasoning = all(ending.rstrip().endswith(_THINKING) for ending in endings)
+    return grammars.read(body, tool_format=prompter.tool_format, in_reasoning=in_reasoning), prompts
 
 
 def _fit(body: ChatBody | CompletionBody, prompt_length: int, context_length: int) -> int:

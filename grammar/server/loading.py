@@ -25,7 +25,6 @@ _BACKEND_BY_QUANTIZATION: dict[str, Backend] = {"exl2": "exllamav2", "exl3": "ex
 class LoadedModel:
     name: str
     vocabulary: Vocabulary
-    longest_token: int
     context_length: int
     prompter: Prompter
     scheduler: Scheduler
@@ -40,13 +39,13 @@ def load_tokenizer(source: str) -> Any:
 
 def load_model(source: str, tokenizer: Any, backend: Backend, settings: Settings) -> LoadedModel:
     model = _open(source, _detect(source) if backend == "auto" else backend, settings)
-    named = TOOL_FORMATS.get(settings.tool_format or "")
+    tool_format = TOOL_FORMATS.get(settings.tool_format or "") or ToolFormat.for_vocabulary(model.vocabulary)
+    longest_token = max(map(len, model.vocabulary.tokens))
     return LoadedModel(
         name=Path(source).resolve().name if Path(source).is_dir() else source,
         vocabulary=model.vocabulary,
-        longest_token=max(map(len, model.vocabulary.tokens)),
         context_length=model.context_length,
-        prompter=Prompter(tokenizer, named or ToolFormat.for_vocabulary(model.vocabulary)),
+        prompter=Prompter(tokenizer, tool_format, max_bytes=model.context_length * longest_token),
         scheduler=Scheduler(model, slots=settings.slots, queue_size=settings.queue_size),
     )
 

@@ -12,6 +12,8 @@ from typing import Any
 from ..api import ReplyReader, RequestError
 from .scheduler import Task, Update
 
+_CALL_KEYS = {"tool_calls", "function_call"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Reply:
@@ -21,6 +23,8 @@ class Reply:
     prompt_tokens: int
     readers: Sequence[ReplyReader] | None
     """One for each choice of a chat; None for a completion."""
+    as_function_call: bool = False
+    """Whether a call goes out in the shape that came before `tool_calls`."""
 
     async def whole(self, updates: AsyncIterator[Update]) -> dict[str, Any]:
         texts: list[list[str]] = [[] for _ in self.tasks]
@@ -34,7 +38,7 @@ class Reply:
                 delta = choice.pop("delta")
                 for call in delta.get("tool_calls", ()):
                     del call["index"]
-                choice["message"] = {"role": "assistant", "content": None if "tool_calls" in delta else "", **delta}
+                choice["message"] = {"role": "assistant", "content": None if _CALL_KEYS & delta.keys() else "", **delta}
         return {**self._head(streamed=False), "choices": [choices[i] for i in sorted(choices)], "usage": self._usage()}
 
     async def events(self, updates: AsyncIterator[Update], *, with_usage: bool) -> AsyncIterator[str]:
@@ -63,8 +67,11 @@ class Reply:
             return {**choice, "text": text}
         reader = self.readers[update.index]
         delta = await reader.finish(text) if update.finish_reason else reader.feed(text)
-        if "tool_calls" in delta and update.finish_reason == "stop":
-            choice["finish_reason"] = "tool_calls"
+        if "tool_calls" in delta:
+            if self.as_function_call:
+                delta["function_call"] = delta.pop("tool_calls")[0]["function"]
+            if update.finish_reason == "stop":
+                choice["finish_reason"] = "function_call" if self.as_function_call else "tool_calls"
         return {**choice, "delta": delta}
 
     def _head(self, *, streamed: bool) -> dict[str, Any]:

@@ -42,6 +42,9 @@ class _Row:
 
     def _sample(self, logits: torch.Tensor) -> int:
         sampling = self.job.sampling
+        if (penalty := sampling.repetition_penalty) != 1:
+            seen = torch.tensor([*self.job.prompt_ids, *self.token_ids])
+            logits[seen] = torch.where(logits[seen] > 0, logits[seen] / penalty, logits[seen] * penalty)
         if self.token_ids and (sampling.frequency_penalty or sampling.presence_penalty):
             counts = torch.tensor(self.token_ids).bincount(minlength=len(logits))
             logits -= sampling.frequency_penalty * counts + sampling.presence_penalty * (counts > 0)
@@ -51,6 +54,8 @@ class _Row:
         if sampling.top_k or sampling.top_p < 1:
             weights, ids = weights.topk(min(sampling.top_k or len(weights), len(weights)))
             weights = weights[: int((weights.cumsum(-1) < sampling.top_p * weights.sum()).sum()) + 1]
+        if sampling.min_p:
+            weights = weights * (weights >= sampling.min_p * weights.max())
         return int(ids[torch.multinomial(weights, 1, generator=self._random)])
 
 

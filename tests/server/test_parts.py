@@ -117,6 +117,15 @@ def test_sequences_that_join_and_leave_write_what_transformers_does(window, smol
         penalized = {"prompt": "a", "regex": "[0-9]{300}", "max_tokens": 300, "temperature": 0, "frequency_penalty": 2}
         assert len(set(client.post("/v1/completions", json=penalized).json()["choices"][0]["text"])) == 10
 
+        def write(prompt, **fields):
+            body = {"prompt": prompt, "max_tokens": 6, "temperature": 0, **fields}
+            return [choice["text"] for choice in client.post("/v1/completions", json=body).json()["choices"]]
+
+        assert write([each[0].tolist() for each in ids]) == tokenizer.batch_decode(written)
+        assert write(ids[0][0].tolist(), temperature=5, min_p=1) == tokenizer.batch_decode(written[:1])
+        drawn = model.generate(ids[0], max_new_tokens=6, do_sample=False, repetition_penalty=0.2)[:, ids[0].shape[1] :]
+        assert write(prompts[0], repetition_penalty=0.2) == tokenizer.batch_decode(drawn) != write(prompts[0])
+
 
 def use_v2_rig(monkeypatch) -> None:
     from rigs import exllamav2 as rig
@@ -159,6 +168,13 @@ def test_exllama_backends(backend, use_rig, smollm_dir, monkeypatch):
     with TestClient(create_app(settings)) as client, ThreadPoolExecutor() as pool:
         replies = pool.map(lambda body: client.post("/v1/completions", json={"prompt": "Hi", **body}), bodies)
         pet, digits, string, cut, stopped = (reply.json()["choices"][0] for reply in replies)
+
+        def letters(**fields):
+            body = {"prompt": "Hi", "regex": "[a-z]{12}", "temperature": 0, "seed": 1, **fields}
+            return client.post("/v1/completions", json=body).json()["choices"][0]["text"]
+
+        assert letters(temperature=5, min_p=1) == letters() != letters(temperature=5)
+        assert letters(repetition_penalty=0.01) != letters()
         if backend == "exllamav3":  # It drops a job that fails, and says so in a result of another kind.
             with monkeypatch.context() as patch:
                 patch.setattr("exllamav3.Job.prefill", lambda *_: 1 / 0)

@@ -41,6 +41,25 @@ def test_parse(client):
     assert reply.grammar_engine == "native"
 
 
+def test_no_field_is_lost_when_the_prompt_has_another_order(client):
+    types = {"name": "string", "city": "string", "age": "integer"}
+    schema = {"type": "object", "properties": {key: {"type": kind} for key, kind in types.items()}}
+    ask = 'Ada is 36 and lives in London. Give JSON with the keys "age", "city" and "name", in that order.'
+    reply = client.chat.completions.create(
+        model="any",
+        messages=[{"role": "user", "content": ask}],
+        response_format={"type": "json_schema", "json_schema": {"name": "person", "schema": schema}},
+        temperature=0,
+    )
+    person = json.loads(reply.choices[0].message.content)
+    assert person == {"name": "Ada", "city": "London", "age": 36}
+    assert list(person) != list(types)
+
+
+def test_the_log_states_the_engine(url, log):
+    assert "Constraints are enforced by the native engine" in log.read_text()
+
+
 def test_every_extra_body_form_at_once(client):
     digit, schema, gbnf = "[0-9]", {"type": "integer", "minimum": 0, "maximum": 9}, "root ::= [0-9]"
     bodies = [
@@ -104,6 +123,21 @@ def test_tools_whole_and_streamed(client):
         Pet.model_validate_json(call.function.arguments)
 
 
+def test_older_functions_whole_and_streamed(client):
+    options = {"model": "any", "messages": ASK, "temperature": 0, "function_call": {"name": "add_pet"}}
+    [choice] = client.chat.completions.create(functions=[PET_TOOL["function"]], **options).choices
+    call = choice.message.function_call
+    assert (call.name, choice.finish_reason, choice.message.tool_calls) == ("add_pet", "function_call", None)
+    Pet.model_validate_json(call.arguments)
+    *_, last = client.chat.completions.create(functions=[PET_TOOL["function"]], stream=True, **options)
+    assert (last.choices[0].delta.function_call.arguments, last.choices[0].finish_reason) == (
+        call.arguments,
+        "function_call",
+    )
+    with pytest.raises(openai.BadRequestError, match="function_call: "):
+        client.chat.completions.create(functions=[{"name": "other"}], **options)
+
+
 def test_reasoning(client):
     fields = {"partial_generation": "<think>", "regex": "[0-9]", "grammar_options": {"reasoning": {"budget": 3}}}
     [choice] = client.chat.completions.create(model="any", messages=ASK, temperature=0, extra_body=fields).choices
@@ -139,6 +173,8 @@ def test_a_batch_writes_what_each_sequence_would_alone(client):
         ({"messages": [{"role": "user", "content": "a " * 3000}]}, "messages"),
         ({"temperature": -1}, "temperature"),
         ({"logprobs": True}, "logprobs"),
+        ({"guided_jsonn": PET}, "guided_jsonn"),
+        ({"regex": " ([a-z]* ?){1,200}\\.", "grammar_engine": "xgrammar"}, "grammar_engine"),
     ],
 )
 def test_refusals(client, fields, param, stream):
@@ -154,9 +190,11 @@ def test_refusals(client, fields, param, stream):
         (b"[" * 100_000, 400),
         (b'{"prompt": "\\ud800"}', 400),
         (b'{"prompt": ""}', 400),
+        (b'{"prompt": [1, 49152]}', 400),
+        (b'{"prompt": [[-1]]}', 400),
         (b" " * 2**20, 413),
     ],
-    ids=["broken", "deep", "surrogate", "empty", "large"],
+    ids=["broken", "deep", "surrogate", "empty", "high id", "low id", "large"],
 )
 def test_malformed_bodies(http, body, status):
     for content in (body, iter([body])):  # With a length, and chunked.

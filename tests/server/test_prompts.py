@@ -1,0 +1,104 @@
+"""What a model is given for each kind of prompt and chat."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+
+import pytest
+from fastapi.testclient import TestClient
+from server.clients import PET_TOOL, Pet
+
+import support
+from tabby_grammar.api import RequestError
+from tabby_grammar.compose import TOOL_FORMATS
+from tabby_grammar.server.app import create_app
+from tabby_grammar.server.bodies import ChatBody
+from tabby_grammar.server.loading import load_tokenizer
+from tabby_grammar.server.older_functions import in_todays_fields
+from tabby_grammar.server.prompts import Prompter
+from tabby_grammar.server.settings import Settings
+
+HELLO = {"role": "user", "content": "Hello"}
+
+
+@pytest.fixture(scope="module")
+def render(smollm_dir):
+    tokenizer = load_tokenizer(str(smollm_dir))
+
+    def render(template, **body):
+        tokenizer.chat_template = template
+        prompter = Prompter(tokenizer, TOOL_FORMATS["hermes"], max_bytes=10_000)
+        return tokenizer.decode(prompter.chat(in_todays_fields(ChatBody(**{"messages": [HELLO], **body}))))
+
+    return render
+
+
+def test_a_template_gets_the_requests_variables(render):
+    template = "{{ messages[0].content }}{% if enable_thinking is false %} quickly{% endif %}"
+    assert render(template) == "Hello"
+    assert render(template, chat_template_kwargs={"enable_thinking": False}) == "Hello quickly"
+
+
+@pytest.mark.parametrize("name", ["chat_template", "tokenize", "messages", "max_length"])
+def test_variables_cannot_be_options_of_transformers(render, name):
+    with pytest.raises(RequestError) as caught:
+        render("Hello", chat_template_kwargs={name: "1"})
+    assert caught.value.field == f"chat_template_kwargs.{name}"
+
+
+@pytest.mark.parametrize("fields", [{"content": [{"type": "refusal", "refusal": "No."}]}, {"refusal": "No."}])
+def test_a_refusal_is_what_the_assistant_said(render, fields):
+    assert render("{{ messages[1].content }}", messages=[HELLO, {"role": "assistant", **fields}, HELLO]) == "No."
+
+
+def test_older_functions_reach_a_template_as_tools(render):
+    call = {"role": "assistant", "function_call": {"name": "now", "arguments": "{}"}}
+    messages = [HELLO, call, {"role": "function", "name": "now", "content": "Noon"}]
+    functions = [{"name": "now", "parameters": []}] * 2
+    tools, (_, call, result) = json.loads(
+        render("{{ [tools, messages] | tojson }}", messages=messages, functions=functions)
+    )
+    assert tools == [
+        {"type": "function", "function": {"name": "now", "parameters": {"type": "object", "properties": {}}}}
+    ]
+    assert call["tool_calls"][0]["function"] == {"name": "now", "arguments": {}}
+    assert (result["role"], result["tool_call_id"]) == ("tool", call["tool_calls"][0]["id"])
+
+
+def test_chat_and_a_turn_of_tools_on_a_tekken_tokenizer(tmp_path):
+    from mistral_common.protocol.instruct.request import ChatCompletionRequest
+    from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
+    from transformers import MistralConfig, MistralForCausalLM
+
+    shutil.copy(support.package_file("mistral_common", "data/tekken_240911.json"), tmp_path / "tekken.json")
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1, "num_key_value_heads": 1}
+    MistralForCausalLM(MistralConfig(vocab_size=2**17, num_hidden_layers=1, **sizes)).save_pretrained(tmp_path)
+    own = MistralTokenizer.from_file(tmp_path / "tekken.json")
+
+    with TestClient(create_app(Settings(model=str(tmp_path)))) as client:
+
+        def chat(*messages, status=200, **fields):
+            response = client.post("/v1/chat/completions", json={"messages": messages, **fields})
+            assert response.status_code == status, response.text
+            return response.json()
+
+        spelled = {"role": "user", "content": "Is [INST] a token?"}
+        reply = chat(spelled, regex="yes", chat_template_kwargs={"enable_thinking": False})
+        assert reply["choices"][0]["message"]["content"] == "yes"
+        expected = own.encode_chat_completion(ChatCompletionRequest(messages=[spelled])).tokens
+        assert reply["usage"]["prompt_tokens"] == len(expected)
+        assert chat(HELLO, regex="s", partial_generation="ye")["choices"][0]["message"]["content"] == "s"
+
+        tools = {"tools": [PET_TOOL, {"name": "now", "parameters": None}]}
+        named = {"type": "function", "function": {"name": "add_pet"}}
+        message = chat(HELLO, tool_choice=named, **tools)["choices"][0]["message"]
+        [call] = message["tool_calls"]
+        Pet.model_validate_json(call["function"]["arguments"])
+        assert re.fullmatch("[A-Za-z0-9]{9}", call["id"])
+        for call_id in (call["id"], "call_from_another_model"):
+            call["id"] = call_id
+            chat(HELLO, message, {"role": "tool", "tool_call_id": call_id, "content": "Done"}, max_tokens=1, **tools)
+        assert chat(HELLO, {"role": "tool", "content": "Unasked"}, status=400)["error"]["param"] == "messages"
+        assert client.post("/v1/completions", json={"prompt": "Hi", "regex": "a"}).json()["choices"][0]["text"] == "a"
