@@ -69,12 +69,22 @@ def compile_with_status(
     names = checked_names(engine)
     if not isinstance(constraint, Constraint):
         constraint = _convert(constraint, names)
-    if limits is not None and limits == _DEFAULT_LIMITS:
-        limits = None  # one cache key for both, and the quicker to hash
     try:
-        return REGISTRY.grammar((vocabulary, constraint, names, limits, lenient), _build)
+        return REGISTRY.grammar(_cache_key(vocabulary, constraint, names, limits, lenient), _build)
     except RecursionError:
         raise LimitExceeded("the constraint nests too deeply for Python's stack, whatever max_nesting is") from None
+
+
+def is_cached(constraint: Constraint, vocabulary: Vocabulary, engine: str, *, limits: Limits | None = None) -> bool:
+    """Whether `compile` would return at once."""
+    return REGISTRY.has_grammar(_cache_key(vocabulary, constraint, (engine,), limits, False))
+
+
+def _cache_key(
+    vocabulary: Vocabulary, constraint: Constraint, names: tuple[str, ...], limits: Limits | None, lenient: bool
+) -> tuple[object, ...]:
+    # The default limits have one key, and the quicker to hash.
+    return vocabulary, constraint, names, None if limits is None or limits == _DEFAULT_LIMITS else limits, lenient
 
 
 def _build(

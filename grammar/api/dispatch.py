@@ -9,7 +9,7 @@ from time import perf_counter
 
 from loguru import logger
 
-from ..compiler import CompiledGrammar, compile, compile_with_status
+from ..compiler import CompiledGrammar, compile, compile_with_status, is_cached
 from ..constraints import Constraint, JsonSchema
 from ..errors import EngineUnavailable, GrammarError, InvalidGrammar
 from ..limits import Limits
@@ -65,14 +65,24 @@ class Dispatcher:
         for name in self._arms:
             compile(JsonSchema({"type": "boolean"}), vocabulary_for(tokenizer), name)
 
+    def engines_for(self, request: GrammarRequest, key: str | None) -> list[str]:
+        """The engines to try, in order."""
+        if request.engine is None:
+            return draw(self._routing.split, key) or self._arms
+        if request.engine not in self._allowed:
+            message = f"{request.engine[:80]!r} is not among this server's engines: {', '.join(self._allowed)}"
+            raise RequestError(message, field="grammar_engine", code="engine_unavailable")
+        return [request.engine]
+
+    def has_compiled(self, constraint: Constraint, tokenizer: object, name: str) -> bool:
+        return is_cached(constraint, vocabulary_for(tokenizer), name, limits=self._limits)
+
     def prepare(
-        self, request: GrammarRequest, tokenizer: object, max_tokens: int | None, key: str | None
+        self, request: GrammarRequest, tokenizer: object, max_tokens: int | None, names: list[str]
     ) -> PreparedRequest:
-        self.check_engine(request.engine)
         assert request.constraint is not None
         budget = _budget(request, max_tokens)
         vocabulary = vocabulary_for(tokenizer)
-        names = [request.engine] if request.engine else draw(self._routing.split, key) or self._arms
         compiled = self._first_that_can(request, vocabulary, names, budget)
         self._metrics.requests.labels(compiled.engine).inc()
 
@@ -82,11 +92,6 @@ class Dispatcher:
             new_follower = partial(Follower, self.shadow, compiled, rival)
         allowance = Allowance(self._max_token_seconds, compiled.engine)
         return PreparedRequest(request, observed(compiled, self._metrics, allowance, new_follower), budget)
-
-    def check_engine(self, name: str | None) -> None:
-        if name is not None and name not in self._allowed:
-            message = f"{name[:80]!r} is not among this server's engines: {', '.join(self._allowed)}"
-            raise RequestError(message, field="grammar_engine", code="engine_unavailable")
 
     def _first_that_can(
         self, request: GrammarRequest, vocabulary: Vocabulary, names: list[str], budget: int | None

@@ -40,6 +40,7 @@ class GrammarService:
     `tokenizer` returns what `vocabulary_for` takes for the loaded model, or None while there is none.
     `grammar_options` are the defaults for that field, which a request may override one by one.
     At most `compile_threads` compiles run at once, and `max_pending` may be under way or waiting.
+    A constraint that is cached passes them by.
     A request fails when its masks keep taking more processor time than `max_token_seconds` each; the default
     depends on the engine.
     """
@@ -64,7 +65,8 @@ class GrammarService:
         self._metrics = Metrics(CollectorRegistry() if registry is None else registry)
         self._dispatcher = Dispatcher(routing or Routing(), limits, max_token_seconds, self._metrics)
         # Not the loop's own pool: slow grammars must not hold up the host's other blocking work.
-        self._threads = ThreadPoolExecutor(compile_threads, thread_name_prefix="grammar-compile")
+        self._compiles = ThreadPoolExecutor(compile_threads, thread_name_prefix="grammar-compile")
+        self._lookups = ThreadPoolExecutor(compile_threads, thread_name_prefix="grammar-cache")
         self._room = asyncio.Semaphore(max_pending)
 
     def read(self, body: GrammarFields | Mapping[str, Any], **model: Any) -> GrammarRequest:
@@ -83,21 +85,25 @@ class GrammarService:
         Requests with the same `key` get the same engine of a split.
         """
         request = body if isinstance(body, GrammarRequest) else await asyncio.to_thread(self.read, body)
+        engines = self._dispatcher.engines_for(request, key)
         if request.constraint is None:
-            self._dispatcher.check_engine(request.engine)
             return PreparedRequest(request)
         if (tokenizer := self._tokenizer()) is None:
             raise RequestError("no model is loaded", code="model_not_loaded", status=503)
+        prepare = partial(self._dispatcher.prepare, request, tokenizer, max_tokens, engines)
+        has_compiled = partial(self._dispatcher.has_compiled, request.constraint, tokenizer, engines[0])
+        if cached := await self._run(self._lookups, tokenizer, lambda: prepare() if has_compiled() else None):
+            return cached
         if self._room.locked():
             raise RequestError("too many constraints are compiling; try again later", code="queue_full", status=429)
         async with self._room:
-            return await self._build(tokenizer, partial(self._dispatcher.prepare, request, tokenizer, max_tokens, key))
+            return await self._run(self._compiles, tokenizer, prepare)
 
     async def warm_up(self, tokenizer: object) -> None:
         """Build the serving engines' tables for a tokenizer now, so that its first request does not wait for them."""
-        await self._build(tokenizer, partial(self._dispatcher.warm_up, tokenizer))
+        await self._run(self._compiles, tokenizer, partial(self._dispatcher.warm_up, tokenizer))
 
-    async def _build(self, tokenizer: object, work: Callable[[], T]) -> T:
+    async def _run(self, threads: ThreadPoolExecutor, tokenizer: object, work: Callable[[], T]) -> T:
         flushes = self._flushes
 
         def run() -> T:
@@ -107,7 +113,7 @@ class GrammarService:
                 if self._flushes != flushes:  # The work waited through a flush, and has filled the cache again.
                     clear_grammar_func_cache(tokenizer)
 
-        return await asyncio.wrap_future(self._threads.submit(run))
+        return await asyncio.wrap_future(threads.submit(run))
 
     def flush(self) -> None:
         """Forget every tokenizer and all that was built for it. Call this when a model is unloaded."""

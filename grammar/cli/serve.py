@@ -10,6 +10,7 @@ from .options import DEFAULT_MODEL, positive
 from .serving_options import add_serving_arguments, service_options_from, share_the_gil_finely, tool_format_from
 
 KEY_VARIABLE = "TABBY_GRAMMAR_API_KEY"
+_SECONDS_TO_UNLOAD = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--slots", 16, "sequences that run at once"),
         ("--queue-size", 64, "sequences that may wait"),
         ("--max-body-bytes", 4 << 20, "size of a request"),
+        ("--shutdown-seconds", 30, "time that requests get to finish after SIGTERM"),
     ):
         access.add_argument(name, metavar="N", type=positive, default=default, help=f"{meaning} (default: {default})")
     add_serving_arguments(parser)
@@ -47,6 +49,7 @@ def run(args: argparse.Namespace) -> int:
 
         from ..server.app import create_app
         from ..server.settings import Settings
+        from ..server.shutdown import kill_if_still_running
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(f"{error}: install tabby-grammar[server]") from error
     from loguru import logger
@@ -71,5 +74,8 @@ def run(args: argparse.Namespace) -> int:
     if not settings.api_key and args.host not in ("127.0.0.1", "localhost", "::1"):
         logger.warning("Listening on {} without an API key: anyone who can reach it can use it", args.host)
     share_the_gil_finely()
-    uvicorn.run(create_app(settings), host=args.host, port=args.port, timeout_graceful_shutdown=30)
+    app = create_app(settings)
+    kill_if_still_running(args.shutdown_seconds + _SECONDS_TO_UNLOAD)
+    # uvloop would take the descriptor through which signals reach the process that keeps that time.
+    uvicorn.run(app, host=args.host, port=args.port, loop="asyncio", timeout_graceful_shutdown=args.shutdown_seconds)
     return 0

@@ -283,18 +283,24 @@ def test_a_shadow_that_falls_behind_gives_up(monkeypatch):
     assert host.metric("shadow_dropped_total") == 1
 
 
-def test_compiles_leave_the_event_loop_free_and_their_queue_is_bounded(monkeypatch):
-    host, go_on, compile_now = Host(max_pending=1), threading.Event(), dispatch.compile_with_status
+def test_a_slow_compile_fills_the_queue_but_holds_up_no_cached_constraint(monkeypatch):
+    host, compile_now = Host(max_pending=1, compile_threads=1), dispatch.compile_with_status
+    begun, go_on = threading.Event(), threading.Event()
 
-    def compile_later(*args, **options):
-        assert go_on.wait(60)
-        return compile_now(*args, **options)
+    def compile_later(constraint, *args, **options):
+        if constraint == tg.Regex("slow"):
+            begun.set()
+            assert go_on.wait(60)
+        return compile_now(constraint, *args, **options)
 
     async def scenario():
-        slow = asyncio.create_task(host.grammars.prepare(read_request({"regex": "a"})))
-        await asyncio.sleep(0)
+        await host.grammars.prepare({"regex": "cached"})
+        slow = asyncio.create_task(host.grammars.prepare({"regex": "slow"}))
+        assert await asyncio.to_thread(begun.wait, 60)
         with pytest.raises(RequestError, match="try again"):
-            await host.grammars.prepare({"regex": "b"})
+            await host.grammars.prepare({"regex": "new"})
+        assert (await host.grammars.prepare({"regex": "cached"})).engine == "native"
+        assert not slow.done()
         go_on.set()
         return await slow
 
