@@ -15,6 +15,7 @@ from typing import Literal
 from unittest.mock import patch
 
 import pydantic
+import pytest
 
 import tabby_grammar as tg
 from support import ROOT
@@ -87,14 +88,14 @@ class FaultyMatcher:
 FAULTS = {"fill_mask": "broken on purpose", "accept": "broken on purpose", "empty mask": "no token"}
 
 
-def faulty_grammar(tokenizer, fault: str) -> tg.CompiledGrammar:
-    """Twenty digits, through a matcher that goes wrong."""
+def faulty_grammar(tokenizer, fault: str, pattern: str = "[0-9]{20}") -> tg.CompiledGrammar:
+    """A pattern, through a matcher that goes wrong."""
 
     class Faulty(tg.CompiledGrammar):
         def matcher(self, max_tokens=None):
             return FaultyMatcher(super().matcher(max_tokens), fault)
 
-    sound = tg.compile(tg.Regex("[0-9]{20}"), tg.vocabulary_for(tokenizer))
+    sound = tg.compile(tg.Regex(pattern), tg.vocabulary_for(tokenizer))
     return Faulty(**{field.name: getattr(sound, field.name) for field in fields(sound)})
 
 
@@ -142,9 +143,15 @@ class ExLlama:
             if banned:
                 settings.disallow_tokens(self.tokenizer, banned)
             return {"gen_settings": settings}
-        from exllamav3.generator.sampler import CustomSampler, SS_BanTokens, SS_Sample
+        from exllamav3.generator.sampler import CustomSampler, SS_Sample
 
-        return {"sampler": CustomSampler([SS_BanTokens(banned or []), SS_Sample()])}
+        if not banned:
+            return {"sampler": CustomSampler([SS_Sample()])}
+        if self.module.VERSION < (1, 4):
+            pytest.skip("the host cannot ban tokens")
+        from exllamav3.generator.sampler import SS_BanTokens
+
+        return {"sampler": CustomSampler([SS_BanTokens(banned), SS_Sample()])}
 
     def drafting_generator(self):
         return self.rig.generator(**({"use_ngram_draft": True} if self.version == 2 else {"ngram_match_min": 1}))

@@ -70,6 +70,27 @@ def test_final_emoji_spelled_in_several_tokens(host, stops):
     assert host.text(host.grammar(tg.Regex("bird 🦩")).filters, stop_conditions=stops) == "bird 🦩"
 
 
+@pytest.mark.parametrize("text", ["ok 🦊", "안녕하세요 여러분", "这是一个测试" * 5])
+def test_characters_split_over_tokens_arrive_whole(host, text):
+    host.wants(text)
+    assert host.text(host.grammar(tg.Choice([text])).filters) == text
+
+
+def test_tokens_that_straddle_characters_arrive_whole(host, model_variant):
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    # The bytes of 가 are written ê°Ģ. The last two tokens end one character, and begin the next or add a whole one.
+    pieces = ["<a>", "<b>", "</s>", *pre_tokenizers.ByteLevel.alphabet(), "Ģê°", "Ģ!"]
+    backend = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, []))
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="</s>")
+    host = ExLlama(host.version, model_variant(len(pieces), tokenizer))
+    host.rig.model.logits = RandomLogits(len(pieces), bias={len(pieces) - 2: 30, len(pieces) - 1: 30})
+    text = "가" * 30 + "! Yes."
+    assert host.text(host.grammar(tg.Choice([text])).filters) == text
+
+
 def test_sentencepiece_spaces_and_byte_fallback(host, model_variant):
     host = ExLlama(host.version, model_variant(32000, mistral_in_transformers().tokenizer))
     pattern = " [a-z]{3} 🦩[A-Z] é🦩"
@@ -181,6 +202,25 @@ def test_budget_shrinks_to_what_the_job_will_generate(host):
     assert json.loads(host.text(grammar.filters, max_new_tokens=16, generator=host.drafting_generator()))
 
 
+@pytest.mark.parametrize("drafts", [False, True], ids=["plain", "drafts"])
+@pytest.mark.parametrize("limit", [14, 15, 16, 17])
+def test_model_that_never_stops_finishes_within_the_limit(host, limit, drafts):
+    host.wants("1" * 40)
+    grammar = host.grammar(tg.Regex("[0-9]+🦩"), max_tokens=limit)
+    result = host.run(grammar.filters, max_new_tokens=limit, generator=host.drafting_generator() if drafts else None)
+    assert re.fullmatch("1+[0-9]*🦩", result["full_completion"])
+    assert result["eos_reason"] != "max_new_tokens"
+    assert result["new_tokens"] <= limit
+    assert grammar.outcome() == tg.Outcome(complete=True, was_shaped=True)
+
+
+def test_budget_that_just_suffices_is_kept(host):
+    grammar = host.grammar(PHONE.constraint, max_tokens=9)
+    result = host.run(grammar.filters, max_new_tokens=9)
+    assert PHONE.judge(result["full_completion"])
+    assert result["eos_reason"] != "max_new_tokens"
+
+
 def test_budget_that_cannot_suffice_is_refused_before_the_job(host):
     with pytest.raises(tg.GrammarError, match="max_tokens"):
         host.grammar(PHONE.constraint, max_tokens=3)
@@ -212,12 +252,21 @@ def test_healing_that_adds_allowed_text_counts_towards_the_constraint(host):
     assert grammar.outcome() == COMPLETE
 
 
-def test_healing_that_adds_forbidden_text_is_reported(host):
+@pytest.mark.parametrize("prompt", ["Say hell", "Say ", "Say<|im_start|>"])
+def test_healing_adds_no_forbidden_text(host, prompt):
     host.wants(" hello", prompt="Say")
     grammar = host.grammar(PHONE.constraint)
-    host.run(grammar.filters, "Say hell", token_healing=True)
-    assert "token healing" in str(grammar.error)
-    assert not grammar.outcome().complete
+    assert PHONE.judge(host.text(grammar.filters, prompt, token_healing=True))
+    assert grammar.outcome() == COMPLETE
+
+
+def test_healing_stays_free_for_a_job_without_our_filter(host):
+    host.wants(" hello", prompt="Say")
+    every = [host.grammar(PHONE.constraint).filters, []]
+    jobs = [host.rig.job("Say hell", filters=filters, token_healing=True) for filters in every]
+    constrained, free = (result["full_completion"] for result in host.rig.run(jobs))
+    assert PHONE.judge(constrained)
+    assert free == "o"
 
 
 def test_bad_constraint_raises(host):

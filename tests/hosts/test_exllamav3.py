@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 
 import pytest
 import torch
-from hosts.kit import NAMES, PERSON, PHONE, PROMPT, SUM, VOCAB_SIZE, Person
+from hosts.kit import NAMES, PERSON, PHONE, PROMPT, SUM, VOCAB_SIZE, Person, faulty_grammar
 
-import rigs.exllamav3  # noqa: F401
 import tabby_grammar as tg
+from rigs.exllamav3 import VERSION
 
 # isort: split
-from exllamav3.generator.filter import Filter, LLGuidanceFilter
+from exllamav3.generator.filter import Filter
 
 TRIGGER = "<|im_start|>"
 COMPLETE = tg.Outcome(complete=True)
+packed_masks = pytest.mark.skipif(VERSION < (1, 4), reason="the host takes dense masks only")
+banned_strings = pytest.mark.skipif(VERSION < (1, 4), reason="the host refuses banned strings beside a filter")
+changes_midway = pytest.mark.skipif(VERSION < (1, 6), reason="the host cannot change a running job")
+
+
+@pytest.mark.skipif("EXPECTED_EXLLAMAV3" not in os.environ, reason="only .ci/exllama names a release")
+def test_the_release_under_test_is_the_one_asked_for():
+    from exllamav3.version import __version__
+
+    assert __version__ == os.environ["EXPECTED_EXLLAMAV3"]
 
 
 @pytest.mark.parametrize(
@@ -39,6 +50,7 @@ def test_tabbyapi_signatures(v3, method, value, judge):
     assert judge(after)
 
 
+@packed_masks
 def test_masks_are_packed_and_exist_before_a_job(v3):
     [ours] = v3.grammar(tg.Regex("7")).filters
     [seven] = v3.ids("7")
@@ -94,6 +106,7 @@ def test_budget_allows_for_the_tokens_before_the_trigger(v3):
     assert grammar.outcome().was_shaped
 
 
+@banned_strings
 def test_banned_string_rewinds_without_a_replay(v3, monkeypatch):
     v3.wants("123-4567")
     grammar = v3.grammar(PHONE.constraint)
@@ -104,6 +117,7 @@ def test_banned_string_rewinds_without_a_replay(v3, monkeypatch):
     assert grammar.outcome() == COMPLETE
 
 
+@banned_strings
 def test_banned_string_rewinds_past_the_trigger(v3):
     v3.wants("a", "b", TRIGGER, "1")
     grammar = v3.grammar(tg.Regex("1[0-9]"), trigger_token_id=v3.ids(TRIGGER)[0])
@@ -112,11 +126,13 @@ def test_banned_string_rewinds_past_the_trigger(v3):
     assert not text.startswith(f"ab{TRIGGER}")
 
 
+@banned_strings
 def test_banned_string_in_the_last_token_is_still_banned(v3):
     v3.wants("17")
     assert v3.text(v3.grammar(tg.Regex("1[78]")).filters, banned_strings=["7"]) == "18"
 
 
+@banned_strings
 def test_banned_strings_that_leave_nothing_end_only_their_job(v3):
     grammar = v3.grammar(tg.Regex("1[78]2"))
     jobs = [
@@ -146,7 +162,14 @@ class DenseEvenDigits(Filter):
         self.get_next_logit_mask = lambda: self.mask
 
 
+def test_stacked_with_a_dense_filter(v3):
+    assert re.fullmatch("[2468]{6}", v3.text([DenseEvenDigits(v3), *v3.grammar(tg.Regex("[1-9]{6}")).filters]))
+
+
+@packed_masks
 def test_stacked_with_dense_and_packed_filters(v3):
+    from exllamav3.generator.filter import LLGuidanceFilter
+
     others = [DenseEvenDigits(v3), LLGuidanceFilter(v3.tokenizer, regex="[0-4]*")]
     assert re.fullmatch("[24]{6}", v3.text([*others, *v3.grammar(tg.Regex("[1-9]{6}")).filters]))
 
@@ -172,6 +195,32 @@ def test_requeued_job_keeps_its_place(v3):
     assert job.is_requeued
 
 
+@pytest.mark.parametrize("drafts", [False, True], ids=["plain", "drafts"])
+def test_budget_holds_across_requeues(v3, drafts):
+    prompt = "1" * 250
+    v3.wants("1" * 600, prompt=prompt)
+    grammar = v3.grammar(tg.Regex("1+x"), max_tokens=530)
+    generator = v3.drafting_generator() if drafts else None
+    result = v3.run(grammar.filters, prompt, generator=generator, max_new_tokens=530, max_rq_tokens=2)
+    assert re.fullmatch("1{520,528}x", result["full_completion"])
+    assert result["eos_reason"] == "end_filter"
+
+
+@pytest.mark.parametrize("digits", [5, 6, 7, 8])
+def test_job_that_ends_where_it_would_be_requeued_stays_ended(v3, digits):
+    grammar = v3.grammar(tg.Regex(f"[0-9]{{{digits}}}"))
+    result = v3.run(grammar.filters, "1" * 250, max_rq_tokens=2)
+    assert (len(result["full_completion"]), result["eos_reason"]) == (digits, "end_filter")
+
+
+def test_failure_ends_a_job_that_would_go_on_after_completion(v3):
+    grammar = v3.grammar(faulty_grammar(v3.tokenizer, "fill_mask", "[0-9]+"), eos_after_completed=False)
+    v3.wants("12345")
+    assert v3.text(grammar.filters) == "12"
+    assert "broken on purpose" in str(grammar.error)
+
+
+@changes_midway
 def test_filter_set_in_the_middle_of_a_job(v3):
     v3.wants("One two three")
     generator, job = v3.rig.generator(), v3.rig.job(PROMPT)
@@ -183,6 +232,7 @@ def test_filter_set_in_the_middle_of_a_job(v3):
     assert PHONE.judge(job.full_completion.removeprefix("One two"))
 
 
+@changes_midway
 def test_injected_text_that_switches_the_filter_off_is_reported(v3):
     grammar, generator = v3.grammar(tg.Regex("[0-9]*")), v3.rig.generator()
     job = v3.rig.job(PROMPT, filters=grammar.filters, max_new_tokens=4)

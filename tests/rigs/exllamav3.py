@@ -54,6 +54,7 @@ def _add_gumbel_noise(logits: torch.Tensor, out: torch.Tensor, seed: int) -> Non
 
 
 extension.__getattr__ = _missing_kernel
+extension.exl3_moe_cpu_core_order = lambda: ([], 0)  # Asked at import, for layers that never run here.
 extension.apply_logit_bitmask = _apply_logit_bitmask
 extension.gumbel_noise_f16 = extension.gumbel_noise_f32 = _add_gumbel_noise
 extension.gumbel_noise_log = lambda probabilities, out, seed: _add_gumbel_noise(probabilities.log(), out, seed)

@@ -12,11 +12,11 @@ from ...compiler import CompiledGrammar
 from ...constraints import Constraint, JsonSchema
 from ...errors import GrammarError
 from ...limits import Limits
+from ...schema.wrapper import wraps_a_schema
 from ..binding import HostSubclass
 from ..driver import Driver
 from ..outcome import Outcome
 from ..preparation import Options, Plan
-from ..wrapper import wraps_a_schema
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -41,6 +41,16 @@ class JobFilter(HostSubclass):
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _driver=self._driver.clone())
         return twin
+
+    def _plan_for(self, job: Any) -> Plan:
+        """The plan, within the tokens that the job has left."""
+        raise NotImplementedError
+
+    def _driver_at_start_of(self, job: Any) -> Driver | None:
+        """A driver to look ahead with, or None if the job's first tokens are free."""
+        driver = Driver(self._plan, quiet=True)
+        driver.restart(self._plan_for(job))
+        return driver
 
     def _give_copy_to(self, job: Any) -> Self:
         """Keep two running jobs from sharing this filter. They may share the list too, so it is replaced."""

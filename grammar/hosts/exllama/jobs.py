@@ -1,20 +1,40 @@
-"""What the jobs of the two ExLlamas have in common: stop conditions, held text and token healing."""
+"""What the jobs of the two ExLlamas have in common: stop conditions and held text."""
 
 from __future__ import annotations
 
+import codecs
 from typing import Any
 
 from ..call_stack import exllama_results
 from ..driver import Driver
 
 
-def accept_healed_text(driver: Driver, job: Any) -> None:
-    """Account for what token healing added to the prompt's last token. No filter sees that step."""
-    tokens = driver.vocabulary.tokens
-    original, healed = int(job.prefix_token[0]), int(job.sequences[0].sequence_ids.torch()[0, -1])
-    added = b"" if healed == original else tokens[healed][len(tokens[original]) :]
-    if added and not driver.accept_text(added):
-        driver.fail(f"token healing began the output with {added!r}, which the constraint forbids: turn healing off")
+class _HeldText(str):
+    """A job's held text, which takes `following` in place of the next piece that the job adds to it."""
+
+    following: str | None
+
+    def __add__(self, piece: str) -> str:
+        following, self.following = self.following, None
+        return super().__add__(piece if following is None else following)
+
+
+def write_matched_text(driver: Driver, job: Any) -> None:
+    """Have the job write, for the token being fed, the very text that the constraint has matched.
+
+    Its own pieces have U+FFFD for part of a character, which it does not always repair, and added tokens undecoded.
+    """
+    token, vocabulary = driver.tokens[-1], driver.vocabulary
+    if token in vocabulary.special_ids:
+        return
+    piece = vocabulary.tokens[token]
+    job.held_text = held = _HeldText(job.held_text)
+    if piece.isascii():
+        held.following = piece.decode()
+        return
+    decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+    decoder.decode(b"".join(vocabulary.tokens[earlier] for earlier in driver.tokens[-4:-1]))
+    held.following = decoder.decode(piece)
 
 
 def end_job(driver: Driver, job: Any, token: int) -> None:

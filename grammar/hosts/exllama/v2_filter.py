@@ -10,13 +10,13 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from ...errors import UnsupportedFeature
-from ...vocabulary.prefixes import index_for
 from ..call_stack import exllamav2_caller
 from ..driver import Driver
 from ..logits import allowed_ids
 from ..preparation import Plan
 from . import jobs
 from .aggregator import JobFilter
+from .healing import accept_healed_text, constrain_healing, healing_choices
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -31,7 +31,10 @@ class GrammarFilter(JobFilter):
     background_result: Future[Any] | None
 
     def __init__(self, plan: Plan, model: Any, tokenizer: Any) -> None:
+        from exllamav2.generator import ExLlamaV2DynamicJob
+
         super().__init__(model, tokenizer)  # type: ignore[call-arg]
+        constrain_healing(ExLlamaV2DynamicJob)
         self._plan = plan
         self._driver = Driver(plan)
         self._job: Any = None
@@ -76,7 +79,7 @@ class GrammarFilter(JobFilter):
             self._stream = host
         # These two generators pass the piece that is being healed, and then filter the healing step too.
         if unhealed is not None:
-            self._healing = self._healing_choices(int(unhealed), host.tokenizer)
+            self._healing = healing_choices(self._driver, int(unhealed))
 
     def feed(self, token: Any) -> None:
         self.background_drop()
@@ -87,6 +90,8 @@ class GrammarFilter(JobFilter):
                 return
         driver.accept(driver.vocabulary.eos_ids[0] if token == self._end_alias else token)
         if not driver.is_over:
+            if job is not None:
+                jobs.write_matched_text(driver, job)
             if stopper := job or self._stream:
                 jobs.watch_stop_conditions(driver, stopper)
         elif job is not None:
@@ -99,7 +104,7 @@ class GrammarFilter(JobFilter):
         driver = self._driver
         ends = [token for token in driver.vocabulary.eos_ids if token < self._width]
         if self._healing is not None:
-            return sorted(self._healing), ends
+            return sorted(token for token in self._healing if token < self._width), ends
         allowed = allowed_ids(driver.mask())
         allowed = allowed[: allowed.searchsorted(self._width)]
         if not len(allowed):
@@ -154,24 +159,13 @@ class GrammarFilter(JobFilter):
             ours = self._give_copy_to(job) if taken else self
             ours._job = job
         ours._stream = ours._end_alias = ours._healing = None
-        # The host stops early by the length of its draft.
-        ours._driver.restart(self._plan.within(job.max_new_tokens - job.generator.num_draft_tokens))
+        ours._driver.restart(self._plan_for(job))
         if job.prefix_token is not None:
-            jobs.accept_healed_text(ours._driver, job)
+            accept_healed_text(ours._driver, job)
 
-    def _healing_choices(self, unhealed: int, tokenizer: Any) -> dict[int, int | None]:
-        """The tokens that may replace the prompt's last, each with the token that spells what it adds."""
-        vocabulary = self._driver.vocabulary
-        choices: dict[int, int | None] = {unhealed: None}
-        if unhealed in vocabulary.special_ids:
-            return choices
-        start, ids = vocabulary.tokens[unhealed], index_for(vocabulary).ids
-        allowed = set(allowed_ids(self._driver.mask()).tolist())
-        for token in tokenizer.get_prefix_id_to_ids_dict()[unhealed]:
-            piece = vocabulary.tokens[token]
-            if piece.startswith(start) and (added := ids.get(piece[len(start) :])) in allowed:
-                choices[token] = added
-        return choices
+    def _plan_for(self, job: Any) -> Plan:
+        # The host stops early by the length of its draft.
+        return self._plan.within(job.max_new_tokens - job.generator.num_draft_tokens)
 
 
 class _SamplerSet(set[int]):

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ...compiler import CompiledGrammar
 from ...constraints import Choice, Constraint, Ebnf, Regex
 from ...errors import GrammarError
 from ..driver import Driver
+from ..logits import apply_to_row
 from ..outcome import Outcome
 from ..preparation import Options, Plan
 from . import jobs
 from .aggregator import Aggregator, JobFilter, schema_constraint
+from .healing import accept_healed_text, constrain_healing
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -26,24 +30,30 @@ class TriggerOptions(Options, total=False):
 
 
 class GrammarFilter(JobFilter):
-    """An exllamav3 `Filter` with packed masks and native rewind."""
+    """An exllamav3 `Filter` with packed masks and native rewind, where the release has them."""
 
     _host_base = "exllamav3.generator.filter:Filter"
     job: Any
     trigger_token: int | None
     eos_after_completed: bool
-    _journal: list[Any]
+    vocab_size: int | None
 
     def __init__(self, plan: Plan, tokenizer: Any, trigger_token: int | None, eos_after_completed: bool) -> None:
+        from exllamav3 import Job
+
         super().__init__(tokenizer, trigger_token, plan.prefix or None, eos_after_completed)  # type: ignore[call-arg]
         self._plan = plan
         self._driver = Driver(plan)
         self._tensor: Any = None
-        self._completed = self._ends_job = self._awaits_healing = self._in_background = False
+        self._packs = hasattr(Job, "get_pinned_logit_bitmask")
+        self._last_position = 0
+        self._completed = self._awaits_healing = self._in_background = False
 
     def __copy__(self) -> Self:
         twin = super().__copy__()
-        twin._journal, twin._tensor = self._journal.copy(), None
+        twin._tensor = None
+        if "_journal" in vars(self):
+            vars(twin)["_journal"] = vars(self)["_journal"].copy()
         return twin
 
     @property
@@ -66,23 +76,39 @@ class GrammarFilter(JobFilter):
             self._give_copy_to(self.job)
         super().attach(job)  # type: ignore[misc]
         self._awaits_healing = job.new_tokens < 0 and self.trigger_token is None
+        if self._awaits_healing:
+            constrain_healing(type(job))
 
     def reset(self) -> None:
-        plan, job = self._plan, self.job
+        job = self.job
+        self._driver.restart(self._plan if job is None else self._plan_for(job))
+        self._completed = False
         if job is not None:
-            # A triggered filter is reset while its trigger is fed, before the job has counted that token.
-            plan = plan.within(job.max_new_tokens - max(job.new_tokens, 0) - (self.trigger_token is not None))
-        self._driver.restart(plan)
-        self._completed = self._ends_job = False
+            self._last_position = len(job.sequences[0].input_ids) + job.max_new_tokens
+
+    def _plan_for(self, job: Any) -> Plan:
+        # Releases without `rq_margin` may stop early by the length of their draft, but always sample once.
+        limit = max(job.max_new_tokens - (0 if hasattr(job, "rq_margin") else job.generator.num_draft_tokens), 1)
+        # A triggered filter is reset while its trigger is fed, before the job has counted that token.
+        used = max(job.new_tokens, 0) + (self.trigger_token is not None)
+        # A budget counts the end token, which the job need not sample unless it has banned strings.
+        return self._plan.within(limit - used + (not job.banned_strings))
+
+    def _driver_at_start_of(self, job: Any) -> Driver | None:
+        return super()._driver_at_start_of(job) if self.trigger_token is None else None
 
     def get_next_logit_mask(self) -> Any:
+        import torch
+
         if self._awaits_healing:
             self._awaits_healing = False
-            jobs.accept_healed_text(self._driver, self.job)
+            accept_healed_text(self._driver, self.job)
         mask = self._driver.mask()
+        if not self._packs:
+            dense = np.zeros(self.vocab_size or 32 * len(mask), np.float32)  # numpy is slow in half precision
+            apply_to_row(dense, mask)
+            return torch.from_numpy(dense).half()[None]
         if self._tensor is None:
-            import torch
-
             self._tensor = torch.from_numpy(mask)[None]
         return self._tensor
 
@@ -93,27 +119,30 @@ class GrammarFilter(JobFilter):
         self._in_background = driver.is_slow
         if job is None:
             self._completed = driver.must_end()
-        elif driver.is_over:
+            return
+        if job.is_requeued:  # Some releases lose a token of their limit at each requeue.
+            job.max_new_tokens = self._last_position - len(job.sequences[0].input_ids)
+        if driver.is_over:
             self._completed = True
-            self._ends_job = self.eos_after_completed or not driver.is_finished or token in job.stop_tokens
-            if self._ends_job:
+            if self.eos_after_completed or not driver.is_finished or token in job.stop_tokens:
                 jobs.end_job(driver, job, token)
+                _lift_limits(job)
+            return
+        jobs.write_matched_text(driver, job)
+        self._completed = token not in job.stop_tokens and driver.must_end() and self._completes_now()
+        if self._completed and self.eos_after_completed:
+            _lift_limits(job)
         else:
-            self._completed = token not in job.stop_tokens and driver.must_end() and self._completes_now()
-            if not (self._completed and self.eos_after_completed):
-                jobs.watch_stop_conditions(driver, job)
+            jobs.watch_stop_conditions(driver, job)
 
     def _completes_now(self) -> bool:
-        """Whether to end without sampling the end token, which is all that is left."""
+        """Whether to stop filtering without sampling the end token, which is all that is left."""
         driver, job = self._driver, self.job
-        if self.eos_after_completed:
-            jobs.check_min_length(driver, job, job.new_tokens + 1)
-        self._ends_job = driver.error is not None
+        if not self.eos_after_completed:
+            return driver.error is None  # A failure needs the end token to end the job.
+        jobs.check_min_length(driver, job, job.new_tokens + 1)
         # The host skips its search for banned strings on a token that ends the job.
-        return self._ends_job or not (self.eos_after_completed and job.banned_strings)
-
-    def feed(self, token: int) -> bool:
-        return super().feed(token) or self._ends_job  # type: ignore[misc]
+        return driver.error is not None or not job.banned_strings
 
     def is_completed(self) -> bool:
         return self._completed
@@ -122,12 +151,18 @@ class GrammarFilter(JobFilter):
         if num_tokens > len(self._driver.tokens):
             return False
         self._driver.rollback(num_tokens)
-        self._completed = self._ends_job = False
+        self._completed = False
         return True
 
     def use_background_worker(self) -> bool:
         """Only while masks take longer than the handoff. Either way the host overlaps them with the forward pass."""
         return self._in_background
+
+
+def _lift_limits(job: Any) -> None:
+    """Keep a job that ends on the token being fed from also being reported as cut short, or from being requeued."""
+    beyond = job.new_tokens + job.generator.num_draft_tokens + 2
+    job.max_new_tokens, job.max_rq_tokens = max(job.max_new_tokens, beyond), max(job.max_rq_tokens, beyond)
 
 
 class ExLlamaV3Grammar(Aggregator[GrammarFilter]):
