@@ -12,10 +12,10 @@ from typing import Any
 
 from tabby_grammar.errors import InvalidGrammar, LimitExceeded
 from tabby_grammar.limits import Work
+from tabby_grammar.schema.document import KEYWORDS_BY_TYPE, TYPES
 
 from .closing import close
 from .compilation import Compilation
-from .schema import KEYWORDS_BY_TYPE, TYPES
 from .schema_graph import Document, Node, same_value
 
 _BOUNDS = (("minLength", "maxLength"), ("minItems", "maxItems"), ("minProperties", "maxProperties"))

@@ -13,6 +13,7 @@ from tabby_grammar import syntax
 from tabby_grammar.constraints import Constraint, JsonSchema
 from tabby_grammar.errors import GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
 from tabby_grammar.limits import Limits
+from tabby_grammar.schema.document import KEYWORDS_BY_TYPE
 from tabby_grammar.schema.string_formats import FORMATS
 from tabby_grammar.syntax import tree
 from tabby_grammar.vocabulary import Vocabulary
@@ -23,7 +24,7 @@ from ..libraries.compilation import Compilation
 from ..libraries.embedding import EmbeddedSchemas, StandIn
 from ..libraries.matcher import LibraryGrammar, TokenTable
 from ..libraries.plain_schema import make_plain
-from ..libraries.schema import BASIC_KEYWORDS, KEYWORDS_BY_TYPE, read_schema
+from ..libraries.schema import BASIC_KEYWORDS, read_schema
 from ..libraries.schema_graph import Document, Node
 from ..libraries.trees import format_pattern, map_leaves, take_pattern
 from .cursor import MatcherCursor

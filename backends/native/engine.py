@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 from tabby_grammar.compose import Composition
@@ -17,7 +18,7 @@ from ._kernel import Builder, Grammar, Lexicon
 from .composition import lower_composition, warm_free_text
 from .languages import lower_pattern
 from .rules import lower_grammar, regular_language
-from .schema import JsonPrimitives, lower_schema
+from .schema import JsonPrimitives, SchemaLowering
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,14 @@ class _Lowering:
     prepared: _Prepared
     limits: Limits
 
+    @cached_property
+    def _schemas(self) -> SchemaLowering:
+        return SchemaLowering(self.builder, self.prepared.primitives, self.limits)
+
     def symbol(self, constraint: Constraint) -> int:
         builder, vocabulary, limits = self.builder, self.prepared.vocabulary, self.limits
         if isinstance(constraint, JsonSchema):
-            return lower_schema(builder, self.prepared.primitives, constraint, limits)
+            return self._schemas.symbol(constraint)
         if isinstance(constraint, Ebnf):
             return lower_grammar(builder, parse_grammar(constraint.text, constraint.dialect, limits=limits), vocabulary)
         if isinstance(constraint, Composition):

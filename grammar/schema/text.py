@@ -95,7 +95,7 @@ def write_schema(schema: object) -> str:
     return text
 
 
-def read_schema(text: str, limits: Limits) -> Any:
+def parse_schema(text: str, limits: Limits) -> Any:
     """The data of text from `write_schema`. A number with a point or an exponent is a Decimal."""
     if len(text) > limits.max_size:
         raise LimitExceeded(f"the schema has {len(text):,} characters; max_size is {limits.max_size:,}")

@@ -47,6 +47,12 @@ LEAD_TO_NULL = {
     },
     "an anchor in an example": {"$ref": "#a", "$defs": {"a": {"$anchor": "a", **NULL}}, "examples": [{"$anchor": "a"}]},
     "a definition named like a keyword": {"$ref": "#a", "$defs": {"enum": {"$anchor": "a", **NULL}}},
+    "definitions under an inner id": {
+        "allOf": [{"$id": "inner.json", "$ref": "#/$defs/a", "$defs": {"a": NULL}}],
+        "$defs": {"a": BOOLEAN},
+    },
+    "a pointer from the top, under an inner id": {"allOf": [{"$id": "a", "$ref": "#/$defs/a"}], "$defs": {"a": NULL}},
+    "a dynamic reference": {"$dynamicRef": "#a", "$defs": {"x": {"$dynamicAnchor": "a", **NULL}}},
     "two anchors": {"$ref": "#b", "$defs": {"x": {"$anchor": "a", "$dynamicAnchor": "b", **NULL}}},
     "an escape in the keyword": r"""{
         "\u0024ref": "#/$defs/inner",
@@ -64,11 +70,11 @@ def test_a_reference_finds_its_target(engine, name):
     assert admits(schema, "null", engine) and not admits(schema, "true", engine)
 
 
-def test_a_hidden_id_counts_where_nothing_else_answers(library):
+def test_a_hidden_id_counts_where_nothing_else_answers(engine):
     bundled = {"$id": "a.json", "$ref": "#/definitions/t", "definitions": {"t": NULL}}
     definitions = {"a": bundled, "t": BOOLEAN}
     schema = tg.JsonSchema({"$schema": DRAFT_7, "allOf": [{"$ref": "a.json"}], "definitions": definitions})
-    assert admits(schema, "null", library) and not admits(schema, "true", library)
+    assert admits(schema, "null", engine) and not admits(schema, "true", engine)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +91,6 @@ LONG, MANY = "a/" * 50_000, range(1000)
 QUADRATIC = {
     "ids": {"$id": f"http://example.com/{LONG}", "anyOf": [{"$id": f"{i}"} for i in MANY], "items": {"$ref": "#"}},
     "places": {"properties": {LONG: {"anyOf": [{} for _ in MANY]}}},
-    "unused places": {"$ref": "#a", "$defs": {LONG: {"anyOf": [{} for _ in MANY]}}},
     "targets": {
         "anyOf": [{"$ref": f"t#/enum/{i}"} for i in MANY],
         "$defs": {LONG: {"$id": "t", "enum": [{} for _ in MANY]}},
@@ -95,5 +100,5 @@ QUADRATIC = {
 
 @pytest.mark.parametrize("name", QUADRATIC)
 def test_addresses_count_as_compile_work(library, name):
-    with pytest.raises(tg.LimitExceeded, match=r"addresses.*max_compile_work"):
+    with pytest.raises(tg.LimitExceeded, match=r"reading the schema.*max_compile_work"):
         tg.compile(tg.JsonSchema(QUADRATIC[name]), BYTE_VOCABULARY, library)

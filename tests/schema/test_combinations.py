@@ -10,7 +10,7 @@ SMALL = tg.Limits(max_compile_work=300_000)
 
 
 def admitted(schema, values):
-    constraint = tg.JsonSchema(schema, key_order="any")
+    constraint = tg.JsonSchema(schema, key_order="any", extra_keys=True)
     tg.compile(constraint, BYTE_VOCABULARY, "native", limits=SMALL)
     return [admits(constraint, json.dumps(value)) for value in values]
 

@@ -104,7 +104,7 @@ def test_nesting_beyond_the_interpreter():
     [
         (lambda: tg.JsonSchema(True, whitespace="none"), "whitespace is one of"),
         (lambda: tg.JsonSchema(True, key_order=None), "key_order is one of"),
-        (lambda: tg.JsonSchema(True, extra_keys="no"), "True or False"),
+        (lambda: tg.JsonSchema(True, extra_keys="no"), "True, False or None"),
         (lambda: tg.Regex(b"a"), "not bytes"),
         (lambda: tg.Regex("\ud800"), "surrogate"),
         (lambda: tg.Choice("yes"), "list of strings"),

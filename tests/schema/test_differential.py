@@ -120,7 +120,7 @@ def check(seed, make=random_schema):
     """Whether the schema of this seed was judged, and not refused as unsupported."""
     rng = random.Random(seed)
     schema = make(rng, rng.randint(1, 3))
-    constraint = tg.JsonSchema(schema, key_order="any", whitespace="spaced")
+    constraint = tg.JsonSchema(schema, key_order="any", extra_keys=True, whitespace="spaced")
     validator = jsonschema.Draft202012Validator(exact(constraint.text))
     texts = {json.dumps(random_value(rng)) for _ in range(60)}
     valid = {text for text in texts if validator.is_valid(exact(text))}
@@ -132,7 +132,7 @@ def check(seed, make=random_schema):
         assert not valid, constraint.text
         return True
     assert {text for text in texts if admits(constraint, text)} ^ valid == set(), constraint.text
-    grammars = [compiled]
+    grammars = [compiled, tg.compile(tg.JsonSchema(schema), BYTE_VOCABULARY, "native")]
     with suppress(tg.GrammarError):
         grammars.append(tg.compile(tg.JsonSchema(schema, extra_keys=False), BYTE_VOCABULARY, "native"))
     for grammar in grammars * 3:
@@ -198,7 +198,7 @@ def damage(seed):
         keys = [*holder, rng.choice(MORE_KEYWORDS)] if isinstance(holder, dict) else range(len(holder))
         holder[rng.choice(keys)] = rng.choice(JUNK)
     try:
-        tg.compile(tg.JsonSchema(schema, extra_keys=rng.random() < 0.5), BYTE_VOCABULARY, "native")
+        tg.compile(tg.JsonSchema(schema, extra_keys=rng.choice([True, False, None])), BYTE_VOCABULARY, "native")
     except tg.GrammarError as error:
         return error
     return None

@@ -29,7 +29,8 @@ def holding(schema):
         ({"type": "string", "pattern": "/^a$/"}, "", "without the slashes"),
         ({"type": "object", "properties": {"required": ["a"]}}, "/properties/required", "belongs beside"),
         ({"type": "object", "properties": {"a": "string"}}, "/properties/a", '{"type": "string"}'),
-        ({"type": "object", "properties": []}, "/properties", "an object of schemas"),
+        ({"type": "object", "properties": ["a"]}, "/properties", "an object of schemas"),
+        ({"type": None}, "/type", 'did you mean "null"'),
         ({"type": "object", "required": "a"}, "/required", "list of property names"),
         ({"type": "array", "items": 3}, "/items", "a schema is an object"),
         ({"anyOf": [INT, None]}, "/anyOf/1", "a schema is an object"),
@@ -164,7 +165,7 @@ def test_a_doubling_chain_is_shared():
     ids=["if", "dependentSchemas", "oneOf", "oneOf under allOf"],
 )
 def test_many_branches_on_one_discriminator_stay_within_the_limits(schema):
-    constraint = tg.JsonSchema({"required": ["k"], **schema}, key_order="any")
+    constraint = tg.JsonSchema({"required": ["k"], **schema}, key_order="any", extra_keys=True)
     assert admits(constraint, '{"k": 3, "x3": 1}')
 
 

@@ -157,7 +157,7 @@ CASES = {
 
 @pytest.mark.parametrize(("schema", "valid", "invalid"), CASES.values(), ids=CASES)
 def test_keyword(schema, valid, invalid):
-    constraint = tg.JsonSchema(schema)
+    constraint = tg.JsonSchema(schema, key_order="schema", extra_keys=True)
     assert [value for value in valid if not admits(constraint, json.dumps(value))] == []
     assert [value for value in invalid if admits(constraint, json.dumps(value))] == []
 

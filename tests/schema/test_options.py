@@ -40,22 +40,25 @@ def test_key_order(schema):
 
 
 def test_key_order_holds_within_each_declaration():
-    schema = tg.JsonSchema({"allOf": [{"properties": {"a": {}, "b": {}}}, {"properties": {"c": {}, "d": {}}}]})
+    parts = [{"properties": {"a": {}, "b": {}}}, {"properties": {"c": {}, "d": {}}}]
+    schema = tg.JsonSchema({"allOf": parts}, key_order="schema")
     orders = ["abcd", "cadb", "bacd", "abdc"]
     assert [keys for keys in orders if admits(schema, json.dumps(dict.fromkeys(keys)))] == ["abcd", "cadb"]
 
 
 @both_paths
-@pytest.mark.parametrize("key_order", ["schema", "any"])
+@pytest.mark.parametrize("key_order", ["flexible", "schema", "any"])
 @pytest.mark.parametrize("more", ['"why": "y"', '"z": 1, "z": 2'])
 def test_no_key_repeats(schema, key_order, more):
-    assert not admits(tg.JsonSchema(schema, key_order=key_order), '{"why": "x", "n": [1], ' + more + "}")
+    assert not admits(
+        tg.JsonSchema(schema, key_order=key_order, extra_keys=True), '{"why": "x", "n": [1], ' + more + "}"
+    )
 
 
 @both_paths
 def test_extra_keys(schema):
     closed, extra = tg.JsonSchema(schema, extra_keys=False), json.dumps({**VALUE, "z": 1})
-    assert admits(tg.JsonSchema(schema), extra)
+    assert admits(tg.JsonSchema(schema, extra_keys=True), extra)
     assert not admits(closed, extra)
     assert admits(closed, '{"why": "x", "n": [1]}')
 

@@ -5,7 +5,7 @@ combination of subschemas, which `normalize` expands one level at a time into a 
 type, a union of cases whose members and items are terms again.
 """
 
-from .lowering import lower_schema
+from .lowering import SchemaLowering
 from .primitives import JsonPrimitives
 
-__all__ = ["JsonPrimitives", "lower_schema"]
+__all__ = ["JsonPrimitives", "SchemaLowering"]

@@ -5,45 +5,36 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from tabby_grammar.schema.document import Document, Schema
+
 from .containers import Containers
-from .document import Document, Schema
 from .shapes import ANY_ARRAY, ArrayCase, Count, lesser, within
 from .terms import FALSE, TRUE, Term
-
-
-def _item_keywords(schema: Schema) -> tuple[str, str]:
-    """The keywords of the leading items and of the rest, which changed in draft 2020-12."""
-    return ("items", "additionalItems") if isinstance(schema.get("items"), list) else ("prefixItems", "items")
 
 
 class Arrays(Containers[ArrayCase]):
     everything = (ANY_ARRAY,)
 
-    def read(self, document: Document, schema: Schema) -> ArrayCase | None:
-        leading, remaining = _item_keywords(schema)
-        if leading == "items" and "prefixItems" in schema:
-            raise document.invalid("beside prefixItems, items takes one schema", schema, "items")
-        prefix = tuple(map(self.terms.of, document.subschemas(schema, leading)))
+    def read(self, schema: Schema) -> ArrayCase | None:
+        prefix = tuple(map(self.terms.of, schema.get("prefixItems", ())))
         counts: tuple[Count, ...] = ()
         if "contains" in schema:
-            least, most = document.counts(schema, "minContains", "maxContains", default=1)
+            least, most = schema.get("minContains", 1), schema.get("maxContains")
             if not within(least, 0, most):
                 return None
             if least or most is not None:
                 counts = (Count(0, self.terms.at(schema, "contains"), least, most),)
-        unique = document.get(schema, "uniqueItems", bool, "true or false") or None
-        case = ArrayCase(prefix, self.terms.at(schema, remaining), counts, unique, sources=(schema,))
-        return self.sized(case, *document.counts(schema, "minItems", "maxItems"))
+        case = ArrayCase(prefix, self.terms.at(schema, "items"), counts, schema.get("uniqueItems"), sources=(schema,))
+        return self.sized(case, schema.get("minItems", 0), schema.get("maxItems"))
 
     def with_unevaluated(self, document: Document, case: ArrayCase, schema: Schema) -> ArrayCase | None:
         """Apply unevaluatedItems to the items that no source of the case has looked at."""
         evaluated, options = 0, [self.terms.at(schema, "unevaluatedItems")]
         for source in case.sources:
-            leading, remaining = _item_keywords(source)
-            if remaining in source or ("unevaluatedItems" in source and source is not schema):
+            if "items" in source or ("unevaluatedItems" in source and source is not schema):
                 return case
-            evaluated = max(evaluated, len(source.get(leading, ())))
-            if "contains" in source and document.draft >= 2020:
+            evaluated = max(evaluated, len(source.get("prefixItems", ())))
+            if "contains" in source and (document.draft or 2020) >= 2020:
                 options.append(self.terms.at(source, "contains"))
         return self.meet(case, ArrayCase((TRUE,) * evaluated, self.terms.any_of(options), sources=(schema,)))
 

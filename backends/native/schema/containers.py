@@ -6,9 +6,10 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from tabby_grammar.schema.document import Schema
+
 from .._kernel import Builder
 from .cases import Cases
-from .document import Schema
 from .shapes import ArrayCase, Constants, ObjectCase, Shape, lesser, within
 from .terms import FALSE, TRUE, Term, Terms
 

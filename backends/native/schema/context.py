@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tabby_grammar.constraints import JsonSchema
+from tabby_grammar.constraints import KeyOrder
+from tabby_grammar.schema.document import Document
 
 from .._kernel import Builder
-from .document import Document
+from .closing import Closer
 from .normalize import Normalizer
 from .primitives import Style
 from .scalars import Scalars
@@ -18,9 +19,10 @@ from .terms import Term
 @dataclass(frozen=True, slots=True)
 class Context:
     builder: Builder
-    constraint: JsonSchema
+    key_order: KeyOrder
     document: Document
     normalizer: Normalizer
+    closer: Closer
     scalars: Scalars
     style: Style
     symbol: Callable[[Term], int]

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable
 from fractions import Fraction
 
 from tabby_grammar.errors import UnsupportedFeature
+from tabby_grammar.schema.values import Number
 
 from .._kernel import EMPTY, NOTHING, Builder
-from .document import Number
 from .numbers import holds, is_void, multiples_between
 from .shapes import ANY_NUMBER, NumberCase
 

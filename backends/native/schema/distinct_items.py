@@ -10,7 +10,7 @@ from .containers import Container, Containers
 from .context import Context
 from .digits import Digits
 from .lower_constants import allowed_constants
-from .lower_objects import MANY_KEYS, declared_only, spare_values
+from .lower_objects import MANY_KEYS, spare_values
 from .shapes import ArrayCase, ObjectCase, Shape, within
 from .terms import Term
 
@@ -28,7 +28,7 @@ def scalar_languages(context: Context, shape: Shape) -> tuple[int, int]:
 
 
 @dataclass
-class Variety:
+class DistinctItems:
     """Counts different values, up to `enough`. Where that is hard it counts too few, never too many."""
 
     context: Context
@@ -51,7 +51,7 @@ class Variety:
         if case.constants is not None or case.most is not None:
             return False
         if case.unique:
-            sides = scalar_languages(self.context, self.context.normalizer.shape(case.rest))
+            sides = scalar_languages(self.context, self.context.closer.shape(case.rest))
             return any(self.context.builder.count(side, MANY_KEYS) == MANY_KEYS for side in sides)
         return all(map(self._of_term, (*case.prefix, case.rest)))
 
@@ -63,7 +63,7 @@ class Variety:
             self.context.builder.spend(50)
             self._known[term] = 0  # for its own members, if it is recursive
             self._depth += 1
-            self._known[term] = self.of_shape(self.context.normalizer.shape(term))
+            self._known[term] = self.of_shape(self.context.closer.shape(term))
             self._depth -= 1
         return self._known.get(term, 0)
 
@@ -90,7 +90,6 @@ class Variety:
         return total
 
     def _of_object(self, case: ObjectCase) -> int:
-        case = declared_only(self.context, case)
         self.context.builder.spend(5 * len(case.members))
         ways, present, possible = 0 if case.witnesses else 1, len(case.required), len(case.required)
         for key in case.required:

@@ -9,10 +9,10 @@ from tabby_grammar.errors import UnsupportedFeature
 
 from .._kernel import NEVER
 from .context import Context
-from .distinct_items import Variety, scalar_languages
+from .distinct_items import DistinctItems, scalar_languages
 from .lower_constants import lower_constants
 from .lower_objects import MANY_KEYS, lower_object
-from .shapes import ArrayCase, within
+from .shapes import ArrayCase, Shape, within
 from .terms import FALSE, Term
 
 _EDGE_COST = 60
@@ -43,17 +43,25 @@ def _set(context: Context, case: ArrayCase) -> int:
         raise UnsupportedFeature("uniqueItems cannot be combined with contains, or with items that differ by position")
     if any(array.counts and array.constants is None for array in shape.arrays):
         raise UnsupportedFeature("uniqueItems cannot be applied to items that are arrays with contains")
-    variety, counter = 0, Variety(context, max(MANY_KEYS, case.least))
-    if not counter.can_always_differ(shape):
-        variety = max(1, counter.of_shape(shape))
-        if variety < case.least:
-            raise UnsupportedFeature(f"minItems is {case.least}, but that many different items are not known to exist")
+    shape = context.closer.shape(case.item(0))
+    distinct = _distinct_items(context, shape, case.least)
+    if 0 < distinct < case.least:
+        shape = context.closer.reopened(case.item(0))
+        distinct = _distinct_items(context, shape, case.least)
+    if 0 < distinct < case.least:
+        raise UnsupportedFeature(f"minItems is {case.least}, but that many different items are not known to exist")
     containers = [lower_array(context, array) for array in shape.arrays if array.constants is None]
     containers += [s for object_ in shape.objects if object_.constants is None for s in lower_object(context, object_)]
     containers += lower_constants(context, shape)
     strings, scalars = scalar_languages(context, shape)
     choice = builder.choice(containers) if containers else NEVER
-    return builder.json_set(context.style.handle, strings, scalars, choice, case.least, case.most, variety)
+    return builder.json_set(context.style.handle, strings, scalars, choice, case.least, case.most, distinct)
+
+
+def _distinct_items(context: Context, shape: Shape, least: int) -> int:
+    """How many different items are known to exist, and at least 1; or 0 where they can never run out."""
+    counter = DistinctItems(context, max(MANY_KEYS, least))
+    return 0 if counter.can_always_differ(shape) else max(1, counter.of_shape(shape))
 
 
 def _moves(context: Context, case: ArrayCase, state: _State, horizon: int) -> Iterator[tuple[Term, _State]]:

@@ -1,4 +1,4 @@
-"""Arrays and objects from `enum` and `const` to symbols."""
+"""Arrays and objects from an `enum` to symbols."""
 
 from __future__ import annotations
 

@@ -21,31 +21,13 @@ _REGION_COST = 60
 
 
 def lower_object(context: Context, case: ObjectCase) -> list[int]:
-    case = declared_only(context, case)
     return [_symbol(context, variant) for variant in _variants(context, case)]
 
 
 def spare_values(context: Context, case: ObjectCase) -> list[Term]:
     """What is asked of the values of those keys that an object of the case never runs out of."""
-    regions = _regions(context, declared_only(context, case)) if case.most is None else []
+    regions = _regions(context, case) if case.most is None else []
     return [term for keys, term in regions if context.builder.count(keys, MANY_KEYS) == MANY_KEYS]
-
-
-def declared_only(context: Context, case: ObjectCase) -> ObjectCase:
-    """Without `extra_keys`, forbid the keys of which no subschema speaks."""
-    builder = context.builder
-    if context.constraint.extra_keys is not False:
-        return case
-    if any("additionalProperties" in source or "unevaluatedProperties" in source for source in case.sources):
-        return case
-    spoken = [keys for keys, _ in case.witnesses]
-    spoken += [keys for source in case.sources for keys in context.normalizer.key_patterns(source)]
-    silent = builder.complement(builder.union(spoken))
-    named = case.required.union(*(source.get("properties", ()) for source in case.sources))
-    members = {
-        key: FALSE if key not in named and builder.matches(silent, key) else term for key, term in case.members.items()
-    }
-    return case._replace(members=members, rules=(*case.rules, Keyed(silent, FALSE)))
 
 
 def _regions(context: Context, case: ObjectCase) -> list[Keyed]:
@@ -133,7 +115,7 @@ def _sharing_witnesses(context: Context, case: ObjectCase) -> Iterator[ObjectCas
 
 def _chains(context: Context, case: ObjectCase) -> dict[str, int]:
     """The declared keys in order, with a chain for each `properties`. A key declared twice belongs to the first."""
-    if context.constraint.key_order == "any":
+    if context.key_order == "any":
         return {}
     chains: dict[str, int] = {}
     for chain, source in enumerate(case.sources):
@@ -159,4 +141,5 @@ def _symbol(context: Context, case: ObjectCase) -> int:
             for met in combinations(indexes, size):
                 value = terms.all_of([term, *(case.witnesses[index].term for index in met)])
                 regions.append((keys, symbol(value), sum(1 << index for index in met)))
-    return builder.json_object(context.style.handle, members, regions, len(case.witnesses), case.least, case.most)
+    sizes = len(case.witnesses), case.least, case.most
+    return builder.json_object(context.style.handle, members, regions, *sizes, context.key_order == "flexible")

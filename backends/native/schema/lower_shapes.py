@@ -13,7 +13,7 @@ from .terms import Term
 
 
 def lower_term(context: Context, term: Term) -> int:
-    shape = context.normalizer.shape(term)
+    shape = context.closer.shape(term)
     try:
         symbols = _symbols(context, shape)
     except UnsupportedFeature as error:

@@ -7,21 +7,23 @@ from functools import cached_property
 from typing import Any
 
 from tabby_grammar.constraints import JsonSchema
-from tabby_grammar.errors import UnsupportedFeature
+from tabby_grammar.errors import InvalidGrammar, UnsupportedFeature
 from tabby_grammar.limits import Limits
+from tabby_grammar.schema.document import NUMBER_KEYWORDS, STRING_KEYWORDS, Document, Schema
+from tabby_grammar.schema.patterns import Patterns
+from tabby_grammar.schema.reader import read_schema
+from tabby_grammar.schema.unsatisfiable import why_unsatisfiable
 
 from .._kernel import ANY_TEXT, NEVER, Builder
+from .closing import Closer
 from .context import Context
-from .document import NUMBER_KEYWORDS, STRING_KEYWORDS, Document, Schema
-from .explain import why_unsatisfiable
 from .lower_shapes import lower_term
 from .normalize import Normalizer
 from .numbers import read_number
 from .primitives import JsonPrimitives
-from .references import References
 from .scalars import Scalars
 from .shapes import NumberCase
-from .strings import StringReader
+from .strings import StringLanguages
 from .terms import FALSE, TRUE, Term
 
 _PLAIN = frozenset({"type", "properties", "required", "additionalProperties", "items", "minItems", "maxItems"}).union(
@@ -32,35 +34,52 @@ _DEEPEST_CALL = 20
 _CONTAINER_COST = 20
 
 
-def lower_schema(builder: Builder, primitives: JsonPrimitives, constraint: JsonSchema, limits: Limits) -> int:
-    """The symbol of the JSON texts that satisfy the constraint. Raises InvalidGrammar when there are none."""
-    lowering = _Lowering(builder, primitives, constraint, limits)
-    try:
-        root = lowering.complete(lowering.document.root)
-        if not builder.is_productive(root):
-            raise why_unsatisfiable(
-                lowering.document, lowering.references, lambda schema: builder.is_productive(lowering.complete(schema))
-            )
-        return root
-    finally:
-        # The parts call back into one another; without this the builder would wait for the cycle collector.
-        vars(lowering).clear()
+class SchemaLowering:
+    """Lowers the schemas of one compile, which share their patterns, strings and numbers."""
+
+    def __init__(self, builder: Builder, primitives: JsonPrimitives, limits: Limits) -> None:
+        self.builder = builder
+        self.primitives = primitives
+        self.scalars = Scalars(builder, primitives)
+        self.strings = StringLanguages(builder, primitives.formats)
+        self._limits = limits
+        self._patterns = Patterns(limits, builder.spend)
+
+    def symbol(self, constraint: JsonSchema) -> int:
+        """The JSON texts that satisfy the constraint. Raises InvalidGrammar when there are none."""
+        document = read_schema(constraint.text, self._limits, self.builder.spend, self._patterns, self.strings.overlap)
+        try:
+            return self._lower(document, constraint, constraint.extra_keys)
+        except (InvalidGrammar, UnsupportedFeature):
+            if constraint.extra_keys is not None:
+                raise
+        # The default is never the cause of a refusal.
+        return self._lower(document, constraint, True)
+
+    def _lower(self, document: Document, constraint: JsonSchema, extra_keys: bool | None) -> int:
+        lowering, is_productive = _Lowering(self, document, constraint, extra_keys), self.builder.is_productive
+        try:
+            root = lowering.complete(document.root)
+            if not is_productive(root):
+                raise why_unsatisfiable(document, lambda schema: is_productive(lowering.complete(schema)))
+            return root
+        finally:
+            # The parts call back into one another; without this the builder would wait for the cycle collector.
+            vars(lowering).clear()
 
 
 class _Lowering:
-    def __init__(self, builder: Builder, primitives: JsonPrimitives, constraint: JsonSchema, limits: Limits) -> None:
-        self.document = Document(builder, constraint.text, limits)
-        self.references = References(builder, self.document)
-        self._builder = builder
-        self._constraint = constraint
+    def __init__(
+        self, shared: SchemaLowering, document: Document, constraint: JsonSchema, extra_keys: bool | None
+    ) -> None:
+        primitives = shared.primitives
+        self._builder, self._scalars, self._strings = shared.builder, shared.scalars, shared.strings
+        self._document = document
+        self._key_order = constraint.key_order
+        self._extra_keys = extra_keys
         self._style = style = primitives.styles[constraint.whitespace]
-        self._scalars = Scalars(builder, primitives)
-        self._strings = StringReader(builder, self.document, primitives.formats, limits)
-        self._keywords = self.document.keywords
-        self._chain = -1 if constraint.key_order == "any" else 0
-        self._other_keys = [(ANY_TEXT, style.any_value, 0)] if constraint.extra_keys is not False else []
         self._bare_types = {**primitives.scalars, "array": style.any_array}
-        if constraint.extra_keys is not False:
+        if extra_keys is not False:
             self._bare_types["object"] = style.any_object
         self._shared: dict[object, int | None] = {TRUE: style.any_value, FALSE: NEVER}
         self._choices: dict[tuple[int, ...], int] = {}
@@ -69,10 +88,10 @@ class _Lowering:
 
     @cached_property
     def _context(self) -> Context:
-        normalizer = Normalizer(self._builder, self.document, self.references, self._strings)
-        return Context(
-            self._builder, self._constraint, self.document, normalizer, self._scalars, self._style, self._term
-        )
+        builder, document = self._builder, self._document
+        normalizer = Normalizer(builder, document, self._strings)
+        closer = Closer(builder, normalizer, self._extra_keys)
+        return Context(builder, self._key_order, document, normalizer, closer, self._scalars, self._style, self._term)
 
     def complete(self, schema: Schema | bool) -> int:
         """The symbol of a subschema, with everything below it defined."""
@@ -120,40 +139,30 @@ class _Lowering:
     def _symbol(self, schema: Schema | bool) -> int:
         if isinstance(schema, bool):
             return self._style.any_value if schema else NEVER
-        keywords = self._keywords.intersection(schema)
-        kind = schema.get("type")
-        if len(keywords) == 1 and type(kind) is str and kind in self._bare_types and "nullable" not in schema:
-            return self._bare_types[kind]
-        if "$ref" in keywords and (len(keywords) == 1 or self.document.draft <= 7):
-            return self._target(self.references.target(schema))
-        if "type" in keywords and keywords <= _PLAIN:
+        if len(schema) == 1:
+            [(keyword, value)] = schema.items()
+            if keyword == "type" and len(value) == 1 and value[0] in self._bare_types:
+                return self._bare_types[value[0]]
+            if keyword == "$ref":
+                return self._target(self._document.targets[value])
+            if keyword in _BRANCHING and (symbol := self._branches(keyword, value)) is not None:
+                return symbol
+        if "type" in schema and schema.keys() <= _PLAIN:
             return self._nested(self._plain, schema)
-        if not keywords:
+        if not schema:
             return self._style.any_value
-        if texts := self._listed(schema, str, "string"):
+        if texts := _listed(schema, str, "string"):
             return self._scalars.string(self._builder.literals(texts))
-        if kind == "integer" and (integers := self._listed(schema, int, "integer")):
-            values = frozenset(self.document.exact(value, schema) for value in integers)
-            return self._scalars.number(NumberCase(values=values, whole=True))
-        if len(keywords) == 1 and keywords <= _BRANCHING and (symbol := self._branches(schema, *keywords)) is not None:
-            return symbol
+        if "type" in schema and (integers := _listed(schema, int, "integer")):
+            return self._scalars.number(NumberCase(values=frozenset(integers), whole=True))
         return self._general(schema)
 
     def _general(self, schema: Schema) -> int:
         term = self._context.normalizer.terms.of(schema)
         return self._once(term, self._combined, term)
 
-    def _listed(self, schema: Schema | bool, kind: type, name: str) -> list[Any]:
-        """The values of a subschema that does nothing but list values of one type; otherwise none."""
-        if isinstance(schema, bool) or schema.get("type", name) != name:
-            return []
-        keywords = self._keywords.intersection(schema) - {"type"}
-        values = [schema["const"]] if keywords == {"const"} else schema["enum"] if keywords == {"enum"} else None
-        return values if type(values) is list and set(map(type, values)) == {kind} else []
-
-    def _branches(self, schema: Schema, keyword: str) -> int | None:
+    def _branches(self, keyword: str, branches: list[Schema | bool]) -> int | None:
         """A lone allOf, anyOf or oneOf, unless its branches bear on one another."""
-        branches = self.document.subschemas(schema, keyword)
         if len(branches) == 1:
             return self._target(branches[0])
         if keyword == "allOf":
@@ -161,14 +170,24 @@ class _Lowering:
         # Listed strings become one terminal, so that a thousand titled constants cost no more than an enum.
         texts, others = [], []
         for branch in branches:
-            if listed := self._listed(branch, str, "string"):
+            if listed := _listed(branch, str, "string"):
                 texts += listed
             else:
                 others.append(branch)
         if keyword == "oneOf" and (others or len(set(texts)) < len(texts)):
             return None
+        if self._extra_keys is None and sum(map(self._may_take_keys, others)) > 1:
+            return None
         symbols = list(map(self._target, others))
         return self._choice([*symbols, self._scalars.string(self._builder.literals(texts))] if texts else symbols)
+
+    def _may_take_keys(self, branch: Schema | bool) -> bool:
+        """Whether an object of this branch of an anyOf may have keys that another branch lists."""
+        if isinstance(branch, Schema) and len(branch) == 1 and "$ref" in branch:
+            branch = self._document.targets[branch["$ref"]]
+        if isinstance(branch, bool) or "enum" in branch or "additionalProperties" in branch:
+            return False
+        return "type" not in branch or "object" in branch["type"]
 
     def _choice(self, symbols: list[int]) -> int:
         if len(symbols) == 1:
@@ -179,15 +198,14 @@ class _Lowering:
         return self._choices[key]
 
     def _plain(self, schema: Schema) -> int:
-        kinds = self.document.types(schema)
         symbols = []
-        for kind in kinds if len(kinds) < 3 else dict.fromkeys(kinds):
+        for kind in schema["type"]:
             if kind == "object":
                 symbols.append(self._object(schema))
             elif kind == "array":
                 symbols.append(self._array(schema))
             elif kind == "string" and not STRING_KEYWORDS.isdisjoint(schema):
-                symbols.append(self._scalars.string(self._strings.read(schema).sure))
+                symbols.append(self._scalars.string(self._strings.of(self._document, schema).sure))
             elif kind in ("integer", "number") and not NUMBER_KEYWORDS.isdisjoint(schema):
                 symbols.append(self._number(schema, whole=kind == "integer"))
             else:
@@ -195,36 +213,36 @@ class _Lowering:
         return self._choice(symbols)
 
     def _number(self, schema: Schema, *, whole: bool) -> int:
-        case = read_number(self.document, schema, whole=whole)
+        case = read_number(schema, whole=whole)
         try:
             return self._scalars.number(case)
         except UnsupportedFeature as error:
-            raise self.document.unsupported(error.message, schema, "multipleOf") from None
+            raise self._document.unsupported(error.message, schema, schema.spelling("multipleOf")) from None
 
     def _array(self, schema: Schema) -> int:
-        items = schema.get("items", True)
-        if not isinstance(items, dict | bool):
-            return self._general(schema)
-        least, most = self.document.counts(schema, "minItems", "maxItems")
+        items, least, most = schema.get("items", True), schema.get("minItems", 0), schema.get("maxItems")
         if most is not None and most < least:
             return NEVER
         self._builder.spend(_CONTAINER_COST)
         return self._builder.json_array(self._style.handle, (), self._symbol(items), least, most)
 
     def _object(self, schema: Schema) -> int:
-        document, symbol, chain = self.document, self._symbol, self._chain
-        required = dict.fromkeys(document.required(schema))
-        properties = schema.get("properties", {})
+        symbol, chain = self._symbol, -1 if self._key_order == "any" else 0
+        properties, required = schema.get("properties", {}), dict.fromkeys(schema.get("required", ()))
         self._builder.spend(_CONTAINER_COST + 5 * len(properties))
-        members = [
-            (key, symbol(value if type(value) is dict else document.subschema(properties, key)), key in required, chain)
-            for key, value in properties.items()
-        ]
-        other, regions = self._style.any_value, self._other_keys
-        if "additionalProperties" in schema:
-            other = symbol(document.subschema(schema, "additionalProperties"))
-            regions = [] if other == NEVER else [(ANY_TEXT, other, 0)]
-        elif self._constraint.extra_keys is None and (properties or required):
-            regions = []
+        members = [(key, symbol(value), key in required, chain) for key, value in properties.items()]
+        other = symbol(schema.get("additionalProperties", True))
         members += [(key, other, True, -1) for key in required if key not in properties]
-        return self._builder.json_object(self._style.handle, members, regions, 0, 0, None)
+        is_closed = self._extra_keys is False or (self._extra_keys is None and bool(members))
+        is_open = other != NEVER if "additionalProperties" in schema else not is_closed
+        regions = [(ANY_TEXT, other, 0)] if is_open else []
+        return self._builder.json_object(
+            self._style.handle, members, regions, 0, 0, None, self._key_order == "flexible"
+        )
+
+
+def _listed(schema: Schema | bool, kind: type, name: str) -> list[Any]:
+    """The values of a subschema that does nothing but list values of one type; otherwise none."""
+    if isinstance(schema, bool) or "enum" not in schema or len(schema) != 1 + (schema.get("type") == (name,)):
+        return []
+    return schema["enum"] if set(map(type, schema["enum"])) == {kind} else []

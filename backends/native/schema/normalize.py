@@ -6,37 +6,40 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from tabby_grammar.schema.document import (
+    ARRAY_KEYWORDS,
+    NUMBER_KEYWORDS,
+    OBJECT_KEYWORDS,
+    STRING_KEYWORDS,
+    TYPES,
+    Document,
+    Schema,
+)
+
 from .._kernel import ANY_TEXT, NOTHING, Builder
 from .arrays import Arrays
 from .cases import Cases, Words
 from .constants import shape_of_values
-from .document import (
-    ARRAY_KEYWORDS,
-    DEPENDENCY_KEYWORDS,
-    DRAFT_3_KEYWORDS,
-    NUMBER_KEYWORDS,
-    OBJECT_KEYWORDS,
-    REFERENCE_KEYWORDS,
-    STRING_KEYWORDS,
-    TYPES,
-    UNEVALUATED_KEYWORDS,
-    Document,
-    Schema,
-)
 from .numbers import Numbers, is_void, read_number
 from .objects import Objects
-from .references import References
-from .shapes import ANY_INTEGER, ANY_OBJECT, EVERYTHING, NO_VALUE, ObjectCase, Shape
-from .strings import StringReader, Strings
+from .shapes import ANY_INTEGER, ANY_OBJECT, EVERYTHING, NO_VALUE, ObjectCase, Shape, StringCase
+from .strings import StringLanguages, Strings
 from .terms import FALSE, TRUE, Term, Terms
 from .trampoline import Step, run
 
 _DEEPEST_PEEK = 10
 _SCHEMA_COST = 100
-_SUBTRACTING = frozenset({"oneOf", "not", "if", *DEPENDENCY_KEYWORDS})
+_DEPENDENCIES = ("dependentRequired", "dependentSchemas")
+_UNEVALUATED = frozenset({"unevaluatedItems", "unevaluatedProperties"})
+_SUBTRACTING = frozenset({"oneOf", "not", "if", *_DEPENDENCIES})
 # Reading these anew for each use would lose their key order, their annotations, or the sharing of their branches.
-_SELF_CONTAINED = UNEVALUATED_KEYWORDS | {"allOf", "properties"}
-_ON_CONTAINERS = ARRAY_KEYWORDS.union(OBJECT_KEYWORDS, DEPENDENCY_KEYWORDS, UNEVALUATED_KEYWORDS)
+_SELF_CONTAINED = _UNEVALUATED | {"allOf", "properties"}
+_ON_CONTAINERS = ARRAY_KEYWORDS | OBJECT_KEYWORDS
+_OWN_OF_ARRAYS = ARRAY_KEYWORDS - _UNEVALUATED
+_OWN_OF_OBJECTS = OBJECT_KEYWORDS - _UNEVALUATED
+_LOWERED = _ON_CONTAINERS.union(
+    STRING_KEYWORDS, NUMBER_KEYWORDS, ("type", "enum", "$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+)
 _FIXED = ((TRUE, EVERYTHING), (FALSE, NO_VALUE))
 
 
@@ -49,16 +52,14 @@ class Normalizer:
         self,
         builder: Builder,
         document: Document,
-        references: References,
-        reader: StringReader,
+        languages: StringLanguages,
         skipped: frozenset[str] = frozenset(),
     ) -> None:
         self._skipped = skipped
         self._builder = builder
         self._document = document
-        self._references = references
-        self._reader = reader
-        self.terms = Terms(builder, document, references)
+        self._languages = languages
+        self.terms = Terms(builder, document)
         self.strings = Strings(builder)
         self.arrays = Arrays(builder, self.terms, self._peek)
         self.objects = Objects(builder, self.terms, self._peek)
@@ -70,28 +71,33 @@ class Normalizer:
             self.objects,
         )
         self._shapes = {(term, mode): shape for term, shape in _FIXED for mode in (False, True)}
-        self._open: dict[tuple[Term, bool], int] = {}
+        self._open: set[tuple[Term, bool]] = set()
         self._peeks = 0
 
     def shape(self, term: Term) -> Shape:
         return self._shapes.get((term, False)) or run(self._expand(term, False))
 
     def key_patterns(self, schema: Schema) -> list[int]:
-        """The languages of the keys that a subschema declares without naming them one by one."""
-        languages = [rule.keys for rule in self.objects.patterns(self._document, self._reader, schema)]
-        return [*languages, self._names(schema)[0]] if "propertyNames" in schema else languages
+        return [rule.keys for rule in self.objects.patterns(self._document, self._languages, schema)]
 
     @cached_property
     def _of_strings(self) -> Normalizer:
         """Its shapes are right for strings alone, so a propertyNames may refer to the schema that holds it."""
-        return Normalizer(self._builder, self._document, self._references, self._reader, _ON_CONTAINERS)
+        return Normalizer(self._builder, self._document, self._languages, _ON_CONTAINERS)
 
-    def _names(self, schema: Schema) -> tuple[int, int]:
+    def names(self, schema: Schema) -> tuple[int, int]:
         """The keys that surely, and that possibly, satisfy propertyNames."""
         if "propertyNames" not in schema:
             return ANY_TEXT, ANY_TEXT
-        allowed = self._of_strings.shape(self._of_strings.terms.at(schema, "propertyNames")).strings
+        allowed = self._name_cases(schema)
         return self.strings.languages(allowed[0]) if allowed else (NOTHING, NOTHING)
+
+    def listed_names(self, schema: Schema) -> list[str]:
+        """The keys that propertyNames names one by one."""
+        return [name for case in self._name_cases(schema) for name in case.values or ()]
+
+    def _name_cases(self, schema: Schema) -> tuple[StringCase, ...]:
+        return self._of_strings.shape(self._of_strings.terms.at(schema, "propertyNames")).strings
 
     def _peek(self, term: Term) -> Shape | None:
         if self._peeks >= _DEEPEST_PEEK:
@@ -113,10 +119,8 @@ class Normalizer:
         if key in self._shapes:
             return self._intersection(known, self._shapes[key])
         if key in self._open:
-            if self._open[key] < self._peeks:
-                raise _NotReady
-            raise self._document.invalid("this schema applies itself to the same value without end", term.schema)
-        self._open[key] = self._peeks
+            raise _NotReady
+        self._open.add(key)
         try:
             self._builder.spend(_SCHEMA_COST)
             if term.schema is not None:
@@ -124,7 +128,7 @@ class Normalizer:
             else:
                 shape = self._intersection(known, (yield from self._conjunction(term)))
         finally:
-            del self._open[key]
+            self._open.remove(key)
         if self.objects.narrowed and self.objects.has_subtracted:
             message = "this format is known only in part, so it cannot be combined with negated objects"
             raise self._document.unsupported(message, self.objects.narrowed, "propertyNames")
@@ -147,28 +151,25 @@ class Normalizer:
     def _without(self, shape: Shape, term: Term) -> Step[Shape]:
         """Subtract a term. Negation goes inward where it can, since subtracting a difference multiplies cases."""
         self._builder.spend(_SCHEMA_COST)
-        if term.schema is not None and self._document.keywords_of(term.schema) == {"not"}:
+        if term.schema is not None and term.schema.keys() == {"not"}:
             kept = yield self._expand(self.terms.at(term.schema, "not"), False)
             return self._intersection(shape, _unannotated(kept))
         return self._difference(shape, (yield self._expand(term, False)))
 
     def _read(self, schema: Schema, annotated: bool, known: Shape) -> Step[Shape]:
         document, terms = self._document, self.terms
-        keywords = document.keywords_of(schema) - self._skipped
-        for keyword in keywords & DRAFT_3_KEYWORDS:
-            raise document.unsupported(f"{keyword} is from draft 3; drafts 4 and later are supported", schema, keyword)
-        annotated = annotated or not keywords.isdisjoint(UNEVALUATED_KEYWORDS)
+        keywords = schema.keys() - self._skipped
+        for keyword in keywords - _LOWERED:
+            raise document.unsupported(f"native cannot enforce {keyword}", schema, keyword)
+        annotated = annotated or not keywords.isdisjoint(_UNEVALUATED)
         shape = self._intersection(known, self._own(schema, keywords))
         if "enum" in keywords:
-            values = document.get(schema, "enum", list, "a list of values")
-            self._builder.spend(5 * len(values))
-            shape = self._intersection(shape, shape_of_values(document, values, schema, "enum"))
-        if "const" in keywords:
-            shape = self._intersection(shape, shape_of_values(document, [schema["const"]], schema, "const"))
+            self._builder.spend(5 * len(schema["enum"]))
+            shape = self._intersection(shape, shape_of_values(schema["enum"]))
 
-        for keyword in sorted(keywords & REFERENCE_KEYWORDS):
-            target = terms.of(self._references.target(schema, keyword))
-            shape = self._beside(schema, keyword, shape, (yield self._expand(target, annotated)))
+        if "$ref" in keywords:
+            target = terms.of(document.targets[schema["$ref"]])
+            shape = self._beside(schema, "$ref", shape, (yield self._expand(target, annotated)))
         if "allOf" in keywords:
             shape = yield from self._all_of(shape, schema, annotated)
         if "anyOf" in keywords:
@@ -184,7 +185,7 @@ class Normalizer:
             shape = yield from self._without(shape, terms.at(schema, "not"))
         if "if" in keywords and (annotated or "then" in schema or "else" in schema):
             shape = yield from self._conditional(shape, schema, annotated)
-        for keyword in DEPENDENCY_KEYWORDS:
+        for keyword in _DEPENDENCIES:
             if keyword in keywords:
                 shape = yield from self._dependent(shape, schema, keyword, annotated)
 
@@ -192,41 +193,41 @@ class Normalizer:
             arrays = (self.arrays.with_unevaluated(document, case, schema) for case in shape.arrays)
             shape = shape._replace(arrays=tuple(filter(None, arrays)))
         if "unevaluatedProperties" in keywords:
-            objects = (self.objects.with_unevaluated(document, self._reader, case, schema) for case in shape.objects)
+            objects = (self.objects.with_unevaluated(document, self._languages, case, schema) for case in shape.objects)
             shape = shape._replace(objects=tuple(filter(None, objects)))
         return shape
 
-    def _own(self, schema: Schema, keywords: frozenset[str]) -> Shape:
+    def _own(self, schema: Schema, keywords: set[str]) -> Shape:
         """`type`, and the keywords that each concern one type."""
         document = self._document
-        types = document.types(schema) if "type" in keywords else TYPES
+        types = schema.get("type", TYPES)
         words, strings, numbers, arrays, objects = EVERYTHING
         words = words[:1] * ("null" in types) + words[1:] * ("boolean" in types)
         if "string" not in types:
             strings = ()
         elif keywords & STRING_KEYWORDS:
-            text = self._reader.read(schema)
+            text = self._languages.of(document, schema)
             strings = () if text.possible == NOTHING else (text,)
         if "number" not in types:
             numbers = (ANY_INTEGER,) if "integer" in types else ()
         if numbers and keywords & NUMBER_KEYWORDS:
-            number = read_number(document, schema, whole="number" not in types)
+            number = read_number(schema, whole="number" not in types)
             numbers = () if is_void(number) else (number,)
         if "array" not in types:
             arrays = ()
-        elif keywords & ARRAY_KEYWORDS:
-            arrays = tuple(filter(None, [self.arrays.read(document, schema)]))
+        elif keywords & _OWN_OF_ARRAYS:
+            arrays = tuple(filter(None, [self.arrays.read(schema)]))
         if "object" not in types:
             objects = ()
-        elif keywords & OBJECT_KEYWORDS:
-            objects = tuple(filter(None, [self.objects.read(document, self._reader, schema, self._names(schema))]))
+        elif keywords & _OWN_OF_OBJECTS:
+            objects = tuple(filter(None, [self.objects.read(document, self._languages, schema, self.names(schema))]))
         return Shape(words, strings, numbers, arrays, objects)
 
     def _all_of(self, shape: Shape, schema: Schema, annotated: bool) -> Step[Shape]:
         """Branches that subtract come last: with a discriminator known to be required, they have far fewer cases."""
         every, subtracting = EVERYTHING, []
-        for term in map(self.terms.of, self._document.subschemas(schema, "allOf")):
-            keywords = self._document.keywords_of(term.schema or {})
+        for term in map(self.terms.of, schema["allOf"]):
+            keywords = set(term.schema or ())
             if not annotated and keywords & _SUBTRACTING and keywords.isdisjoint(_SELF_CONTAINED):
                 subtracting.append(term)
             else:
@@ -238,7 +239,7 @@ class Normalizer:
 
     def _branches(self, schema: Schema, keyword: str, annotated: bool) -> Step[list[Shape]]:
         branches = []
-        for branch in self._document.subschemas(schema, keyword):
+        for branch in schema[keyword]:
             branches.append((yield self._expand(self.terms.of(branch), annotated)))
         return branches
 
@@ -268,14 +269,12 @@ class Normalizer:
         return self._union([met, unmet])
 
     def _dependent(self, shape: Shape, schema: Schema, keyword: str, annotated: bool) -> Step[Shape]:
-        document, objects = self._document, self.objects
-        dependencies = document.get(schema, keyword, dict, "an object")
-        cases = shape.objects
-        for key, dependency in dependencies.items():
-            if keyword == "dependentRequired" or (keyword == "dependencies" and isinstance(dependency, list)):
-                demands: tuple[ObjectCase, ...] = (objects.requiring(ANY_OBJECT, document.names(dependencies, key)),)
+        objects, cases = self.objects, shape.objects
+        for key, dependency in schema[keyword].items():
+            if keyword == "dependentRequired":
+                demands: tuple[ObjectCase, ...] = (objects.requiring(ANY_OBJECT, dependency),)
             else:
-                demands = (yield self._expand(self.terms.at(dependencies, key), annotated)).objects
+                demands = (yield self._expand(self.terms.of(dependency), annotated)).objects
             if demands != objects.everything:
                 cases = objects.union(
                     [new for case in cases for new in objects.depending(case, key, demands, annotated)]

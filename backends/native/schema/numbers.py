@@ -6,28 +6,24 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 
+from tabby_grammar.schema.document import Schema
+from tabby_grammar.schema.values import Number, exact
+
 from .cases import Cases, Tagger
-from .document import Document, Number, Schema
 from .shapes import ANY_NUMBER, NumberCase
 
 _VALUE_COST = 8
+_KEYWORDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf")
 
 
-def read_number(document: Document, schema: Schema, *, whole: bool) -> NumberCase:
-    low, low_open = _read_bound(document, schema, "minimum", "exclusiveMinimum", 1)
-    high, high_open = _read_bound(document, schema, "maximum", "exclusiveMaximum", -1)
-    step = document.number(schema, "multipleOf") if "multipleOf" in schema else None
-    if step is not None and step <= 0:
-        raise document.invalid("multipleOf takes a number above 0", schema, "multipleOf")
-    return NumberCase(low, low_open, high, high_open, _common_step(step, 1) if whole else step, whole=whole)
-
-
-def _read_bound(document: Document, schema: Schema, closed: str, opened: str, sign: int) -> tuple[Number | None, bool]:
-    bound = document.number(schema, closed) if closed in schema else None
-    exclusive = schema.get(opened, False)
-    if isinstance(exclusive, bool):  # draft 4
-        return bound, exclusive and bound is not None
-    return _tighter(bound, False, document.number(schema, opened), True, sign)
+def read_number(schema: Schema, *, whole: bool) -> NumberCase:
+    low, open_low, high, open_high, step = (exact(schema[name]) if name in schema else None for name in _KEYWORDS)
+    return NumberCase(
+        *_tighter(low, False, open_low, open_low is not None, 1),
+        *_tighter(high, False, open_high, open_high is not None, -1),
+        _common_step(step, 1) if whole else step,
+        whole=whole,
+    )
 
 
 def _tighter(

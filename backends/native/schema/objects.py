@@ -6,17 +6,18 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from tabby_grammar.schema.document import Document, Schema
+
 from .._kernel import ANY_TEXT, Builder
 from .cases import Tagger
 from .containers import Containers, Peek
-from .document import Document, Schema
 from .shapes import ANY_OBJECT, Keyed, ObjectCase, Shape, lesser, within
-from .strings import StringReader
+from .strings import StringLanguages
 from .terms import FALSE, TRUE, Term, Terms
 
 
 def _lists_values(term: Term) -> bool:
-    return any(part.schema and ("const" in part.schema or "enum" in part.schema) for part in term.factors())
+    return any(part.schema and "enum" in part.schema for part in term.factors())
 
 
 def _is_simple(case: ObjectCase) -> bool:
@@ -36,11 +37,11 @@ class Objects(Containers[ObjectCase]):
         self._lists: dict[Term, set[Hashable] | None] = {}
 
     def read(
-        self, document: Document, strings: StringReader, schema: Schema, names: tuple[int, int]
+        self, document: Document, strings: StringLanguages, schema: Schema, names: tuple[int, int]
     ) -> ObjectCase | None:
         """`names` are the keys that surely, and that possibly, satisfy propertyNames."""
         builder, terms = self.builder, self.terms
-        properties = document.get(schema, "properties", dict, "an object of schemas")
+        properties = schema.get("properties", {})
         builder.spend(50 + 25 * len(properties))
         members = {key: terms.at(properties, key) for key in properties}
         case = ObjectCase(members, sources=(schema,))
@@ -54,16 +55,17 @@ class Objects(Containers[ObjectCase]):
             case = self._everywhere(case, Keyed(builder.complement(names[0]), FALSE))
         if names[0] != names[1]:
             self.narrowed = schema
-        return self.sized(
-            self.requiring(case, document.required(schema)), *document.counts(schema, "minProperties", "maxProperties")
-        )
+        case = self.requiring(case, schema.get("required", ()))
+        return self.sized(case, schema.get("minProperties", 0), schema.get("maxProperties"))
 
-    def patterns(self, document: Document, strings: StringReader, schema: Schema) -> list[Keyed]:
-        patterns = document.get(schema, "patternProperties", dict, "an object of schemas")
-        return [Keyed(strings.pattern(key, patterns, key), self.terms.at(patterns, key)) for key in patterns]
+    def patterns(self, document: Document, strings: StringLanguages, schema: Schema) -> list[Keyed]:
+        return [
+            Keyed(strings.pattern(document, pattern, schema, "patternProperties", pattern), self.terms.of(values))
+            for pattern, values in schema.get("patternProperties", {}).items()
+        ]
 
     def with_unevaluated(
-        self, document: Document, strings: StringReader, case: ObjectCase, schema: Schema
+        self, document: Document, strings: StringLanguages, case: ObjectCase, schema: Schema
     ) -> ObjectCase | None:
         """Apply unevaluatedProperties to the keys that no source of the case has looked at."""
         builder = self.builder

@@ -6,8 +6,10 @@ from collections.abc import Hashable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from tabby_grammar.schema.document import Schema
+from tabby_grammar.schema.values import Number
+
 from .._kernel import ANY_TEXT
-from .document import Number, Schema
 from .terms import TRUE, Term
 
 Constants = Mapping[Hashable, Any]

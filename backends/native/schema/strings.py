@@ -2,47 +2,32 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from tabby_grammar.errors import GrammarError
-from tabby_grammar.limits import Limits
-from tabby_grammar.schema.string_formats import FORMATS
-from tabby_grammar.syntax import parse_regex
+from tabby_grammar.schema.document import Document, Schema
+from tabby_grammar.syntax import tree
 
 from .._kernel import ANY_TEXT, NOTHING, Builder
 from ..languages import lower_pattern
 from .cases import Cases, Tagger
-from .document import Document, Schema
 from .format_languages import format_case
 from .shapes import ANY_STRING, StringCase
 
-_PATTERN_COST = 25  # steps per character parsed
-_PROPERTY_COST = 100_000  # each new Unicode property is a scan of all characters
-_PROPERTY = re.compile(r"\\[pP]\{[^}]{0,80}")
 
+class StringLanguages:
+    """The languages of patterns and formats, made once for all the schemas of a compile."""
 
-class StringReader:
-    def __init__(self, builder: Builder, document: Document, formats: Mapping[str, StringCase], limits: Limits) -> None:
+    def __init__(self, builder: Builder, formats: Mapping[str, StringCase]) -> None:
         self._builder = builder
-        self._document = document
         self._formats = dict(formats)
-        self._limits = limits
-        self._patterns: dict[str, int] = {}
-        self._properties: set[str] = set()
+        self._patterns: dict[int, int] = {}
 
-    def read(self, schema: Schema) -> StringCase:
-        builder, document = self._builder, self._document
-        name = schema.get("format")
-        sure = possible = ANY_TEXT
-        if isinstance(name, str) and name in FORMATS:
-            if name not in self._formats:
-                self._formats[name] = format_case(builder, name)
-            sure, possible, _ = self._formats[name]
-        pattern = None
-        if "pattern" in schema:
-            pattern = self.pattern(document.get(schema, "pattern", str, "a string"), schema, "pattern")
-        least, most = document.counts(schema, "minLength", "maxLength")
+    def of(self, document: Document, schema: Schema) -> StringCase:
+        builder = self._builder
+        sure, possible, _ = self._format(schema["format"]) if "format" in schema else ANY_STRING
+        pattern = self.pattern(document, schema["pattern"], schema, "pattern") if "pattern" in schema else None
+        least, most = schema.get("minLength", 0), schema.get("maxLength")
         if most is not None and most < least:
             return StringCase(NOTHING, NOTHING)
 
@@ -54,19 +39,25 @@ class StringReader:
         narrow = narrowed(sure)
         return StringCase(narrow, narrow if possible == sure else narrowed(possible))
 
-    def pattern(self, pattern: str, holder: Schema, key: str) -> int:
-        """The strings in which an ECMA-262 pattern finds a match."""
-        language = self._patterns.get(pattern)
-        if language is None:
-            properties = set(_PROPERTY.findall(pattern)) - self._properties
-            self._properties |= properties
-            self._builder.spend(100 + _PATTERN_COST * len(pattern) + _PROPERTY_COST * len(properties))
-            try:
-                tree = parse_regex(pattern, flavor="ecma", search=True, limits=self._limits)
-                language = self._patterns[pattern] = lower_pattern(self._builder, tree)
-            except GrammarError as error:
-                raise type(error)(f"in the pattern, {error}", self._document.place(holder, key)) from None
-        return language
+    def pattern(self, document: Document, pattern: str, schema: Schema, *steps: str) -> int:
+        try:
+            return self._tree(document.patterns[pattern])
+        except GrammarError as error:
+            raise type(error)(f"in the pattern, {error}", document.place(schema, *steps)) from None
+
+    def overlap(self, name: str, patterns: Sequence[tree.Node]) -> bool:
+        languages = [self._format(name).sure, *map(self._tree, patterns)]
+        return not self._builder.is_empty(self._builder.intersect(languages))
+
+    def _tree(self, pattern: tree.Node) -> int:
+        if id(pattern) not in self._patterns:
+            self._patterns[id(pattern)] = lower_pattern(self._builder, pattern)
+        return self._patterns[id(pattern)]
+
+    def _format(self, name: str) -> StringCase:
+        if name not in self._formats:
+            self._formats[name] = format_case(self._builder, name)
+        return self._formats[name]
 
 
 class Strings(Cases[StringCase]):

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from tabby_grammar.schema.document import Document, Schema
+
 from .._kernel import Builder
-from .document import Document, Schema
-from .references import References
 
 
 @dataclass(eq=False, slots=True)
@@ -37,10 +37,9 @@ FALSE = Term(negated=TRUE)
 
 
 class Terms:
-    def __init__(self, builder: Builder, document: Document, references: References) -> None:
+    def __init__(self, builder: Builder, document: Document) -> None:
         self._builder = builder
         self._document = document
-        self._references = references
         self._by_schema: dict[int, Term] = {}
         self._constants: dict[object, Term] = {}
         self._negations = {TRUE: FALSE}
@@ -49,7 +48,7 @@ class Terms:
 
     def of(self, schema: Schema | bool) -> Term:
         """The term of a subschema. A bare `$ref` has the term of its target."""
-        chain: set[int] = set()
+        chain = []
         while True:
             if isinstance(schema, bool):
                 term = TRUE if schema else FALSE
@@ -57,26 +56,23 @@ class Terms:
             if known := self._by_schema.get(id(schema)):
                 term = known
                 break
-            if id(schema) in chain:
-                raise self._document.invalid("this $ref leads only back to itself", schema, "$ref")
-            chain.add(id(schema))
-            keywords = self._document.keywords_of(schema)
-            if len(keywords) != 1 or "$ref" not in keywords:
-                term = Term(schema) if keywords else TRUE
+            chain.append(id(schema))
+            if len(schema) != 1 or "$ref" not in schema:
+                term = Term(schema) if schema else TRUE
                 break
-            schema = self._references.target(schema)
+            schema = self._document.targets[schema["$ref"]]
         for link in chain:
             self._by_schema[link] = term
         return term
 
     def at(self, holder: Any, key: str) -> Term:
         """The term of the subschema under a key, or TRUE when there is none."""
-        return self.of(self._document.subschema(holder, key)) if key in holder else TRUE
+        return self.of(holder.get(key, True))
 
     def constant(self, value: object) -> Term:
         key = value if type(value) in (str, int) else (id(value),)
         if key not in self._constants:
-            self._constants[key] = self.of({"const": value})
+            self._constants[key] = self.of(Schema(enum=[value]))
         return self._constants[key]
 
     def negation(self, term: Term) -> Term:
@@ -127,4 +123,4 @@ class Terms:
             return False
         text = repr(left.schema)  # Python holds that true equals 1
         self._builder.spend(len(text) // 4)
-        return text == repr(right.schema) and (self._references.has_one_base or "'$" not in text)
+        return text == repr(right.schema)

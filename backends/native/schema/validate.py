@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from decimal import Decimal
-from fractions import Fraction
 from typing import Any
 
+from tabby_grammar.schema.values import exact, json_key
+
 from .._kernel import Builder
-from .constants import json_key
 from .normalize import Normalizer
 from .numbers import holds
 from .shapes import ArrayCase, ObjectCase, within, word_of
@@ -31,7 +31,7 @@ class Validator:
         if value is None or isinstance(value, bool):
             return word_of(value) in shape.words
         if isinstance(value, int | Decimal):
-            return any(holds(case, Fraction(value or 0)) for case in shape.numbers)
+            return any(holds(case, exact(value)) for case in shape.numbers)
         if isinstance(value, str):
             matches = self._builder.matches
             return any(
@@ -43,7 +43,7 @@ class Validator:
         return False
 
     def _key(self, value: Any) -> Any:
-        key: Any = json_key(value)
+        key = json_key(value)
         self._builder.spend(3 * len(key))
         return key
 

@@ -4,59 +4,90 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urljoin
 
-from tabby_grammar.schema.uris import DATA_KEYWORDS, SCHEMA_MAPS, join_uri
+from .document import Document
 
-from .._kernel import Builder
-from .document import Document, Schema
+Source = dict[str, Any]
 
 _ROOT_URI = "https://schema.invalid/"
+_SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:")
 _IDENTIFIER = re.compile(r'id"\s*:\s*"')
 _ESCAPED_ASCII = re.compile(r"\\u00[2-7]")
 _RECURSIVE_ANCHOR = "#"  # no $dynamicAnchor can have this name
+_SCHEMA_MAPS = frozenset(
+    {"properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"}
+)
+"""Keywords whose keys are the author's own names, and so no keywords."""
+_DATA_KEYWORDS = frozenset({"enum", "const", "default", "examples"})
+"""Keywords that hold instances, in which an id or an anchor names nothing."""
 
 
 class _Index:
     """Every resource and anchor of a document, and the base URI of each reference."""
 
-    def __init__(self, builder: Builder, document: Document, id_keyword: str) -> None:
-        self._builder = builder
-        self.resources: dict[str, Any] = {_ROOT_URI: document.root}
-        self.anchors: dict[tuple[str, str], Schema] = {}
-        self.dynamic_anchors: dict[str, dict[str, Schema]] = defaultdict(dict)
+    def __init__(self, root: Source, id_keyword: str, hides_siblings: bool, spend: Callable[[int], None]) -> None:
+        self._id_keyword, self._hides_siblings, self._spend = id_keyword, hides_siblings, spend
+        self.resources: dict[str, Source] = {_ROOT_URI: root}
+        self.anchors: dict[tuple[str, str], Source] = {}
+        self.dynamic_anchors: dict[str, dict[str, Source]] = defaultdict(dict)
         self.bases: dict[int, str] = {}
-        stack: list[tuple[Any, str]] = [(document.root, _ROOT_URI)]
+        self._hidden: dict[str, tuple[Source, str]] = {}
+        self._add(root, _ROOT_URI)
+
+    def has_resource(self, uri: str) -> bool:
+        # Bundled files have ids that a reference hides, so one counts where nothing else answers.
+        if uri not in self.resources and uri in self._hidden:
+            self._add(*self._hidden.pop(uri))
+        return uri in self.resources
+
+    def join(self, base: str, address: str) -> str:
+        self._spend(60 + len(base) + len(address))
+        scheme = _SCHEME.match(base)
+        try:
+            if scheme and base.startswith("//", scheme.end()) and not _SCHEME.match(address):
+                # urljoin drops a base whose scheme it does not know.
+                return scheme[0].lower() + urljoin(f"http:{base[scheme.end() :]}", address).removeprefix("http:")
+            return urljoin(base, address)
+        except ValueError:  # Not a URI, but it can still name a subschema.
+            return address
+
+    def _add(self, top: Source, base: str) -> None:
+        """The id of `top` is its address, even beside a reference."""
+        stack: list[tuple[Any, str]] = [(top, base)]
         while stack:
             node, base = stack.pop()
             if type(node) is list:
                 stack.extend((item, base) for item in node)
             elif type(node) is dict:
-                identifier = node.get(id_keyword)
-                if isinstance(identifier, str) and not (document.draft <= 7 and "$ref" in node):
-                    base = self._identify(node, base, identifier)
+                if isinstance(identifier := node.get(self._id_keyword), str):
+                    if self._hides_siblings and "$ref" in node and node is not top:
+                        self._hidden.setdefault(self.join(base, identifier.partition("#")[0]), (node, base))
+                    else:
+                        base = self._identify(node, base, identifier)
                 self.bases[id(node)] = base
                 for key, value in node.items():
-                    if type(value) is dict and key in SCHEMA_MAPS:
+                    if type(value) is dict and key in _SCHEMA_MAPS:
                         stack.extend((child, base) for child in value.values())
                     elif type(value) in (dict, list):
-                        if key not in DATA_KEYWORDS:
+                        if key not in _DATA_KEYWORDS:
                             stack.append((value, base))
                     elif key.endswith("nchor"):
                         self._anchor(node, base, key, value)
 
-    def _identify(self, node: Schema, base: str, identifier: str) -> str:
+    def _identify(self, node: Source, base: str, identifier: str) -> str:
         address, _, anchor = identifier.partition("#")
         if address:
-            base = _join(self._builder, base, address)
+            base = self.join(base, address)
             self.resources.setdefault(base, node)
         if anchor:
             self.anchors[base, anchor] = node
         return base
 
-    def _anchor(self, node: Schema, base: str, keyword: str, name: object) -> None:
+    def _anchor(self, node: Source, base: str, keyword: str, name: object) -> None:
         if keyword == "$recursiveAnchor" and name is True:
             self.dynamic_anchors[_RECURSIVE_ANCHOR][base] = node
         elif keyword in ("$anchor", "$dynamicAnchor") and isinstance(name, str):
@@ -66,37 +97,37 @@ class _Index:
 
 
 class References:
-    def __init__(self, builder: Builder, document: Document) -> None:
-        self._builder = builder
-        self._document = document
-        self._id_keyword = "id" if document.draft <= 4 else "$id"
-        self._by_pointer: dict[str, Schema | bool] = {}
+    def __init__(self, document: Document, text: str, spend: Callable[[int], None]) -> None:
+        self._document, self._text, self._spend = document, text, spend
+        draft = document.draft or 2020
+        self.hides_siblings = draft <= 7
+        self._id_keyword = "id" if draft <= 4 else "$id"
+        self._by_pointer: dict[str, Source | bool] = {}
 
     @cached_property
     def _index(self) -> _Index:
-        return _Index(self._builder, self._document, self._id_keyword)
+        return _Index(self._document.source, self._id_keyword, self.hides_siblings, self._spend)
 
     @cached_property
-    def has_one_base(self) -> bool:
+    def _has_one_base(self) -> bool:
         """Whether no subschema can have an identifier, so that a pointer needs no index."""
-        text, root = self._document.text, self._document.root
-        own = isinstance(root, dict) and isinstance(root.get(self._id_keyword), str)
+        text, own = self._text, isinstance(self._document.source.get(self._id_keyword), str)
         if _ESCAPED_ASCII.search(text):
             return False
         return text.count(f'"{self._id_keyword}"') <= own or len(_IDENTIFIER.findall(text)) <= own
 
-    def target(self, schema: Schema, keyword: str = "$ref") -> Schema | bool:
-        reference: str = self._document.get(schema, keyword, str, "a URI")
-        if keyword == "$ref" and reference.startswith("#/") and self.has_one_base:
+    def target(self, schema: Source, keyword: str) -> Source | bool:
+        reference: str = schema[keyword]
+        if keyword == "$ref" and reference.startswith("#/") and self._has_one_base:
             target = self._by_pointer.get(reference)
             if target is None:
-                target = _follow(self._document.root, reference[1:])
+                target = _follow(self._document.source, reference[1:])
                 target = self._by_pointer[reference] = self._checked(target, schema, keyword)
             return target
         address, _, fragment = reference.partition("#")
         base = self._index.bases.get(id(schema), _ROOT_URI)
-        uri = _join(self._builder, base, address) if address else base
-        if uri not in self._index.resources:
+        uri = self._index.join(base, address) if address else base
+        if not self._index.has_resource(uri):
             message = f"{reference[:200]!r} is outside this schema, and nothing is fetched; put it under $defs"
             raise self._document.unsupported(message, schema, keyword)
         if fragment and not unquote(fragment).startswith("/"):
@@ -105,32 +136,27 @@ class References:
             found = _follow(self._index.resources[uri], fragment)
             if found is None and not address:
                 # Generators put an `id` on every subschema and still point from the top of the file.
-                found = _follow(self._document.root, fragment)
+                found = _follow(self._document.source, fragment)
         target = self._checked(found, schema, keyword)
         if keyword == "$ref":
             return target
         return self._dynamic(target, fragment if keyword == "$dynamicRef" else _RECURSIVE_ANCHOR, schema, keyword)
 
-    def _dynamic(self, target: Schema | bool, anchor: str, schema: Schema, keyword: str) -> Schema | bool:
+    def _dynamic(self, target: Source | bool, anchor: str, schema: Source, keyword: str) -> Source | bool:
         """The outermost resource with the anchor wins, which is known only if it is the root or has no rival."""
         rivals = self._index.dynamic_anchors[anchor]
         if len(rivals) == 1 or not any(rival is target for rival in rivals.values()):
             return target
-        outermost = rivals.get(self._index.bases[id(self._document.root)])
+        outermost = rivals.get(self._index.bases[id(self._document.source)])
         if outermost is None:
             raise self._document.unsupported(f"where {keyword} leads depends on the path taken to it", schema, keyword)
         return outermost
 
-    def _checked(self, target: object, schema: Schema, keyword: str) -> Schema | bool:
+    def _checked(self, target: object, schema: Source, keyword: str) -> Source | bool:
         if isinstance(target, dict | bool):
             return target
         problem = "nothing" if target is None else "a value that is not a schema"
         raise self._document.invalid(f"{schema[keyword][:200]!r} points to {problem}", schema, keyword)
-
-
-def _join(builder: Builder, base: str, address: str) -> str:
-    builder.spend(60 + len(base) + len(address))
-    return join_uri(base, address)
 
 
 def _follow(node: Any, fragment: str) -> Any:
