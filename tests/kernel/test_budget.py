@@ -67,8 +67,8 @@ def test_recursive_grammars_finish():
     rng = random.Random(0)
     grammar = tg.Ebnf('root ::= root "+" root | "(" root ")" | "[" root{2,3} "]]]" | "one"')
     compiled = tg.compile(grammar, small_vocabulary(rng, [b"((one+[[one(one)]]]+one))"]))
-    assert needed(compiled) == 4
-    for budget in range(4, 40):
+    assert b"one" in compiled.vocabulary.tokens and needed(compiled) == 2
+    for budget in range(2, 40):
         data = stubborn_walk(compiled, budget, rng)
         assert data.count(b"(") == data.count(b")") and data.count(b"]") == 3 * data.count(b"[")
 

@@ -28,13 +28,17 @@ const std::vector<Cost>& Completions::measure_symbols() {
 }
 
 Cost Completions::of(const Position& position) {
-  Cost best = position.accepting ? 0 : kImpossible;
-  for (auto [state, scan] : position.threads) {
-    if (best == 0) break;
-    if (scan->by_tag) best = std::min(best, of_key_thread(state, *scan));
-    else best = std::min(best, plus(state ? automaton_.distance(state) : 1, after(*scan)));
-  }
+  if (position.accepting) return 0;
+  Cost best = kImpossible;
+  for (Thread thread : position.threads) best = std::min(best, of(thread));
   return best;
+}
+
+Cost Completions::of(Thread thread) {
+  TG_ASSERT(settled_);
+  if (thread.scan->by_tag) return of_key_thread(thread.state, *thread.scan);
+  Cost within_terminal = thread.state ? automaton_.distance(thread.state) : 1;  // a special token counts as a byte
+  return plus(within_terminal, after(*thread.scan));
 }
 
 Cost Completions::of_key_thread(State* state, const Scan& scan) {

@@ -1,4 +1,4 @@
-// The length of a known completion, for token budgets.
+// The length in bytes of a known completion, for token budgets.
 //
 // It is the shortest one, or a little more where unique keys or items are still owed. Some single
 // byte always lowers it, which is why a budget that covers it can never leave the mask empty.
@@ -24,6 +24,7 @@ class Completions {
   const std::vector<Cost>& measure_symbols();
 
   Cost of(const Position& position);
+  Cost of(Thread thread);
   // From the end of the scan's terminal. For one that is `by_tag`, an upper bound over all its tags.
   Cost after(Scan& scan);
   Cost after_tag(const Scan& scan, u32 tag);

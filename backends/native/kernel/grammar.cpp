@@ -84,6 +84,7 @@ Cache::Cache(const Grammar& grammar)
       parser(store, languages, automaton, containers, grammar.definitions.symbols, grammar.tracks_unique_items),
       completions(store, languages, automaton, containers, parser, grammar.definitions.symbols,
                   &grammar.lexicon->completions),
-      masks(store, grammar.lexicon->trie, automaton, tables, parser, completions) {}
+      masks(store, grammar.lexicon->trie, automaton, tables, parser, completions),
+      planner(store, grammar.lexicon->trie, languages, automaton, tables, parser, completions) {}
 
 }  // namespace tg

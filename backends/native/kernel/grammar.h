@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "masks.h"
+#include "planner.h"
 #include "unique_item_search.h"
 
 namespace tg {
@@ -82,6 +83,7 @@ struct Cache {
   Parser parser;
   Completions completions;
   Masks masks;
+  Planner planner;
   Position* start = nullptr;
 };
 

@@ -119,15 +119,11 @@ void Masks::write_within(Position& position, Allowance allowance, std::string& o
 }
 
 void Masks::try_each(Span<const u32> tokens, const Position& position, Cost slack, std::string& output, u32* out) {
-  struct Restore {
-    std::string& text;
-    size_t size;
-    ~Restore() { text.resize(size); }
-  };
   for (u32 token : tokens) {
     if (has_bit(out, token)) continue;
-    Restore restore{output, output.size()};
-    Position* next = parser_.read(position, output += trie_.texts[token], restore.size);
+    TrialText trial(output);
+    output += trie_.texts[token];
+    Position* next = parser_.read(position, output, trial.size);
     if (next && (slack == kUnmeasured || completions_.of(*next) <= slack)) set_bit(out, token);
   }
 }

@@ -5,7 +5,10 @@ namespace {
 
 std::unique_lock<std::mutex> hold(std::mutex& mutex, Caller& caller) {
   std::unique_lock<std::mutex> lock(mutex, std::try_to_lock);
-  if (!lock) caller.on_long_work(), lock.lock();
+  if (!lock) {
+    caller.on_long_work();
+    lock.lock();
+  }
   return lock;
 }
 
@@ -39,7 +42,7 @@ Matcher::Matcher(std::shared_ptr<Grammar> grammar, u32 max_tokens, Caller& calle
     throw UnsupportedError("max_tokens cannot be guaranteed with uniqueItems over objects or arrays");
   Work work(*this, caller);
   steps_.reserve(64);
-  steps_.push_back({start(*cache_), kUnbounded, 0, false, false});
+  steps_.push_back({start(*cache_), kUnbounded, 0, KeptPlans::kNone, 0, false, false});
   if (grammar_->tracks_unique_items) tracker_marks_.push_back(tracker_.mark());
   if (measured()) check_feasible();
   // A first mask that breaks a limit should fail the request, not its first token.
@@ -48,26 +51,40 @@ Matcher::Matcher(std::shared_ptr<Grammar> grammar, u32 max_tokens, Caller& calle
 
 Matcher::Matcher(const Matcher& other, Caller& caller) {
   auto lock = hold(other.mutex_, caller);
-  grammar_ = other.grammar_, cache_ = other.cache_, max_tokens_ = other.max_tokens_;
-  steps_ = other.steps_, output_ = other.output_, tracker_ = other.tracker_, tracker_marks_ = other.tracker_marks_;
+  grammar_ = other.grammar_;
+  cache_ = other.cache_;
+  max_tokens_ = other.max_tokens_;
+  steps_ = other.steps_;
+  output_ = other.output_;
+  plans_ = other.plans_;
+  tracker_ = other.tracker_;
+  tracker_marks_ = other.tracker_marks_;
 }
 
 Position* Matcher::start(Cache& cache) const {
   if (measured()) cache.completions.measure_symbols();
-  return cache.start ? cache.start : cache.start = cache.parser.start(grammar_->root);
+  if (!cache.start) cache.start = cache.parser.start(grammar_->root);
+  return cache.start;
 }
 
 void Matcher::check_feasible() {
-  Cost needed = cache_->completions.of(*steps_[0].position);
-  if (needed < (max_tokens_ == kUnbounded ? kUnspellable : max_tokens_)) return;
+  Step& first = steps_[0];
+  Cost bytes = cache_->completions.of(*first.position);
+  if (bytes < (max_tokens_ == kUnbounded ? kUnspellable : max_tokens_)) return;
   // A longer token may still hold the bytes that have none of their own.
-  if (needed >= kUnspellable && grammar_->risky) {
+  if (bytes >= kUnspellable && grammar_->risky) {
     restrict_mask();
-    if (std::any_of(restricted_.begin(), restricted_.end(), [](u32 word) { return word != 0; })) return;
+    const std::vector<u32>& allowed = restriction_.allowed;
+    if (std::any_of(allowed.begin(), allowed.end(), [](u32 word) { return word != 0; })) return;
     throw UnsupportedError("the vocabulary has no tokens for some bytes that this constraint needs");
   }
-  throw LimitError("max_tokens is " + std::to_string(max_tokens_) + ", but finishing for certain needs " +
-                   std::to_string(needed + 1) + " tokens");
+  const Plan& plan = cache_->planner.of(*first.position);
+  if (plan.tokens >= max_tokens_)
+    throw LimitError("max_tokens is " + std::to_string(max_tokens_) + ", but finishing for certain needs " +
+                     std::to_string(plan.tokens + 1) + " tokens");
+  first.plan = plans_.keep(plan, KeptPlans::kNone);
+  first.plans_size = plans_.size();
+  TG_ASSERT(can_finish_in_time());
 }
 
 // At the last step, whatever was rolled back or tried since.
@@ -87,14 +104,15 @@ void Matcher::move_to_new_cache(Caller& caller) {
   std::string output;
   for (size_t i = 0; i < steps.size(); ++i) {
     cache->store.fuel.start(cache->store.limits.mask_work, "max_mask_work");
-    Position* before = i ? steps[i - 1].position : nullptr;
-    steps[i].position = !before             ? start(*cache)
-                        : steps[i].finished ? before
-                                            : read(*cache, *before, steps[i].token, output);
+    if (i == 0) steps[i].position = start(*cache);
+    else if (steps[i].finished) steps[i].position = steps[i - 1].position;
+    else steps[i].position = read(*cache, *steps[i - 1].position, steps[i].token, output);
+    TG_ASSERT(steps[i].position && output.size() == steps[i].output_size);
     if (cache->store.fuller_than(3))
       exceed("the output so far needs too much memory", "max_cache_bytes or Limits.max_states");
   }
-  steps_.swap(steps), cache_.swap(cache);
+  steps_.swap(steps);
+  cache_.swap(cache);
 }
 
 bool Matcher::is_end(u32 token) const {
@@ -109,11 +127,14 @@ Position* Matcher::read(Cache& cache, Position& from, u32 token, std::string& ou
   output += text;
   if (from.last_token == token) return from.after_last;
   Position* next = cache.parser.read(from, output, output.size() - text.size());
-  if (!cache.parser.looked_back()) from.last_token = token, from.after_last = next;
+  if (!cache.parser.looked_back()) {
+    from.last_token = token;
+    from.after_last = next;
+  }
   return next;
 }
 
-// Whether the budget or a deadline may take tokens away here. If so, `restricted_` has the mask.
+// Whether the budget or a deadline may take tokens away here. If so, `restriction_` has the mask.
 bool Matcher::restricted() {
   Position& position = *steps_.back().position;
   size_t number = steps_.size();
@@ -123,30 +144,77 @@ bool Matcher::restricted() {
     bool affordable = max_tokens_ == kUnbounded ? mask.farthest < kUnspellable : mask.farthest + number < max_tokens_;
     if (affordable && mask.doubtful.empty()) return false;
   }
-  if (restricted_for_ != number) restrict_mask();
+  if (restriction_.number != number) restrict_mask();
   return true;
 }
 
 void Matcher::restrict_mask() {
-  Position& position = *steps_.back().position;
-  u32 number = static_cast<u32>(steps_.size()), words = grammar_->lexicon->trie.words;
+  const Step& step = steps_.back();
+  u32 number = static_cast<u32>(steps_.size());
   Cost spellable = grammar_->risky ? kUnspellable - 1 : kUnmeasured;
+  auto& [valid_for, allowed, unbudgeted, shapes, partial] = restriction_;
   cache_->completions.measure_symbols();
-  restricted_for_ = 0;
-  restricted_.assign(words, 0);
-  // This token and the end token come out of the budget before the completion does.
-  if (number < max_tokens_) {
-    Cost slack = max_tokens_ == kUnbounded ? spellable : max_tokens_ - number - 1;
-    cache_->masks.write_within(position, {slack, number}, output_, restricted_.data());
+  valid_for = 0;
+  shapes = partial = false;
+
+  bool overdue = number > step.position->earliest_deadline;
+  write_within({spellable, overdue ? number : 0}, unbudgeted);
+  if (overdue) {
+    write_within({spellable, 0}, allowed);
+    shapes = allowed != unbudgeted;
   }
-  restriction_shapes_ = false;
-  if (max_tokens_ != kUnbounded || number > position.earliest_deadline) {
-    std::vector<u32> free(words);
-    if (grammar_->risky) cache_->masks.write_within(position, {spellable, 0}, output_, free.data());
-    else cache_->masks.write(position, output_, free.data());
-    restriction_shapes_ = free != restricted_;
+  if (max_tokens_ == kUnbounded) {
+    allowed = unbudgeted;
+  } else if (number >= max_tokens_) {
+    allowed.assign(unbudgeted.size(), 0);  // only the end token is left
+  } else {
+    write_within({slack(), number}, allowed);
+    if (allowed != unbudgeted)
+      partial = !cache_->planner.admit(*step.position, slack(), unbudgeted.data(), output_, allowed.data());
+    if (step.plan != KeptPlans::kNone) {
+      TG_ASSERT(has_bit(unbudgeted.data(), plans_.first_token(step.plan)));
+      set_bit(allowed.data(), plans_.first_token(step.plan));
+    }
   }
-  restricted_for_ = number;
+  shapes |= allowed != unbudgeted;
+  valid_for = number;
+}
+
+void Matcher::write_within(Allowance allowance, std::vector<u32>& mask) {
+  Position& position = *steps_.back().position;
+  mask.resize(grammar_->lexicon->trie.words);
+  bool asks_nothing = allowance.slack == kUnmeasured && allowance.token_number == 0;
+  if (asks_nothing) cache_->masks.write(position, output_, mask.data());
+  else cache_->masks.write_within(position, allowance, output_, mask.data());
+}
+
+// Gives the step that is about to be added a way to finish in time. False if none is known.
+bool Matcher::find_plan(Step& next) {
+  TG_ASSERT(steps_.size() < max_tokens_ && next.plan == KeptPlans::kNone);
+  cache_->completions.measure_symbols();
+  if (cache_->completions.of(*next.position) <= slack()) return true;
+  const Step& last = steps_.back();
+  if (last.plan != KeptPlans::kNone && next.token == plans_.first_token(last.plan)) {
+    next.plan = plans_.rest(last.plan);
+    return true;
+  }
+  const Plan& plan = cache_->planner.of(*next.position);
+  if (plan.tokens > slack()) return false;
+  plans_.truncate(last.plans_size);
+  next.plan = plans_.keep(plan, last.plan);
+  next.plans_size = plans_.size();
+  return true;
+}
+
+// The promise, checked the slow way: by reading the last step's plan, and counting bytes from where it ends.
+bool Matcher::can_finish_in_time() const {
+  if (max_tokens_ == kUnbounded) return true;
+  std::string output = output_;
+  Position* position = steps_.back().position;
+  Cost tokens = steps_.size() - 1;
+  for (u32 plan = steps_.back().plan; plan != KeptPlans::kNone && position; plan = plans_.rest(plan), ++tokens)
+    position = read(*cache_, *position, plans_.first_token(plan), output);
+  return position && tokens + cache_->completions.of(*position) < max_tokens_;
 }
 
 void Matcher::fill_mask(u32* out, size_t words, Caller& caller) {
@@ -156,8 +224,9 @@ void Matcher::fill_mask(u32* out, size_t words, Caller& caller) {
     throw std::invalid_argument("the mask has " + std::to_string(words) + " words, but the vocabulary needs " +
                                 std::to_string(lexicon.trie.words));
   const Step& step = steps_.back();
+  TG_ASSERT(output_.size() == step.output_size);
   if (step.finished) std::fill_n(out, lexicon.trie.words, 0);
-  else if (restricted()) std::copy(restricted_.begin(), restricted_.end(), out);
+  else if (restricted()) std::copy(restriction_.allowed.begin(), restriction_.allowed.end(), out);
   else cache_->masks.write(*step.position, output_, out);
   if (grammar_->tracks_unique_items && !step.finished)
     unique_item_search().remove_dead_ends(*step.position, lexicon.commas, out);
@@ -174,17 +243,23 @@ bool Matcher::accept(i64 id, Caller& caller) {
                                 std::to_string(size));
   Step step = steps_.back();
   step.token = static_cast<u32>(id);
+  step.plan = KeptPlans::kNone;
   if (is_end(step.token)) {
     if (!step.position->accepting) return false;
-    step.shaped |= !step.finished && restricted() && restriction_shapes_;
+    step.shaped |= !step.finished && restricted() && restriction_.shapes;
     step.finished = true;
-    return steps_.push_back(step), true;
+    steps_.push_back(step);
+    return true;
   }
   if (step.finished) return false;
-  if (restricted()) {
-    if (!has_bit(restricted_.data(), step.token)) return false;
-    step.shaped |= restriction_shapes_;
+  bool is_restricted = restricted();
+  if (is_restricted) {
+    // So that no token is refused for the work that others took, and a replay always succeeds.
+    const std::vector<u32>& possible = restriction_.partial ? restriction_.unbudgeted : restriction_.allowed;
+    if (!has_bit(possible.data(), step.token)) return false;
+    step.shaped |= restriction_.shapes;
   }
+  // Cuts the token's text off again unless its step is added.
   struct Trim {
     Matcher& matcher;
     ~Trim() { matcher.output_.resize(matcher.steps_.back().output_size); }
@@ -192,13 +267,19 @@ bool Matcher::accept(i64 id, Caller& caller) {
   step.position = read(*cache_, *step.position, step.token, output_);
   step.output_size = static_cast<u32>(output_.size());
   if (!step.position) return false;
+  if (is_restricted && max_tokens_ != kUnbounded && !find_plan(step)) {
+    TG_ASSERT(!has_bit(restriction_.allowed.data(), step.token));
+    return false;
+  }
   if (grammar_->tracks_unique_items) {
     UniqueItemSearch search = unique_item_search();
     search.follow(*steps_.back().position, steps_.back().output_size);
     if (!search.has_way_out(*step.position)) return false;
     tracker_marks_.push_back(tracker_.mark());
   }
-  return steps_.push_back(step), true;
+  steps_.push_back(step);
+  TG_ASSERT(can_finish_in_time());
+  return true;
 }
 
 void Matcher::rollback(i64 count, Caller& caller) {
@@ -208,14 +289,14 @@ void Matcher::rollback(i64 count, Caller& caller) {
                                 std::to_string(steps_.size() - 1) + " tokens");
   steps_.resize(steps_.size() - static_cast<size_t>(count));
   output_.resize(steps_.back().output_size);
-  restricted_for_ = 0;
+  restriction_.number = 0;
 }
 
 void Matcher::reset(Caller& caller) {
   auto lock = hold(mutex_, caller);
   steps_.resize(1);
   output_.clear();
-  restricted_for_ = 0;
+  restriction_.number = 0;
 }
 
 bool Matcher::can_end(Caller& caller) const {
@@ -237,12 +318,8 @@ std::string Matcher::forced_bytes(Caller& caller) {
   // More than a host can use in one step; it may ask again.
   constexpr size_t kMostForced = 4096;
   Work work(*this, caller);
-  size_t size = output_.size();
-  struct Trim {
-    std::string& text;
-    size_t size;
-    ~Trim() { text.resize(size); }
-  } trim{output_, size};
+  TrialText trial(output_);
+  size_t size = trial.size;
   for (Position* position = steps_.back().position; !position->accepting && output_.size() - size < kMostForced;) {
     for (Thread thread : position->threads)
       if (!thread.state) return output_.substr(size);
@@ -254,11 +331,14 @@ std::string Matcher::forced_bytes(Caller& caller) {
       output_ += static_cast<char>(byte);
       Position* next = cache_->parser.read(*position, output_, output_.size() - 1);
       output_.pop_back();
-      if (next && only) return output_.substr(size);
-      if (next) only = next, forced = static_cast<char>(byte);
+      if (!next) continue;
+      if (only) return output_.substr(size);
+      only = next;
+      forced = static_cast<char>(byte);
     }
     if (!only) break;
-    output_ += forced, position = only;
+    output_ += forced;
+    position = only;
   }
   return output_.substr(size);
 }

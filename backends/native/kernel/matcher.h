@@ -1,4 +1,7 @@
 // One sequence: its history of positions, and its token budget.
+//
+// Under a budget, every step has a way to finish in time: either one token for each byte of the shortest completion is
+// enough, or the step has a plan, whose first token is always allowed. A token is accepted only if that stays true.
 #pragma once
 
 #include "grammar.h"
@@ -27,6 +30,7 @@ class Matcher {
     Position* position;
     u32 token;  // that led here
     u32 output_size;
+    u32 plan, plans_size;  // in `plans_`
     bool finished, shaped;
   };
   class Work;
@@ -36,9 +40,14 @@ class Matcher {
   void move_to_new_cache(Caller& caller);
   bool is_end(u32 token) const;
   bool measured() const { return max_tokens_ != kUnbounded || grammar_->risky; }
+  void check_feasible();
   bool restricted();
   void restrict_mask();
-  void check_feasible();
+  void write_within(Allowance allowance, std::vector<u32>& mask);
+  bool find_plan(Step& next);
+  bool can_finish_in_time() const;
+  // Tokens that may follow the next one, before the end token.
+  Cost slack() const { return max_tokens_ - steps_.size() - 1; }
   UniqueItemSearch unique_item_search();
 
   mutable std::mutex mutex_;
@@ -47,15 +56,20 @@ class Matcher {
   u32 max_tokens_ = kUnbounded;
   std::vector<Step> steps_;
   std::string output_;
+  KeptPlans plans_;  // past the last step's `plans_size`, they are stale
 
   // In a grammar with tracked sets. One mark for each step that is not finished; any others are stale.
   UniqueItemTracker tracker_;
   std::vector<UniqueItemTracker::Mark> tracker_marks_;
 
-  // The mask under the budget, while `steps_` has `restricted_for_` entries.
-  std::vector<u32> restricted_;
-  size_t restricted_for_ = 0;
-  bool restriction_shapes_ = false;
+  // The mask under a budget or deadline, while `steps_` has `number` entries.
+  struct Restriction {
+    size_t number = 0;
+    std::vector<u32> allowed;
+    std::vector<u32> unbudgeted;  // what would be allowed with no `max_tokens`
+    bool shapes = false;          // it lacks a token that the constraint allows
+    bool partial = false;         // planning ran out of work, so other tokens may fit too
+  } restriction_;
 };
 
 }  // namespace tg

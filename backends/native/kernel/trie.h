@@ -20,9 +20,16 @@ struct TrieNode {
 
 class Trie {
  public:
+  static constexpr u32 kSummaryFrom = 6;  // tokens below a node; fewer are quicker to walk than to reason about
+
   // Tokens that are empty in `texts` never match.
   explicit Trie(std::vector<std::string> texts);
 
+  // The child of `node` by `byte`, or 0, which is no node's child.
+  u32 child(const TrieNode& node, u8 byte) const {
+    const void* found = std::memchr(bytes.data() + node.first_child, byte, node.child_count);
+    return found ? static_cast<u32>(static_cast<const u8*>(found) - bytes.data()) : 0;
+  }
   const u32* tokens_below(const TrieNode& node) const { return &subtree_bits_[(node.bitset - 1) * size_t{words}]; }
   const u32* tokens_up_to(u32 length) const { return &length_bits_[length * size_t{words}]; }
   size_t bytes_held() const {
@@ -45,6 +52,18 @@ class Trie {
   void store_bitsets();
 
   std::vector<u32> subtree_bits_, length_bits_;
+};
+
+// Takes back whatever text is tried on the output during its life.
+class TrialText {
+ public:
+  explicit TrialText(std::string& output) : size(output.size()), output_(output) {}
+  ~TrialText() { output_.resize(size); }
+
+  const size_t size;  // of the output itself
+
+ private:
+  std::string& output_;
 };
 
 inline void set_bit(u32* bits, u32 token) { bits[token >> 5] |= 1u << (token & 31); }

@@ -18,6 +18,8 @@
 #include "parser.cpp"
 #include "parser_json.cpp"
 #include "partition.cpp"
+#include "planner.cpp"
+#include "planner_masks.cpp"
 #include "search.cpp"
 #include "tables.cpp"
 #include "trie.cpp"
