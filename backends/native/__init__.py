@@ -6,7 +6,7 @@ from tabby_grammar.errors import EngineUnavailable
 
 if find_spec(f"{__name__}._kernel") is None:
     raise EngineUnavailable(
-        "the native engine's kernel was not built: install a C++17 compiler, then reinstall tabby-grammar"
+        "the native engine has no kernel for this Python: reinstall tabby-grammar, with TABBY_GRAMMAR_NO_KERNEL unset"
     )
 
 from .engine import NativeEngine

@@ -28,11 +28,15 @@ def run(*command, cwd, status=0, **variables):
 
 
 class Environment:
-    def __init__(self, folder, requirement, compiler):
+    def __init__(self, folder, requirement, compiler, installer="pip", **variables):
+        """The environment has no pip of its own, like those that uv makes."""
         self.folder = folder
         venv.create(folder, symlinks=True)
-        pip = (sys.executable, "-m", "pip", "--python", folder / "bin/python")
-        run(*pip, "install", "--no-compile", "--no-cache-dir", requirement, cwd=folder, CC=compiler, CXX=compiler)
+        install = {
+            "pip": ("pip", "--python", folder / "bin/python", "install", "--no-compile", "--no-cache-dir"),
+            "uv": ("uv", "pip", "install", "--python", folder, "--no-cache"),
+        }[installer]
+        run(sys.executable, "-m", *install, requirement, cwd=folder, CC=compiler, CXX=compiler, **variables)
 
     def run(self, program, *arguments, status=0):
         return run(self.folder / "bin" / program, *arguments, cwd=self.folder, status=status)
@@ -100,23 +104,25 @@ def test_the_wheel_has_one_top_level_name_and_all_its_files(wheel, repository):
     names = set(zipfile.ZipFile(wheel).namelist())
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"tabby_grammar"}
     assert not [name for name in names if name.endswith((".h", ".cpp"))]
+    assert ("-cp312-abi3-" in wheel.name) == (sys.version_info >= (3, 12))
     for folder, package in (("grammar", "tabby_grammar"), ("backends", "tabby_grammar/backends")):
         files = (path.relative_to(repository / folder) for path in (repository / folder).rglob("*") if path.is_file())
         assert {f"{package}/{path}" for path in files if "kernel" not in path.parts} - names == set()
 
 
-@pytest.mark.parametrize("source", ["wheel", "sdist", "git_url"])
-def test_an_install_runs_the_main_job(source, request, compiler, tmp_path, smollm_dir):
-    environment = Environment(tmp_path, request.getfixturevalue(source), "false" if source == "wheel" else compiler)
+@pytest.mark.parametrize(("installer", "source"), [("pip", "wheel"), ("pip", "git_url"), ("uv", "repository")])
+def test_an_install_runs_the_main_job(installer, source, request, compiler, tmp_path, smollm_dir):
+    compiler = "false" if source == "wheel" else compiler
+    environment = Environment(tmp_path, request.getfixturevalue(source), compiler, installer)
     environment.run("python", MAIN_JOB, "native")
     missing = environment.run("tabby-grammar", "generate", "--regex", "a", "--prompt", "b", status=2)
     assert "tabby-grammar[transformers]" in missing.stderr
     check_generation(environment, smollm_dir)
 
 
-def test_without_a_compiler_another_engine_takes_over(sdist, tmp_path, smollm_dir):
-    environment = Environment(tmp_path, f"{sdist}[llguidance]", str(tmp_path / "no-compiler"))
+def test_in_an_install_without_the_kernel_another_engine_takes_over(sdist, tmp_path, smollm_dir):
+    environment = Environment(tmp_path, f"{sdist}[llguidance]", "false", TABBY_GRAMMAR_NO_KERNEL="1")
     environment.run("python", MAIN_JOB, "llguidance")
     refusal = environment.run("tabby-grammar", "check", "--regex", "a", "--engine", "native", status=2)
-    assert "compiler" in refusal.stderr
+    assert "TABBY_GRAMMAR_NO_KERNEL" in refusal.stderr
     check_generation(environment, smollm_dir)
