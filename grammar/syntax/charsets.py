@@ -76,12 +76,12 @@ POSIX_CLASSES = {
 
 
 @cache
-def _every_character() -> str:
+def every_character() -> str:
     return array("I", range(MAX_CODE_POINT + 1)).tobytes().decode(f"utf-32-{sys.byteorder[0]}e", "surrogatepass")
 
 
 def _scan(run_pattern: Any) -> Ranges:
-    return tuple((run.start(), run.end() - 1) for run in run_pattern.finditer(_every_character()))
+    return tuple((run.start(), run.end() - 1) for run in run_pattern.finditer(every_character()))
 
 
 @cache
@@ -107,7 +107,7 @@ def unicode_property(name: str) -> Ranges | None:
 def _case_table() -> tuple[list[int], list[Ranges]]:
     """Each non-ASCII character that has another case, and all its cases."""
     groups: dict[str, set[int]] = {}
-    for char in _every_character()[0x80:0x1F000]:
+    for char in every_character()[0x80:0x1F000]:
         upper = char.upper()
         key = (upper if len(upper) == 1 else char).lower()
         if key != char and len(key) == 1 and not key.isascii():
