@@ -10,6 +10,9 @@ from ..driver import Driver
 from ..logits import allowed_ids
 from .aggregator import JobFilter
 
+# Not -inf, which ExLlamaV3 may take for the fault of a kernel.
+_EXCLUDED = -1e4
+
 
 def healing_choices(driver: Driver, unhealed: int) -> dict[int, int | None]:
     """The tokens that may replace the prompt's last, each with the token that spells what it adds."""
@@ -41,7 +44,7 @@ def constrain_healing(job_class: Any) -> None:
             if isinstance(ours, JobFilter) and (driver := ours._driver_at_start_of(job)):
                 choices = healing_choices(driver, int(job.prefix_token[0]))
                 kept = [token for token in choices if token < logits.shape[-1]]
-                free, logits = logits, logits.new_full(logits.shape, -float("inf"))
+                free, logits = logits, logits.new_full(logits.shape, _EXCLUDED)
                 logits[..., kept] = free[..., kept]
         return receive_logits(job, logits, *args, **kwargs)
 
