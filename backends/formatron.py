@@ -25,6 +25,7 @@ from .libraries.compilation import Compilation
 from .libraries.matcher import Cursor, LibraryGrammar, Mask, TokenTable
 from .libraries.plain_schema import make_plain
 from .libraries.sandbox import Sandbox
+from .libraries.repeated_keys import with_unique_keys
 from .libraries.schema import BASIC_KEYWORDS, read_schema
 from .libraries.schema_graph import Document, Node
 from .libraries.trees import json_regex, map_leaves, take_pattern
@@ -151,7 +152,9 @@ class FormatronEngine(LibraryEngine[_Table]):
         text += f'gap ::= #"[ \\t\\n]{{1,{WHITESPACE_RUN}}}";\n'
         if constraint.whitespace == "spaced":
             text = re.sub(r'(?m)^((?:comma|colon) ::= .*[,:])";', r'\1 ";', text)
-        return self._build(f"{types.fill_in(text)}start ::= value '\\u0000';", table, compilation)
+        return with_unique_keys(
+            self._build(f"{types.fill_in(text)}start ::= value '\\u0000';", table, compilation), document
+        )
 
     def compile_grammar(self, grammar: tree.Grammar, table: _Table, compilation: Compilation) -> LibraryGrammar:
         def without_end(leaf: tree.Node) -> tree.Node:

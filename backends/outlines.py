@@ -24,6 +24,7 @@ from .libraries.compilation import Compilation
 from .libraries.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, write_ids
 from .libraries.plain_schema import make_plain
 from .libraries.sandbox import Sandbox
+from .libraries.repeated_keys import with_unique_keys
 from .libraries.schema import BASIC_KEYWORDS, read_schema
 from .libraries.schema_graph import Node
 from .libraries.trees import json_regex, take_pattern
@@ -134,7 +135,9 @@ class OutlinesEngine(LibraryEngine[_Table]):
             _adapt(node, compilation)
         if place := document.find_loop():  # The library unrolls a few levels, then leaves out even required keys.
             raise compilation.refusal("a recursive schema", place)
-        return self._build(json.dumps(document.data()), constraint.whitespace, table, compilation)
+        return with_unique_keys(
+            self._build(json.dumps(document.data()), constraint.whitespace, table, compilation), document
+        )
 
     def compile_pattern(self, pattern: tree.Node, table: _Table, compilation: Compilation) -> LibraryGrammar:
         return self._build(syntax.print_regex(pattern, limits=compilation.limits), None, table, compilation)

@@ -21,6 +21,7 @@ from .libraries.base import WHITESPACE_RUN, LibraryEngine
 from .libraries.compilation import Compilation
 from .libraries.matcher import Cursor, LibraryGrammar, Mask, TokenTable, write_ids
 from .libraries.plain_schema import make_plain
+from .libraries.repeated_keys import with_unique_keys
 from .libraries.schema import BASIC_KEYWORDS, read_schema
 from .libraries.trees import json_regex, needs_escape, take_pattern
 
@@ -124,7 +125,7 @@ class XGrammarEngine(LibraryEngine[_Table]):
             grammar = self._xgr.Grammar.from_json_schema(text, strict_mode=False, **options)
             return table.compiler.compile_grammar(_mended(str(grammar)))
 
-        return self._build(table, compilation, compile_)
+        return with_unique_keys(self._build(table, compilation, compile_), document)
 
     def compile_grammar(self, grammar: tree.Grammar, table: _Table, compilation: Compilation) -> LibraryGrammar:
         if any(isinstance(node, tree.Token) for rule in grammar.rules.values() for node in tree.walk(rule)):

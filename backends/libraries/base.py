@@ -29,7 +29,6 @@ class LibraryEngine(ABC, Generic[Table]):
     name: ClassVar[str]
     summary: ClassVar[str]
     supports: ClassVar[Mapping[str, str]]
-    caveat: ClassVar = "an object can repeat an undeclared key, which is logged when the output is complete"
     has_any_key_order: ClassVar[bool] = False
     imports_torch_idly: ClassVar[bool] = False
     """Whether the library imports torch where that is installed, though we use nothing that needs it."""
@@ -47,12 +46,6 @@ class LibraryEngine(ABC, Generic[Table]):
 
     def compile(self, constraint: Constraint, table: Table, /, *, limits: Limits, lenient: bool) -> LibraryGrammar:
         compilation = Compilation(self.name, limits, lenient)
-        compiled = self._compile_by_kind(constraint, table, compilation)
-        compiled.is_json = isinstance(constraint, JsonSchema)
-        return compiled
-
-    def _compile_by_kind(self, constraint: Constraint, table: Table, compilation: Compilation) -> LibraryGrammar:
-        limits = compilation.limits
         if isinstance(constraint, JsonSchema):
             self.check_key_order(constraint, compilation)
             return self.compile_schema(constraint, table, compilation)

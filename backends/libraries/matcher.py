@@ -14,8 +14,6 @@ from numpy.typing import NDArray
 from tabby_grammar.errors import GrammarError, UnsupportedFeature
 from tabby_grammar.vocabulary import Vocabulary
 
-from .repeated_keys import warn_of_repeated_key
-
 Mask = NDArray[np.int32]
 State = TypeVar("State")
 _ARRAY, _INT32 = np.ndarray, np.dtype(np.int32)
@@ -128,7 +126,6 @@ class LibraryGrammar:
     size: int
     special_ids: frozenset[int] = frozenset()
     """The special tokens that the grammar names."""
-    is_json: bool = False
 
     def matcher(self, max_tokens: int | None = None, /) -> LibraryMatcher:
         if max_tokens is not None:
@@ -142,7 +139,7 @@ class LibraryGrammar:
 class LibraryMatcher:
     """The `Matcher` protocol over a cursor."""
 
-    __slots__ = ("_cursor", "_finished", "_grammar", "_has_warned", "_history", "_table", "_texts")
+    __slots__ = ("_cursor", "_finished", "_grammar", "_history", "_table", "_texts")
 
     def __init__(self, grammar: LibraryGrammar, cursor: Cursor, history: list[int], *, finished: bool) -> None:
         self._grammar = grammar
@@ -151,7 +148,6 @@ class LibraryMatcher:
         self._history = history
         self._finished = finished
         self._texts = grammar.table.texts
-        self._has_warned = False
 
     def fill_mask(self, out: Mask, /) -> None:
         table, cursor = self._table, self._cursor
@@ -188,13 +184,7 @@ class LibraryMatcher:
         return True
 
     def can_end(self) -> bool:
-        if self._finished:
-            return True
-        is_complete = self._cursor.is_complete()
-        if is_complete and self._grammar.is_json and not self._has_warned:
-            text = b"".join(map(self._texts.__getitem__, self._history))
-            self._has_warned = warn_of_repeated_key(self._grammar.engine, text)
-        return is_complete
+        return self._finished or self._cursor.is_complete()
 
     def is_finished(self) -> bool:
         return self._finished
@@ -217,7 +207,7 @@ class LibraryMatcher:
 
     def reset(self) -> None:
         self._cursor, self._history = self._grammar.start(), []
-        self._finished = self._has_warned = False
+        self._finished = False
 
     def forced_bytes(self) -> bytes:
         return b"" if self.can_end() else self._cursor.forced_bytes()

@@ -24,6 +24,7 @@ from ..libraries.compilation import Compilation
 from ..libraries.embedding import EmbeddedSchemas, StandIn
 from ..libraries.matcher import LibraryGrammar, TokenTable
 from ..libraries.plain_schema import make_plain
+from ..libraries.repeated_keys import with_unique_keys
 from ..libraries.schema import BASIC_KEYWORDS, read_schema
 from ..libraries.schema_graph import Document, Node
 from ..libraries.trees import format_pattern, map_leaves, take_pattern
@@ -88,6 +89,7 @@ class _Table(TokenTable):
 
 class LLGuidanceEngine(LibraryEngine[_Table]):
     name = "llguidance"
+    caveat = "inside a composition, an object can repeat an undeclared key"
     summary = "llguidance: a lazy lexer and an Earley parser in Rust"
     supports: ClassVar = {
         "JsonSchema": "all but not, if, contains, uniqueItems, propertyNames, dependencies, unevaluated* "
@@ -107,7 +109,9 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
     def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
         document = _read(constraint, compilation)
         options = _adapt_document(constraint, document, _WHITESPACE, compilation)
-        return self._grammar(*self._start_schema(document, options, table, compilation), table)
+        return with_unique_keys(
+            self._grammar(*self._start_schema(document, options, table, compilation), table), document
+        )
 
     def _start_schema(
         self, document: Document, options: dict[str, Any], table: _Table, compilation: Compilation

@@ -21,6 +21,7 @@ from ..libraries.compilation import Compilation
 from ..libraries.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, write_ids
 from ..libraries.plain_schema import make_plain, replace
 from ..libraries.sandbox import Sandbox
+from ..libraries.repeated_keys import with_unique_keys
 from ..libraries.schema import BASIC_KEYWORDS, read_schema
 from ..libraries.schema_graph import Document, Node
 from ..libraries.trees import NEEDS_ESCAPE, as_pattern, map_leaves, needs_escape, plain_pattern, take_pattern
@@ -210,7 +211,7 @@ class LMFEEngine(LibraryEngine[_Table]):
         position = JsonPosition(
             any("pattern" in node or "maxLength" in node or node.get("minLength", 0) > 1 for node in nodes)
         )
-        return self._grammar(table, parser, position, len(text))
+        return with_unique_keys(self._grammar(table, parser, position, len(text)), document)
 
     def compile_pattern(self, pattern: tree.Node, table: _Table, compilation: Compilation) -> LibraryGrammar:
         regex = table.print_regex(plain_pattern(pattern, compilation), compilation)

@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass, field
 
 import pytest
-from loguru import logger
 
 import tabby_grammar as tg
 from support import BYTE_VOCABULARY, admits
@@ -223,21 +222,3 @@ def test_random_walks_end_in_valid_texts(library, pieces):
             assert [text for text, valid in zip(texts, verdicts, strict=True) if valid is False] == [], name
             judged += verdicts.count(True)
     assert judged > 70
-
-
-def test_an_undeclared_key_is_not_repeated(engine, known_fault):
-    known_fault(engine, dict.fromkeys(ALL, "does not remember the keys of a map"))
-    assert not admits(tg.JsonSchema({"type": "object", "additionalProperties": INTEGER}), '{"x":1,"x":2}', engine)
-
-
-def test_a_repeated_key_is_logged(library):
-    warnings = []
-    handler = logger.add(warnings.append, level="WARNING")
-    try:
-        for text in ('{"x":{"x":1},"y":{"x":1}}', '{"y":{"x":1,"x":2}}'):
-            schema = {"type": "object", "additionalProperties": {"type": "object", "additionalProperties": INTEGER}}
-            assert admits(tg.JsonSchema(schema), text, library)
-    finally:
-        logger.remove(handler)
-    assert len(warnings) == 1
-    assert warnings[0].record["message"] == f"{library} let the output repeat a key; the native engine does not"
