@@ -24,8 +24,8 @@ from .libraries.base import WHITESPACE_RUN, LibraryEngine
 from .libraries.compilation import Compilation
 from .libraries.matcher import Cursor, LibraryGrammar, Mask, TokenTable
 from .libraries.plain_schema import make_plain
-from .libraries.sandbox import Sandbox
 from .libraries.repeated_keys import with_unique_keys
+from .libraries.sandbox import Sandbox
 from .libraries.schema import BASIC_KEYWORDS, read_schema
 from .libraries.schema_graph import Document, Node
 from .libraries.trees import json_regex, map_leaves, take_pattern

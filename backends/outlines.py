@@ -23,8 +23,8 @@ from .libraries.base import LibraryEngine
 from .libraries.compilation import Compilation
 from .libraries.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, write_ids
 from .libraries.plain_schema import make_plain
-from .libraries.sandbox import Sandbox
 from .libraries.repeated_keys import with_unique_keys
+from .libraries.sandbox import Sandbox
 from .libraries.schema import BASIC_KEYWORDS, read_schema
 from .libraries.schema_graph import Node
 from .libraries.trees import json_regex, take_pattern

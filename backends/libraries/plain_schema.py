@@ -13,10 +13,11 @@ from typing import Any
 from tabby_grammar.errors import InvalidGrammar, LimitExceeded
 from tabby_grammar.limits import Work
 from tabby_grammar.schema.document import KEYWORDS_BY_TYPE, TYPES
+from tabby_grammar.schema.values import json_key
 
 from .closing import close
 from .compilation import Compilation
-from .schema_graph import Document, Node, same_value
+from .schema_graph import Document, Node
 
 _BOUNDS = (("minLength", "maxLength"), ("minItems", "maxItems"), ("minProperties", "maxProperties"))
 # Keywords whose meaning depends on one another, so that they cannot come from two schemas.
@@ -92,9 +93,9 @@ class _Planer:
     def _disjoint(self, left: Node, right: Node, outer: list[str] | None, *, deep: bool = True) -> bool:
         """Whether types, listed values or a required discriminator keep the two apart."""
         left, right = self._resolve(left), self._resolve(right)
-        self._spend(20 + 5 * len(left.get("enum", ())) * len(right.get("enum", ())))
+        self._spend(20 + 20 * (len(left.get("enum", ())) + len(right.get("enum", ()))))
         if "enum" in left and "enum" in right:
-            return not any(same_value(a, b) for a in left["enum"] for b in right["enum"])
+            return {*map(json_key, left["enum"])}.isdisjoint(map(json_key, right["enum"]))
         common = outer or list(TYPES)
         for side in (left, right):
             common = _common_types(common, side.get("type") or [*map(type_of, side.get("enum", ()))] or common)
@@ -132,7 +133,7 @@ class _Planer:
 
     @staticmethod
     def _implies(target: Node, siblings: Node) -> bool:
-        return all(key in target and same_value(target[key], value) for key, value in siblings.items())
+        return all(key in target and json_key(target[key]) == json_key(value) for key, value in siblings.items())
 
     def _absorb(self, node: Node, part: Node | bool, place: str) -> None:
         """Add the keywords of `part` to `node`."""
@@ -162,7 +163,7 @@ class _Planer:
                 node[key] = _both(node[key], value)
             elif key.startswith(("min", "max", "exclusive")):
                 node[key] = (max if "min" in key.lower() else min)(node[key], value)
-            elif not same_value(node[key], value):
+            elif json_key(node[key]) != json_key(value):
                 self._compilation.waive(f"{key} from two schemas at once", place)
 
     def _filter_enum(self, node: Node) -> None:

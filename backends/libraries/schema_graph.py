@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
@@ -35,8 +35,6 @@ class Document:
     root: Node
     targets: dict[str, Node]
     """What each `$ref` stands for."""
-    as_read: list[Node] = field(default_factory=list)
-    """The subschemas before any rewriting, which spares a walk."""
 
     def nodes(self) -> Iterator[Node]:
         """Every subschema in use, parents first. The caller may rewrite each as it comes."""
@@ -77,19 +75,10 @@ class Document:
             elif keyword in SINGLES:
                 yield value
 
-    def find_loop(self, keywords: Collection[str] | None = None) -> str | None:
-        """The place of a reference that leads back to itself, through `keywords` alone if they are given."""
-        nodes: dict[int, Node] = {}
-        edges: dict[int, list[int]] = {}
-        # Every loop passes through a target.
-        pending: list[Schema] = list(self.targets.values()) if keywords else [self.root]
-        while pending:
-            node = pending.pop()
-            if isinstance(node, Node) and id(node) not in nodes:
-                nodes[id(node)] = node
-                if children := list(self.children({k: node[k] for k in keywords or node if k in node})):
-                    edges[id(node)] = [*map(id, children)]
-                    pending += children
+    def find_loop(self) -> str | None:
+        """The place of a reference that leads back to itself."""
+        nodes = {id(node): node for node in self.nodes()}
+        edges = {key: [*map(id, self.children(node))] for key, node in nodes.items()}
         cycle = find_cycle(edges)
         return max((nodes[key].place for key in cycle if "$ref" in nodes[key]), key=len) if cycle else None
 
@@ -162,12 +151,3 @@ def find_cycle(successors: Mapping[Key, Iterable[Key]]) -> list[Key] | None:
     except CycleError as error:
         return list(error.args[1])
     return None
-
-
-def same_value(left: Any, right: Any) -> bool:
-    """JSON equality: unlike Python's, it tells true from 1."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(same_value(left[key], right[key]) for key in left)
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(same_value, left, right))
-    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)

@@ -20,8 +20,8 @@ from ..libraries.base import WHITESPACE_RUN, LibraryEngine
 from ..libraries.compilation import Compilation
 from ..libraries.matcher import LibraryGrammar, Mask, StackCursor, TokenTable, write_ids
 from ..libraries.plain_schema import make_plain, replace
-from ..libraries.sandbox import Sandbox
 from ..libraries.repeated_keys import with_unique_keys
+from ..libraries.sandbox import Sandbox
 from ..libraries.schema import BASIC_KEYWORDS, read_schema
 from ..libraries.schema_graph import Document, Node
 from ..libraries.trees import NEEDS_ESCAPE, as_pattern, map_leaves, needs_escape, plain_pattern, take_pattern

@@ -6,13 +6,13 @@ import re
 from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from ..vocabulary import Vocabulary
+from ..vocabulary.prefixes import index_for
 
 # A tiktoken file holds only ranks. Most encodings, Llama 3's among them, split text much like this.
 _USUAL_SPLIT = (
@@ -62,19 +62,7 @@ class Speller:
                 and b"".join(self._vocabulary.tokens[i] for i in ids) == data
             ):
                 return ids
-        ids, start = [], 0
-        while start < len(data):
-            pieces = (data[start:end] for end in range(min(len(data), start + 64), start, -1))
-            if (piece := next((piece for piece in pieces if piece in self._ids), None)) is None:
-                return None
-            ids.append(self._ids[piece])
-            start += len(piece)
-        return ids
-
-    @cached_property
-    def _ids(self) -> dict[bytes, int]:
-        special = self._vocabulary.special_ids
-        return {token: i for i, token in enumerate(self._vocabulary.tokens) if i not in special}
+        return index_for(self._vocabulary).spell(data)
 
 
 def _encoder(tokenizer: Any) -> Callable[[str], list[int]] | None:
