@@ -89,17 +89,21 @@ def _read_tokenizer_file(path: Path) -> Draft:
     if "tekken" in path.name:
         tekken = _library("mistral_common.tokens.tokenizers.tekken", "mistral-common", path)
         return read_object(tekken.Tekkenizer.from_file(path))
-    return _read_tokenizer_json(_load_json(path))
+    saved = _load_json(path)
+    normalized = (added for added in saved.get("added_tokens", ()) if added.get("normalized") and not added["special"])
+    if saved.get("normalizer") and any(normalized):  # Such a token decodes to what the normalizer makes of it.
+        return read_object(_library("tokenizers", "tokenizers", path).Tokenizer.from_file(str(path)))
+    return _read_tokenizer_json(saved)
 
 
 def _read_tokenizer_json(saved: Any) -> Draft:
     model = saved["model"]
     spell = speller_for(saved["decoder"])
     if isinstance(model["vocab"], list):  # Unigram: pairs of piece and score
-        draft = Draft([spell(piece) for piece, _ in model["vocab"]])
+        draft = Draft([spell(piece) for piece, _ in model["vocab"]], spell=spell)
         unknown_id = model.get("unk_id")
     else:
-        draft = Draft([b""] * (max(model["vocab"].values(), default=-1) + 1))
+        draft = Draft([b""] * (max(model["vocab"].values(), default=-1) + 1), spell=spell)
         for piece, token_id in model["vocab"].items():
             draft.tokens[token_id] = spell(piece)
         unknown_id = model["vocab"].get(model.get("unk_token"))
@@ -117,6 +121,8 @@ def _apply_configs(draft: Draft, generation: Any, tokenizer: Any, model: Any) ->
     for token_id, added in tokenizer.get("added_tokens_decoder", {}).items():
         if added.get("special"):
             draft.put_special(int(token_id), added["content"])
+        else:
+            draft.add_listed(int(token_id), added["content"])
     draft.add_ends(generation.get("eos_token_id"))
     name = tokenizer.get("eos_token")
     name = name.get("content") if isinstance(name, dict) else name

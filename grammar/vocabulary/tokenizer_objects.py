@@ -28,7 +28,7 @@ def _read_tokenizers(tokenizer: Any) -> Draft:
     spell = speller_for(None if decoder is None else json.loads(decoder.__getstate__()))
     # By id, since the map from pieces to ids has only one of each duplicate.
     size = max(tokenizer.get_vocab_size(), max(tokenizer.get_vocab().values(), default=-1) + 1)
-    draft = Draft([spell(tokenizer.id_to_token(i) or "") for i in range(size)])
+    draft = Draft([spell(tokenizer.id_to_token(i) or "") for i in range(size)], spell=spell)
     for token_id, added in tokenizer.get_added_tokens_decoder().items():
         if added.special:
             draft.put_special(token_id, added.content)
@@ -66,7 +66,9 @@ def _read_transformers(tokenizer: Any) -> Draft:
 def _read_exllama(tokenizer: Any, backend: Any, more_ends: Any) -> Draft:
     draft = _read_tokenizers(backend)
     for token_id, name in tokenizer.extended_id_to_piece.items():
-        if token_id is not None and token_id >= 0 and backend.id_to_token(token_id) is None:
+        if token_id in tokenizer.unspecial_id_to_piece:
+            draft.add_listed(token_id, name)
+        elif token_id is not None and token_id >= 0 and backend.id_to_token(token_id) is None:
             draft.put_special(token_id, name)
     draft.add_ends(tokenizer.eos_token_id)
     draft.add_ends(more_ends)
@@ -95,7 +97,7 @@ def _read_tiktoken(encoding: Any) -> Draft:
 
 def _read_sentencepiece(processor: Any) -> Draft:
     ids = range(processor.get_piece_size())
-    draft = Draft([spell_sentencepiece(piece) for piece in processor.id_to_piece(list(ids))])
+    draft = Draft([spell_sentencepiece(piece) for piece in processor.id_to_piece(list(ids))], spell=spell_sentencepiece)
     for token_id in ids:
         if processor.is_control(token_id) or processor.is_unknown(token_id):
             draft.put_special(token_id, processor.id_to_piece(token_id))

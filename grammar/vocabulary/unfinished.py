@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from .pieces import Speller
 from .table import Vocabulary
 
 # For tokenizers that do not say which token ends a text.
@@ -29,6 +30,8 @@ class Draft:
     tokens: list[bytes]
     special_ids: set[int] = field(default_factory=set)
     eos_ids: list[int] = field(default_factory=list)
+    spell: Speller = str.encode
+    """How the tokenizer would decode one more piece."""
 
     def put(self, token_id: int, token: bytes) -> None:
         self.tokens += [b""] * (token_id + 1 - len(self.tokens))
@@ -37,6 +40,11 @@ class Draft:
     def put_special(self, token_id: int, name: str) -> None:
         self.put(token_id, name.encode())
         self.special_ids.add(token_id)
+
+    def add_listed(self, token_id: int, piece: str) -> None:
+        """Take an added text token from a configuration, unless the tokenizer itself has that id."""
+        if token_id >= len(self.tokens) or not self.tokens[token_id]:
+            self.put(token_id, self.spell(piece))
 
     def add_ends(self, ids: int | Iterable[int | None] | None) -> None:
         """Take end tokens as configurations give them: one, several or none, where -1 also means none."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import support
 import tabby_grammar as tg
@@ -119,6 +121,28 @@ def mistral_in_transformers() -> Family:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(MISTRAL_MODEL, f"{folder}/tokenizer.model")
         return _transformers(LlamaTokenizer.from_pretrained(folder), marks_first_word=True)
+
+
+ADDED_TOKENS = {"▁▁": False, "▁▁▁x▁": False, "<｜tool▁sep｜>": False, "two words": False, "<tool>": True}
+"""Tokens that are not special, each with whether it is normalized. Gemma has the first, and it is in the model too."""
+
+
+def save_with_added_tokens(folder: Path) -> None:
+    """Mistral's tokenizer with `ADDED_TOKENS`, and one more that only tokenizer_config.json lists."""
+    from tokenizers import AddedToken, Tokenizer, normalizers
+
+    backend = Tokenizer.from_str(mistral_in_transformers().tokenizer.backend_tokenizer.to_str())
+    backend.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    backend.pre_tokenizer = None
+    backend.add_tokens([AddedToken(text, normalized=normalized) for text, normalized in ADDED_TOKENS.items()])
+    backend.save(str(folder / "tokenizer.json"))
+    added = {
+        backend.token_to_id(text): {"content": text, "special": False, "normalized": normalized}
+        for text, normalized in ADDED_TOKENS.items()
+    }
+    added[backend.get_vocab_size()] = {"content": "<only▁here>", "special": False, "normalized": False}
+    config = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "</s>", "added_tokens_decoder": added}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
 
 
 WITH_EVERY_CHARACTER = [gpt2, llama3, tekken, mistral, mistral_in_transformers]

@@ -33,6 +33,33 @@ def mistral_dir(smollm_dir, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def added_tokens_dir(mistral_dir, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("added")
+    families.save_with_added_tokens(folder)
+    for name in ("config.json", "model.safetensors"):
+        (folder / name).symlink_to(mistral_dir / name)
+    return folder
+
+
+@each_exllama
+@pytest.mark.parametrize("show_special", [False, True])
+def test_an_exllama_job_writes_added_tokens_as_they_were_matched(host, added_tokens_dir, show_special):
+    from rigs.models import ScriptedLogits
+
+    rig = import_module(f"rigs.{host}").Rig(added_tokens_dir)
+    wanted = [families.mistral().tokenizer.piece_to_id("▁▁"), *range(32000, 32005)]
+    text = "     x <｜tool sep｜>two words <tool><only here>"
+    if host == "exllamav2":  # It has no piece for a token that only the configuration lists.
+        wanted, text = wanted[:-1], text.removesuffix("<only here>")
+    rig.model.logits = ScriptedLogits(32064, rig.tokenizer.encode("Answer:").shape[1], wanted)
+    grammar = {"exllamav2": tg.ExLlamaV2Grammar, "exllamav3": tg.ExLlamaV3Grammar}[host]()
+    grammar.add_choice_filter([text], rig.tokenizer)
+    job = rig.job("Answer:", filters=grammar.filters, decode_special_tokens=show_special)
+    assert rig.run([job])[0]["full_completion"] == text
+    assert job.sequences[0].sequence_ids.torch()[0].tolist()[-job.new_tokens :][: len(wanted)] == wanted
+
+
 @each_exllama
 @pytest.mark.parametrize("folder", ["smollm_dir", "mistral_dir"])
 def test_an_exllama_tokenizer_reads_as_its_folder_does(host, folder, request):

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 import sys
@@ -12,6 +13,10 @@ from vocabulary import families
 from vocabulary.families import contents
 
 HARD_TEXT = 'x  naïve\t"Ġ" <0x41> 日本語 🦜\r\n\x00 ꙮ . n\'t'
+
+
+def is_utf8(data):
+    return data.decode(errors="ignore").encode() == data
 
 
 def small_bpe(decoder=None, **options):
@@ -31,13 +36,48 @@ def test_the_bytes_of_an_encoded_text_are_that_text(load):
 def test_every_whole_token_has_the_bytes_that_its_library_decodes(load):
     family = load()
     vocabulary = family.vocabulary
-    whole = [
-        i
-        for i, token in enumerate(vocabulary.tokens)
-        if i not in vocabulary.special_ids and token.decode(errors="ignore").encode() == token
-    ]
+    whole = [i for i, token in enumerate(vocabulary.tokens) if i not in vocabulary.special_ids and is_utf8(token)]
     assert len(whole) > 0.95 * len(vocabulary)
     assert family.continuation(whole).encode() == b"".join(vocabulary.tokens[i] for i in whole)
+
+
+@pytest.mark.parametrize("load", [*families.WITH_EVERY_CHARACTER, families.smollm])
+def test_every_partial_token_has_the_bytes_that_its_library_decodes(load):
+    family = load()
+    tokens = family.vocabulary.tokens
+    singles = {token[0]: i for i, token in enumerate(tokens) if len(token) == 1}
+    heads, tails = (b"", b"\xc3", b"\xe4", b"\xf0", b"\xf0\x9f"), (b"", *(b"\xa0" * n for n in (1, 2, 3)), b"\x80\x80")
+    surrounded = {
+        i: [*map(singles.get, head), i, *map(singles.get, tail)]
+        for i, token in enumerate(tokens)
+        if not is_utf8(token)
+        for head, tail in itertools.product(heads, tails)
+        if is_utf8(head + token + tail)
+    }
+    assert len(surrounded) > 0.85 * sum(not is_utf8(token) for token in tokens) > 0  # Some bytes are in no text.
+    ids = [i for group in surrounded.values() for i in group]
+    assert family.continuation(ids).encode() == b"".join(tokens[i] for i in ids)
+
+
+def test_added_tokens_have_the_text_that_transformers_decodes(tmp_path):
+    from transformers import AutoTokenizer
+
+    families.save_with_added_tokens(tmp_path)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    lead = tokenizer.convert_tokens_to_ids("a")
+    ids = [tokenizer.convert_tokens_to_ids("▁▁"), *range(32000, len(tokenizer))]
+    expected = [tokenizer.decode([lead, i])[1:] for i in ids]
+    assert expected == ["  ", "   x ", "<｜tool sep｜>", "two words", " <tool>", "<only here>"]
+    for source in (tokenizer, tokenizer.backend_tokenizer, tmp_path):
+        assert [tg.vocabulary_for(source).decode([i]) for i in ids] == expected
+    assert contents(tg.vocabulary_for(tmp_path)) == contents(tg.vocabulary_for(tokenizer))
+
+
+def test_a_token_added_to_a_sentencepiece_folder(tmp_path):
+    shutil.copy(families.MISTRAL_MODEL, tmp_path / "tokenizer.model")
+    added = {32000: {"content": "▁<tool>", "special": False}}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": added}))
+    assert tg.vocabulary_for(tmp_path).decode([32000]) == " <tool>"
 
 
 @pytest.mark.parametrize(
