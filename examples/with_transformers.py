@@ -14,7 +14,7 @@ model = AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype="float32")
 
 city = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 prompts = ["The capital of France, as JSON: ", "Is Paris in France? Answer:"]
-constraints = [tg.JsonSchema(city, extra_keys=False), tg.Choice([" Yes", " No"])]
+constraints = [tg.JsonSchema(city), tg.Choice([" Yes", " No"])]
 
 processor = tg.GrammarLogitsProcessor(constraints, tokenizer, max_tokens=24)
 inputs = tokenizer(prompts, return_tensors="pt", padding=True)

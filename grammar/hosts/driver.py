@@ -29,6 +29,7 @@ class _Ending:
     position: int
     complete: bool
     error: GrammarError | None
+    by_forbidden_token: bool = False
 
 
 class Driver:
@@ -68,6 +69,11 @@ class Driver:
     @property
     def error(self) -> GrammarError | None:
         return self._ending.error if self._ending else None
+
+    @property
+    def met_forbidden_token(self) -> bool:
+        """Whether the sequence failed on a token that its mask did not allow."""
+        return self._ending is not None and self._ending.by_forbidden_token
 
     def outcome(self) -> Outcome:
         with self._lock:
@@ -177,7 +183,7 @@ class Driver:
                 self.fail(error)
                 return
             if not allowed:
-                self.fail(self._why_forbidden(token))
+                self.fail(self._why_forbidden(token), by_forbidden_token=True)
                 return
             self._accepted += 1
             if token in self.vocabulary.eos_ids:
@@ -212,14 +218,14 @@ class Driver:
                 except Exception as error:
                     self._ending = _Ending(0, False, _as_grammar_error(error))
 
-    def fail(self, reason: Exception | str, *, complete: bool = False) -> None:
+    def fail(self, reason: Exception | str, *, complete: bool = False, by_forbidden_token: bool = False) -> None:
         """End the sequence. The first reason is the one that is kept."""
         if not self.error:
             error = GenerationFailed(reason) if isinstance(reason, str) else _as_grammar_error(reason)
-            self._ending = _Ending(len(self.tokens), complete, error)
+            self._ending = _Ending(len(self.tokens), complete, error, by_forbidden_token)
             self._mask_is_current = False
-            if not self._quiet:  # The message may quote the output.
-                logger.warning("A constrained sequence ended early with {}", type(error).__name__)
+            if not self._quiet:
+                log_failure(error)
 
     def cut(self, cause: str, kept_tokens: int, kept_text: bytes = b"") -> None:
         """Note that the host ends the output after some of the tokens and a part of the next."""
@@ -241,6 +247,11 @@ class Driver:
             f"the host chose token {token}{name}, which the constraint forbids there: "
             "a ban, a minimum length or another filter left it nothing else"
         )
+
+
+def log_failure(error: GrammarError) -> None:
+    """Log it by its type alone, since the message may quote the output."""
+    logger.warning("A constrained sequence ended early with {}", type(error).__name__)
 
 
 def _as_grammar_error(error: Exception) -> GrammarError:

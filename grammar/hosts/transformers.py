@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from ..compiler import CompiledGrammar
 from ..constraints import Constraint
-from ..errors import UnsupportedFeature
+from ..errors import GrammarError, UnsupportedFeature
 from .binding import HostSubclass
 from .call_stack import transformers_call
-from .driver import Driver
+from .driver import Driver, log_failure
 from .logits import apply_masks, numpy_view
 from .outcome import GenerationFailed, Outcome
 from .preparation import Options, Plan
@@ -51,7 +51,7 @@ class GrammarLogitsProcessor(HostSubclass):
         if not constraints:
             raise ValueError("the list of constraints is empty")
         plans = (None if one is None else Plan.of(one, tokenizer, **options) for one in constraints)
-        # Dead beams and rejected drafts fail all the time, to no one's harm.
+        # Only `_notice_failures` can tell a failed sequence from a dead beam or a rejected draft.
         self._starts = [None if plan is None else Driver(plan, quiet=True) for plan in plans]
         self.reset()
 
@@ -60,7 +60,14 @@ class GrammarLogitsProcessor(HostSubclass):
         self._prompts: Ids | None = None
         self._call: weakref.ref[Any] | None = None
         self._stop_strings: Sequence[str] = ()
+        self._explores = False
+        self._errors: dict[tuple[int, int], GrammarError] = {}
         self._rows: list[list[_Row]] = [[] for _ in self._starts]
+
+    @property
+    def error(self) -> GrammarError | None:
+        """Why a sequence of the latest `generate` ended early, if one did. `outcomes` tells which."""
+        return next(iter(self._errors.values()), None)
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         ids = input_ids.cpu().numpy()
@@ -82,6 +89,7 @@ class GrammarLogitsProcessor(HostSubclass):
             for index, driver in drivers.items():
                 if not viable[index]:
                     driver.force_end(scores[index])
+        self._notice_failures()
         return scores
 
     def outcomes(self, sequences: Any) -> list[Outcome]:
@@ -99,6 +107,18 @@ class GrammarLogitsProcessor(HostSubclass):
             for rows in self._follow(ids, copies)
             for outcome in ([self._outcome(row.driver) for row in rows] or free)
         ]
+
+    def _notice_failures(self) -> None:
+        for prompt, rows in enumerate(self._rows):
+            failed = [(index, row.driver, error) for index, row in enumerate(rows) if (error := row.driver.error)]
+            if self._explores:
+                # Dead beams and drafts are forbidden all the time, and a failed beam loses to any live one.
+                causes = [(0, driver, error) for _, driver, error in failed if not driver.met_forbidden_token]
+                failed = causes if len(failed) == len(rows) else []
+            for index, _, error in failed:
+                if (prompt, index) not in self._errors:
+                    self._errors[prompt, index] = error
+                    log_failure(error)
 
     def _outcome(self, driver: Driver) -> Outcome:
         if self._stop_strings and not driver.is_finished:
@@ -122,6 +142,7 @@ class GrammarLogitsProcessor(HostSubclass):
             self._prompts = ids.copy()
             if config is not None:
                 self._call = weakref.ref(config)
+                self._explores = (config.num_beams or 1) > 1 or bool(config.prompt_lookup_num_tokens)
                 stops = config.stop_strings or ()
                 self._stop_strings = [stops] if isinstance(stops, str) else stops
         assert self._prompts is not None

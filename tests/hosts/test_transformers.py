@@ -9,6 +9,7 @@ import pytest
 import torch
 import transformers
 from hosts.kit import CASES, EOS, FAULTS, NAMES, PERSON, PHONE, PROMPT, VOCAB_SIZE, WORDS, Person, chat, faulty_grammar
+from loguru import logger
 
 import tabby_grammar as tg
 from rigs.models import load_weights
@@ -40,6 +41,14 @@ def tiny_model(seed: int, vocab_size: int = VOCAB_SIZE + 64):
 @pytest.fixture(scope="module")
 def model():
     return tiny_model(0)
+
+
+@pytest.fixture
+def logged():
+    messages = []
+    sink = logger.add(lambda message: messages.append(message.record["message"]), level="WARNING")
+    yield messages
+    logger.remove(sink)
 
 
 @pytest.fixture
@@ -172,10 +181,38 @@ def test_banned_token_ends_only_its_row(generate, tokenizer):
     assert fine == COMPLETE
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"num_beams": 3}, {"prompt_lookup_num_tokens": 4}], ids=["greedy", "beams", "prompt lookup"]
+)
+def test_failed_sequence_is_logged_once(generate, tokenizer, logged, options):
+    processor = tg.GrammarLogitsProcessor(PHONE.constraint, tokenizer)
+    generate(processor, bad_words_ids=[tokenizer.encode("-")], **options)
+    assert logged == ["A constrained sequence ended early with GenerationFailed"]
+    assert "banned" in str(processor.error)
+    generate(processor, **options)
+    assert (len(logged), processor.error) == (1, None)
+
+
+@pytest.mark.parametrize("options", [{"num_beams": 5}, {"prompt_lookup_num_tokens": 4}], ids=["beams", "prompt lookup"])
+def test_dead_beams_and_rejected_drafts_are_not_logged(generate, tokenizer, logged, options):
+    processor = tg.GrammarLogitsProcessor(tg.Regex("1[23]1"), tokenizer)
+    [text], _ = generate(processor, ["1 a 12 b 13 c 1 d:"], **options)
+    assert text in ("121", "131")
+    assert (logged, processor.error) == ([], None)
+
+
+def test_failure_shows_through_a_pipeline(model, tokenizer):
+    processor = tg.GrammarLogitsProcessor(PHONE.constraint, tokenizer)
+    pipeline = transformers.pipeline("text-generation", model, tokenizer=tokenizer)
+    pipeline(PROMPT, logits_processor=[processor], max_new_tokens=20, bad_words_ids=[tokenizer.encode("-")])
+    assert "banned" in str(processor.error)
+
+
 def test_beam_that_meets_a_ban_loses_to_one_that_finishes(generate, tokenizer):
     processor = tg.GrammarLogitsProcessor(tg.Regex("1-|2[0-9]{8}"), tokenizer)
     [text], _ = generate(processor, num_beams=3, bad_words_ids=[tokenizer.encode("-")])
     assert re.fullmatch("2[0-9]{8}", text)
+    assert processor.error is None
 
 
 def test_minimum_length_out_of_reach(generate, tokenizer):
