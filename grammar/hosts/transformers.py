@@ -134,8 +134,7 @@ class GrammarLogitsProcessor(HostSubclass):
         """Where the prompts end, after starting afresh if these ids belong to a new generation."""
         config, prompts = transformers_call(), self._prompts
         if prompts is not None and config is not None and self._call is not None and self._call() is config:
-            # Only the first row is compared: older versions overwrite the rows of a prompt whose beams are done.
-            if not np.array_equal(ids[0, : prompts.shape[1]], prompts[0]):
+            if not np.array_equal(ids[:, : prompts.shape[1]], prompts):
                 raise UnsupportedFeature("the prompt changed during generate(), as with an assistant's own tokenizer")
         elif config is not None or not self._continues(ids):
             self.reset()

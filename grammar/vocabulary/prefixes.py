@@ -40,12 +40,6 @@ class PrefixIndex:
             start = end
         return spelled
 
-    def prefixes_of(self, text: bytes) -> list[int]:
-        """The tokens that spell the start of the text, or all of it."""
-        ids, lengths = self.ids, range(1, min(len(text), self.longest) + 1)
-        starts = [start for length in lengths if (start := text[:length]) in ids]
-        return [ids[start] for start in starts] + [i for start in starts for i in self._duplicates.get(start, ())]
-
     def extensions_of(self, text: bytes) -> Iterator[int]:
         """The tokens that spell the text and more."""
         for position in range(bisect_right(self._sorted, text), len(self._sorted)):
