@@ -1,59 +1,27 @@
-"""Unedited TabbyAPI checkouts, started through the hook. TABBYAPI_CHECKOUTS lists their folders, like PATH."""
+"""The OpenAI routes of unedited TabbyAPI checkouts, started through the hook, with SmolLM2 loaded."""
 
 from __future__ import annotations
 
 import json
-import os
 import re
-import shutil
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
 import jsonschema
 import openai
 import pytest
-from server.clients import ADMIN_KEY, KEY, PET, PET_TOOL, Pet, chat_text, client_for
-from server.serving import running
+from server.clients import PET, PET_TOOL, Pet, chat_text, client_for
 
-CHECKOUTS = [Path(folder) for folder in os.environ.get("TABBYAPI_CHECKOUTS", "").split(os.pathsep) if folder]
-LAUNCHER = [sys.executable, str(Path(__file__).with_name("cpu_tabby.py"))]
-MODEL = {"model_name": "smol", "max_seq_len": 1024, "cache_size": 4096, "chunk_size": 256}
+from .installation import LAUNCHER, install_copy
+
 ASK = [{"role": "user", "content": "Describe a cat that is three years old."}]
-# SmolLM2 does not think, so its first full stop plays the end of the thinking.
 THINKING = {"response_prefix": "<think>"}
 
-pytestmark = pytest.mark.skipif(not CHECKOUTS, reason="set TABBYAPI_CHECKOUTS to TabbyAPI folders")
 
-
-@pytest.fixture(scope="module", params=CHECKOUTS, ids=lambda path: path.name)
-def checkout(request) -> Path:
-    return request.param
-
-
-def configured_copy(checkout: Path, folder: Path, smollm_dir: Path) -> Path:
-    """TabbyAPI keeps its settings and logs beside its code, so it runs from a copy."""
-    home = Path(shutil.copytree(checkout, folder / "tabby", ignore=shutil.ignore_patterns(".git", "models", "venv")))
-    (home / "models").mkdir()
-    (home / "models" / "smol").symlink_to(smollm_dir)
-    (home / "api_tokens.yml").write_text(json.dumps({"api_key": KEY, "admin_key": ADMIN_KEY}))
-
-    thinking = {"reasoning": True, "reasoning_end_token": ".", "tool_format": "qwen3_coder"}
-    (home / "config.yml").write_text(json.dumps({"model": {**MODEL, **thinking}}))
-    return home
-
-
-@pytest.fixture(scope="module")
-def folder(checkout, tmp_path_factory) -> Path:
-    return tmp_path_factory.mktemp(checkout.name)
-
-
-@pytest.fixture(scope="module")
-def url(checkout, smollm_dir, folder):
-    with running([*LAUNCHER, str(configured_copy(checkout, folder, smollm_dir))], folder / "log") as url:
-        yield url
+@pytest.fixture(autouse=True)
+def model(load):
+    load("smol")
 
 
 def complete(http: httpx.Client, **fields) -> httpx.Response:
@@ -140,7 +108,7 @@ def test_oversized_constraints_are_400(http):
         assert (response.status_code, response.json()["error"]["code"]) == (400, "limit_exceeded")
 
 
-def test_a_stop_string_that_breaks_the_constraint_fails_that_request_alone(http, folder):
+def test_a_stop_string_that_breaks_the_constraint_fails_that_request_alone(http, home):
     broken = {"regex": "one two three", "stop": ["two"]}
     with ThreadPoolExecutor() as pool:
         whole, streamed, neighbour = pool.map(
@@ -148,7 +116,7 @@ def test_a_stop_string_that_breaks_the_constraint_fails_that_request_alone(http,
         )
     assert (whole.status_code, whole.json()["error"]["code"]) == (400, "constraint_failed")
     assert "constraint_failed" in streamed.text
-    assert "'two'" in whole.text and "the stop string" not in (folder / "log").read_text()
+    assert "'two'" in whole.text and "the stop string" not in (home / "log").read_text()
     assert re.fullmatch("[a-c]{9}", text_of(neighbour))
     assert http.get("/health").status_code == 200
 
@@ -213,18 +181,18 @@ def test_the_fields_are_documented(http):
     assert {"grammar_engine", "top_k"} <= schemas["CompletionRequest"]["properties"].keys()
 
 
-def test_unload_frees_the_tokenizer_and_a_reload_works(http):
+def test_unload_frees_the_tokenizer_and_a_reload_works(http, load):
     assert text_of(complete(http, regex="abc")) == "abc"
     assert http.get("/test/tokenizers").json() == 1
     assert http.post("/v1/model/unload").status_code == 200
     assert http.get("/test/tokenizers").json() == 0
     assert http.post("/v1/grammar/validate", json={"regex": "a"}).status_code == 503
-    assert "finished" in http.post("/v1/model/load", json=MODEL).text
+    load("smol")
     assert text_of(complete(http, regex="abc")) == "abc"
 
 
-def test_a_moved_seam_stops_the_start(checkout, smollm_dir, tmp_path):
-    home = configured_copy(checkout, tmp_path, smollm_dir)
+def test_a_moved_seam_stops_the_start(host, smollm_dir, tmp_path):
+    home = install_copy(host, tmp_path, smollm_dir)
     for path in (home / "endpoints").rglob("*.py"):
         path.write_text(path.read_text().replace("apply_chat_template", "render_prompt"))
     result = subprocess.run([*LAUNCHER, str(home), "--host", "127.0.0.1"], capture_output=True, text=True, timeout=300)

@@ -1,0 +1,56 @@
+"""A forward pass that wants to write a given text, and model folders that have other families' markers."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer
+
+import tabby_grammar as tg
+
+SCRIPT = "script.txt"
+# SmolLM2's special tokens after these three are spare.
+_KEPT_TOKENS, _END = 3, 2
+
+
+class Parrot:
+    """Prefers the longest token that goes on with the folder's script, and then the end token."""
+
+    def __init__(self, folder: Path) -> None:
+        self._script = folder / SCRIPT
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._pieces = list(tg.vocabulary_for(tokenizer, eos_ids=[_END]).tokens)
+        self._ids = {piece: token for token, piece in enumerate(self._pieces)}
+
+    def __call__(self, ids: list[int], count: int) -> torch.Tensor:
+        script = self._script.read_bytes()
+        logits = torch.zeros(count, len(self._pieces))
+        for row, end in enumerate(range(len(ids) - count + 1, len(ids) + 1)):
+            context = b"".join(self._pieces[token] for token in ids[:end])
+            written = next(n for n in range(len(script), -1, -1) if context.endswith(script[:n]))
+            rest = script[written:]
+            logits[row, _END] = 1
+            for length in range(1, min(len(rest), 20) + 1):
+                if rest[:length] in self._ids:
+                    logits[row, self._ids[rest[:length]]] = 1 + length
+        return logits
+
+
+def make_parrot(folder: Path, smollm_dir: Path, markers: list[str], template: str | None = None) -> None:
+    """SmolLM2's folder with `markers` as special tokens."""
+    folder.mkdir()
+    for name in ("config.json", "generation_config.json", "model.safetensors"):
+        (folder / name).symlink_to(smollm_dir / name)
+    tokenizer = json.loads((smollm_dir / "tokenizer.json").read_text())
+    vocabulary = tokenizer["model"]["vocab"]
+    for token, marker in zip(tokenizer["added_tokens"][_KEPT_TOKENS:], markers, strict=False):
+        vocabulary[marker] = vocabulary.pop(token["content"])
+        token["content"] = marker
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    settings = json.loads((smollm_dir / "tokenizer_config.json").read_text())
+    settings["added_tokens_decoder"] = {str(token.pop("id")): token for token in tokenizer["added_tokens"]}
+    settings["chat_template"] = template or settings["chat_template"]
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    (folder / SCRIPT).touch()
