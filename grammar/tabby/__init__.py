@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from importlib.util import find_spec
+from typing import Any
 
-from ..api import Routing
+from ..api import GrammarOptions, Routing
 from ..compose import ToolFormat
 from ..limits import Limits
 from .seams import AfterImport, SeamMoved
@@ -22,6 +24,7 @@ def install(
     limits: Limits | None = None,
     max_token_seconds: float | None = None,
     tool_format: str | ToolFormat | None = None,
+    grammar_options: GrammarOptions | Mapping[str, Any] | None = None,
 ) -> None:
     """Hook into the TabbyAPI on `sys.path`. Call this once, before TabbyAPI starts its server.
 
@@ -40,7 +43,13 @@ def install(
     rules = routing or Routing()
 
     def hook() -> None:
-        admission = Admission(tool_format, routing=rules, limits=limits, max_token_seconds=max_token_seconds)
+        admission = Admission(
+            tool_format,
+            routing=rules,
+            limits=limits,
+            max_token_seconds=max_token_seconds,
+            grammar_options=grammar_options,
+        )
         hook_endpoints(admission)
         heaviest_first = sorted(rules.split, key=lambda name: -rules.split[name])
         hook_backends(admission.service, engine=heaviest_first or None, limits=limits)
