@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
+from loguru import logger
+
 from ..api import GrammarOptions, Routing
 from ..compose import ToolFormat
 from ..limits import Limits
@@ -29,7 +31,8 @@ def install(
     """Hook into the TabbyAPI on `sys.path`. Call this once, before TabbyAPI starts its server.
 
     The work waits until TabbyAPI imports its server, since it must configure CUDA's allocator before torch is
-    imported. Where a seam has moved, that import raises SeamMoved.
+    imported. Where a seam has moved, that import raises SeamMoved, and where no engine can serve,
+    EngineUnavailable.
     """
     global _installed
     if _installed:
@@ -37,12 +40,14 @@ def install(
     if find_spec("endpoints") is None or find_spec(_SERVER) is None:
         raise SeamMoved(_SERVER, "is not on sys.path")
     from .admission import Admission
+    from .chat_replies import hook_chat_replies
     from .endpoints import hook_endpoints
-    from .model_containers import hook_backends, stand_in_for_grammar_modules
+    from .model_containers import hook_containers, stand_in_for_grammar_modules
 
     rules = routing or Routing()
 
     def hook() -> None:
+        engine_line = rules.check()  # Not sooner: an engine may import torch.
         admission = Admission(
             tool_format,
             routing=rules,
@@ -51,8 +56,9 @@ def install(
             grammar_options=grammar_options,
         )
         hook_endpoints(admission)
-        heaviest_first = sorted(rules.split, key=lambda name: -rules.split[name])
-        hook_backends(admission.service, engine=heaviest_first or None, limits=limits)
+        hook_chat_replies()
+        hook_containers(admission.service)
+        logger.info(engine_line)
 
     _installed = True
     stand_in_for_grammar_modules()

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from ..api import GrammarFields, GrammarRequest, GrammarService, RequestError, read_request
+from ..api import GrammarFields, GrammarOptions, GrammarRequest, GrammarService, RequestError
 from ..api.fields import ResponseFormat
-from ..compose import TOOL_FORMATS, ToolFormat
+from ..compose import TOOL_FORMATS, FreeText, ToolFormat
+from .channels import CHANNELS, Channels
 from .seams import seam
 from .ticket import Exchange, Ticket
 
@@ -45,36 +48,54 @@ class Admission:
         container = self._models.container
         if container is None or container.tokenizer is None:
             raise RequestError("no model is loaded", code="model_not_loaded", status=503)
-        thinking = chat_prompt is not None and self._starts_in_reasoning(chat_prompt, data)
-        in_reasoning = thinking and not _can_wait_for_trigger(exchange.fields, container)
         exchange.tokenizer = weakref.ref(container.tokenizer)
+        options = self.service.grammar_options.overridden_by(exchange.fields.grammar_options)
+        channels = next((known for flag, known in CHANNELS.items() if getattr(container, flag, False)), None)
+        if channels and chat_prompt is not None:
+            read = partial(self._read_in_channels, exchange, channels, chat_prompt, options)
+        else:
+            thinking = chat_prompt is not None and self._starts_in_reasoning(chat_prompt, data)
+            if thinking and _can_wait_for_trigger(options, container):
+                exchange.trigger, thinking = container.reasoning_end_token, False
+            read = partial(self._read, exchange.fields, container, thinking)
         # TabbyAPI generates on the event loop, and reading a large schema takes a while.
-        request = await asyncio.to_thread(self._read, exchange.fields, container, in_reasoning)
-        exchange.prepared = await self.service.prepare(request, max_tokens=data.max_tokens, key=data.user)
+        request = await asyncio.to_thread(read)
+        # Without a limit TabbyAPI fills the context, and the filter cuts its budget to the job's.
+        max_tokens = data.max_tokens if (data.max_tokens or 0) > 0 else sys.maxsize
+        exchange.prepared = await self.service.prepare(request, max_tokens=max_tokens, key=getattr(data, "user", None))
         if exchange.prepared.grammar is None:
             data.json_schema = None
-        else:
-            data.token_healing = False  # A healed token passes every filter by.
-        if request.tool_calls is not None:
-            data.tool_choice = "none"  # TabbyAPI then leaves the calls in the content, where we read them.
 
     def _read(self, fields: GrammarFields, container: Any, in_reasoning: bool) -> GrammarRequest:
-        options: dict[str, Any] = {
-            "in_reasoning": in_reasoning,
-            "reasoning_markers": (
-                container.reasoning_start_token or "<think>",
-                container.reasoning_end_token or "</think>",
-            ),
-        }
+        markers = (container.reasoning_start_token or "<think>", container.reasoning_end_token or "</think>")
+        read = partial(self.service.read, in_reasoning=in_reasoning, reasoning_markers=markers)
         if self._tool_format is None and _promises_nothing_about_tools(fields):
-            request = read_request(fields.model_copy(update={"tool_choice": "none"}), **options)
+            request = read(fields.model_copy(update={"tool_choice": "none"}))
             if request.constraint is None or not fields.tools:
                 return request
-        request = read_request(fields, tool_format=self._format_for(container), **options)
-        if request.tool_calls and any(getattr(container, name, False) for name in ("harmony", "muse_glimmer")):
+        return read(fields, tool_format=self._format_for(container))
+
+    def _read_in_channels(
+        self, exchange: Exchange, channels: Channels, prompt: str, options: GrammarOptions
+    ) -> GrammarRequest:
+        fields = exchange.fields
+        if _promises_nothing_about_tools(fields):
+            request = self.service.read(fields.model_copy(update={"tool_choice": "none"}))
+            asks_for_budget = getattr(fields.grammar_options and fields.grammar_options.reasoning, "budget", None)
+            if request.constraint is None or (fields.tools and request.answer is None and asks_for_budget is None):
+                return replace(request, constraint=None, reasoning=None)  # TabbyAPI reads the calls.
+        request = self.service.read(fields)
+        if request.tool_calls:
             message = "calls cannot be enforced in this model's channel format; use 'auto' without strict tools"
-            raise RequestError(message, field="tool_choice", code="unsupported_feature")
-        return request
+            raise RequestError(f"{message} or another constraint", field="tool_choice", code="unsupported_feature")
+        if request.constraint is None:
+            return request
+        written = channels.written(prompt)
+        exchange.channels = channels, written
+        budget = request.reasoning.budget if request.reasoning else None
+        answer = request.answer or FreeText()
+        reply = channels.reply(answer, written, may_think=options.reasoning is not False, budget=budget)
+        return replace(request, constraint=reply, reasoning=None)
 
     def _format_for(self, container: Any) -> str | ToolFormat:
         """JSON between the tags that the model knows. What stands between them in its own format is not JSON."""
@@ -101,13 +122,12 @@ def _json_between(start: str | None, end: str | None) -> ToolFormat:
     return replace(hermes, call=hermes.call.replace("<tool_call>", start).replace("</tool_call>", end))
 
 
-def _can_wait_for_trigger(fields: GrammarFields, container: Any) -> bool:
+def _can_wait_for_trigger(options: GrammarOptions, container: Any) -> bool:
     """Whether TabbyAPI can delay the filter until the thinking ends, which works with any engine.
 
-    Only its ExLlamaV3 backend does, for a marker of one token, and a budget would not count the thinking.
+    Only its ExLlamaV3 container does, for a marker of one token, and a budget would not count the thinking.
     """
-    options = fields.grammar_options
-    if options and (options.reasoning or options.finish_within_max_tokens):
+    if options.reasoning or options.finish_within_max_tokens:
         return False
     is_v3 = type(container).__module__.startswith("backends.exllamav3")
     return is_v3 and container.tokenizer.single_id(container.reasoning_end_token) is not None

@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import TYPE_CHECKING, Any
 
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from pydantic import BaseModel, create_model
 
 from ..api import GrammarFields
-from .reply_edits import amend_events, amend_response
+from .events import amend_events
 from .seams import SeamMoved, argument, replace, seam
 
 if TYPE_CHECKING:
     from .admission import Admission
 
 _ROUTER = "endpoints.OAI.router"
+_KOBOLD = "endpoints.Kobold.router"
+# The routes that generate: the module, its router, the path and the type of the body.
+_ROUTES = (
+    (_ROUTER, "router", "/v1/completions", "CompletionRequest"),
+    (_ROUTER, "router", "/v1/chat/completions", "ChatCompletionRequest"),
+    (_KOBOLD, "kai_router", "/generate", "GenerateRequest"),
+    (_KOBOLD, "extra_kai_router", "/generate/stream", "GenerateRequest"),
+)
+# These generate a whole reply. A stream only begins once its route has returned.
+_GENERATORS = (f"{_ROUTER}:generate_completion", f"{_KOBOLD}:get_generation")
 # TabbyAPI has these too, but its types would drop or refuse parts of them.
 _WIDENED = ("response_format", "tools", "tool_choice")
 
@@ -24,7 +34,6 @@ _WIDENED = ("response_format", "tools", "tool_choice")
 def hook_endpoints(admission: Admission) -> None:
     """The constraint compiles after TabbyAPI's auth and inline model loading, and before generation."""
     template = seam(f"{_ROUTER}:apply_chat_template", "data")
-    complete = seam(f"{_ROUTER}:generate_completion", "data")
     setup_app = seam("endpoints.server:setup_app")
     check_api_key = seam("common.auth:check_api_key")
 
@@ -34,11 +43,6 @@ def hook_endpoints(admission: Admission) -> None:
         await admission.admit(data, prompt)
         return prompt, embeddings
 
-    @wraps(complete)
-    async def generate_completion(*args: Any, **kwargs: Any) -> Any:
-        await admission.admit(argument(complete, "data", args, kwargs))
-        return await complete(*args, **kwargs)
-
     @wraps(setup_app)
     def setup_app_with_grammars(*args: Any, **kwargs: Any) -> FastAPI:
         app: FastAPI = setup_app(*args, **kwargs)
@@ -47,19 +51,31 @@ def hook_endpoints(admission: Admission) -> None:
         return app
 
     replace(f"{_ROUTER}:apply_chat_template", apply_chat_template)
-    replace(f"{_ROUTER}:generate_completion", generate_completion)
     replace("endpoints.server:setup_app", setup_app_with_grammars)
-    _replace_route("/v1/completions", "CompletionRequest", admission)
-    _replace_route("/v1/chat/completions", "ChatCompletionRequest", admission)
+    for path in _GENERATORS:
+        _admit_before(path, admission)
+    for route in _ROUTES:
+        _replace_route(*route, admission)
 
 
-def _replace_route(path: str, body_name: str, admission: Admission) -> None:
-    router = seam(f"{_ROUTER}:router")
+def _admit_before(path: str, admission: Admission) -> None:
+    original = seam(path, "data")
+
+    @wraps(original)
+    async def generate(*args: Any, **kwargs: Any) -> Any:
+        await admission.admit(argument(original, "data", args, kwargs))
+        return await original(*args, **kwargs)
+
+    replace(path, generate)
+
+
+def _replace_route(module: str, router_name: str, path: str, body_name: str, admission: Admission) -> None:
+    router = seam(f"{module}:{router_name}")
     route = next((route for route in router.routes if getattr(route, "path", None) == path), None)
     if route is None:
-        raise SeamMoved(f"the route {path} of {_ROUTER}")
-    endpoint = _endpoint(seam(f"{_ROUTER}:{route.endpoint.__name__}", "request", "data"), admission)
-    endpoint.__annotations__["data"] = _with_our_fields(f"{_ROUTER}:{body_name}")
+        raise SeamMoved(f"the route {path} of {module}")
+    endpoint = _endpoint(seam(f"{module}:{route.endpoint.__name__}", "request", "data"), admission)
+    endpoint.__annotations__["data"] = _with_our_fields(f"{module}:{body_name}")
     router.routes.remove(route)
     router.post(
         path,
@@ -70,9 +86,10 @@ def _replace_route(path: str, body_name: str, admission: Admission) -> None:
     )(endpoint)
 
 
+@cache
 def _with_our_fields(path: str) -> type[BaseModel]:
     stock = seam(path)
-    for name in ("json_schema", "response_format", "stop", "max_tokens", "user"):
+    for name in ("json_schema", "stop", "max_tokens"):
         if name not in stock.model_fields:
             raise SeamMoved(path, f"has no field {name!r}")
     widened: dict[str, Any] = {name: (GrammarFields.model_fields[name].annotation, None) for name in _WIDENED}
@@ -89,12 +106,12 @@ def _endpoint(original: Callable[..., Awaitable[Any]], admission: Admission) -> 
             if exchange.failure is not None:
                 raise exchange.failure from None
             raise
-        if exchange.prepared is None:  # A streamed completion: its response exists, but has not begun.
+        if exchange.prepared is None:  # A stream: its response exists, but has not begun.
             await admission.admit(data)
         assert exchange.prepared is not None
         if not isinstance(result, Response):
             response.headers.update(exchange.prepared.headers)
-            return await amend_response(result, exchange)
+            return result
         stream: Any = result
         stream.headers.update(exchange.prepared.headers)
         stream.body_iterator = amend_events(stream.body_iterator, exchange)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import AsyncIterator
-from contextlib import aclosing
-from functools import partial, wraps
+from contextlib import aclosing, suppress
+from functools import wraps
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..api import RequestError
+from ..compiler import CompiledGrammar
+from ..compose.markers import Markers
+from ..errors import InvalidGrammar
 from ..hosts.exllama.v2 import ExLlamaV2Grammar
 from ..hosts.exllama.v3 import ExLlamaV3Grammar
 from ..hosts.guide import Guide
@@ -37,13 +40,11 @@ class _V3Grammar(ExLlamaV3Grammar):
         if not isinstance(schema, Ticket):
             return super().add_json_schema_filter(schema, tokenizer, trigger_token_id, **options)
         prepared = _redeem(schema, self, tokenizer)
-        # A constraint that includes the thinking starts at the first token.
-        trigger = None if prepared.request.reasoning else trigger_token_id
-        return self.add(prepared.grammar, tokenizer, trigger, max_tokens=prepared.budget)
+        return self.add(prepared.grammar, tokenizer, trigger_token_id, max_tokens=prepared.budget)
 
 
-# For each of TabbyAPI's backends: its container, its aggregator's name, and ours.
-_BACKENDS = {
+# For each of TabbyAPI's containers, by its package: its class, its aggregator's name, and ours.
+_CONTAINERS = {
     "backends.exllamav2": ("ExllamaV2Container", "ExLlamaV2Grammar", _V2Grammar),
     "backends.exllamav3": ("ExllamaV3Container", "ExLlamaV3Grammar", _V3Grammar),
 }
@@ -51,23 +52,22 @@ _BACKENDS = {
 
 def stand_in_for_grammar_modules() -> None:
     """Keep TabbyAPI's own grammar modules from loading, along with their engines and those engines' version pins."""
-    for package, (_, name, ours) in _BACKENDS.items():
+    for package, (_, name, ours) in _CONTAINERS.items():
         module = ModuleType(f"{package}.grammar")
         vars(module).update({name: ours, "clear_grammar_func_cache": clear_grammar_func_cache})
         sys.modules.setdefault(module.__name__, module)
 
 
-def hook_backends(service: GrammarService, **defaults: Any) -> None:
-    """`defaults` are for constraints that arrive without a ticket, as through the Kobold API."""
-    in_use = [package for package in _BACKENDS if f"{package}.model" in sys.modules]
+def hook_containers(service: GrammarService) -> None:
+    in_use = [package for package in _CONTAINERS if f"{package}.model" in sys.modules]
     if not in_use:
         raise SeamMoved("common.model", "imports neither backends.exllamav2.model nor backends.exllamav3.model")
     for package in in_use:
-        container, name, ours = _BACKENDS[package]
+        container, name, ours = _CONTAINERS[package]
         module = f"{package}.model"
         if "add_json_schema_filter" not in inspect.getsource(seam(module)):
             raise SeamMoved(module, "does not call add_json_schema_filter")
-        replace(f"{module}:{name}", partial(ours, **defaults))
+        replace(f"{module}:{name}", ours)
         _flush_after(f"{module}:{container}.unload", service)
         _watch(f"{module}:{container}.stream_generate")
 
@@ -105,7 +105,7 @@ def _watch(path: str) -> None:
                 if chunk and chunk.get("finish_reason"):
                     kept = stop_at if stop_at and chunk.get("stop_str") == stop_at else ""
                     if isinstance(params.json_schema, Ticket):
-                        _check(params.json_schema, chunk, kept, argument(original, "filter_trigger", args, kwargs))
+                        _check(params.json_schema, chunk, kept)
                     if kept:
                         yield {"text": kept}
                 yield chunk
@@ -113,7 +113,7 @@ def _watch(path: str) -> None:
     replace(path, stream_generate)
 
 
-def _check(ticket: Ticket, last_chunk: dict[str, Any], stop_at: str, trigger: str | None) -> None:
+def _check(ticket: Ticket, last_chunk: dict[str, Any], stop_at: str) -> None:
     """Raise rather than let a sequence that failed pass for a finished one."""
     exchange: Exchange = ticket.exchange
     aggregator = ticket.aggregator
@@ -123,9 +123,25 @@ def _check(ticket: Ticket, last_chunk: dict[str, Any], stop_at: str, trigger: st
     complete, reason = outcome.complete, outcome.error
     if stop_at:  # The filter has judged the text without it.
         text = last_chunk["full_text"] + stop_at
-        answer = text.partition(trigger)[2] if trigger and not prepared.request.reasoning else text
-        guide = Guide(exchange.prepared.grammar)
-        complete = guide.accept_text(answer.encode()) and guide.outcome().complete
+        complete = _admits(exchange.prepared.grammar, text.partition(exchange.trigger)[2] if exchange.trigger else text)
     if not complete and (reason or last_chunk["finish_reason"] != "length"):
         message = str(reason or "the output ended before it satisfied the constraint")
         exchange.fail(RequestError(message, field=prepared.request.field, code="constraint_failed"))
+
+
+def _admits(grammar: CompiledGrammar, text: str) -> bool:
+    """Whether decoded output is complete, with what spells a special token read as text or else as that token."""
+    readings: list[list[Any]] = [[text]]
+    with suppress(InvalidGrammar):  # It spells an end token.
+        readings.append(Markers(grammar.vocabulary).pieces(text))
+    for pieces in readings:
+        guide = Guide(grammar)
+        for piece in pieces:
+            if not isinstance(piece, str):
+                guide.accept(piece.id)
+            elif not guide.accept_text(piece.encode()):
+                break
+        else:
+            if guide.outcome().complete:
+                return True
+    return False

@@ -10,6 +10,7 @@ from ..api import GrammarFields, PreparedRequest, RequestError
 from ..compose import ToolCalls
 from ..hosts.exllama.aggregator import Aggregator
 from ..hosts.outcome import GenerationFailed
+from .channels import Channels
 
 
 @dataclass
@@ -20,6 +21,10 @@ class Exchange:
     prepared: PreparedRequest | None = None
     tokenizer: weakref.ref[Any] | None = None
     """The one that the constraint was compiled for."""
+    trigger: str | None = None
+    """The token that ends the thinking, where the filter waits for it."""
+    channels: tuple[Channels, str] | None = None
+    """Those that a chat reply is written in, and what the prompt holds of its first message."""
     failure: RequestError | None = None
     """Why a choice ended early. TabbyAPI would only say that the request was aborted."""
 

@@ -16,8 +16,9 @@ from unittest.mock import AsyncMock
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from rigs.models import Forward, RealLogits
 from tabby.parrot import SCRIPT, Parrot
+
+from rigs.models import Forward, RealLogits
 from tabby_grammar.cli import main
 from tabby_grammar.tabby.seams import AfterImport
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 
 import torch
@@ -22,6 +23,8 @@ class Parrot:
         self._script = folder / SCRIPT
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._pieces = list(tg.vocabulary_for(tokenizer, eos_ids=[_END]).tokens)
+        added = [re.escape(token.content) for token in tokenizer.get_added_tokens_decoder().values()]
+        self._marker = re.compile("|".join(added).encode())
         self._ids = {piece: token for token, piece in enumerate(self._pieces)}
 
     def __call__(self, ids: list[int], count: int) -> torch.Tensor:
@@ -31,6 +34,8 @@ class Parrot:
             context = b"".join(self._pieces[token] for token in ids[:end])
             written = next(n for n in range(len(script), -1, -1) if context.endswith(script[:n]))
             rest = script[written:]
+            if marker := self._marker.search(rest, 1):  # No token reaches into a marker.
+                rest = rest[: marker.start()]
             logits[row, _END] = 1
             for length in range(1, min(len(rest), 20) + 1):
                 if rest[:length] in self._ids:
@@ -39,7 +44,7 @@ class Parrot:
 
 
 def make_parrot(folder: Path, smollm_dir: Path, markers: list[str], template: str | None = None) -> None:
-    """SmolLM2's folder with `markers` as special tokens."""
+    """SmolLM2's folder with `markers` as added tokens. As in Qwen3, those for thinking are not special."""
     folder.mkdir()
     for name in ("config.json", "generation_config.json", "model.safetensors"):
         (folder / name).symlink_to(smollm_dir / name)
@@ -47,7 +52,7 @@ def make_parrot(folder: Path, smollm_dir: Path, markers: list[str], template: st
     vocabulary = tokenizer["model"]["vocab"]
     for token, marker in zip(tokenizer["added_tokens"][_KEPT_TOKENS:], markers, strict=False):
         vocabulary[marker] = vocabulary.pop(token["content"])
-        token["content"] = marker
+        token.update(content=marker, special="think" not in marker)
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     settings = json.loads((smollm_dir / "tokenizer_config.json").read_text())
     settings["added_tokens_decoder"] = {str(token.pop("id")): token for token in tokenizer["added_tokens"]}

@@ -152,6 +152,12 @@ def test_thinking_in_a_channel_takes_a_budget_or_is_skipped(load, chat, family):
     assert parts(chat(regex="yes", grammar_options={"reasoning": False})) == (None, "yes", "stop")
 
 
+def test_stop_at_in_the_final_channel(load, chat, family):
+    think, then, final = CHANNELS[family]
+    load(family, f"{think}Hm.{then}{final}ab;cd")
+    assert parts(chat(regex="ab;|ab;cd", stop_at=";")) == ("Hm.", "ab;", "stop")
+
+
 def test_a_free_reply_in_channels_is_left_to_tabbyapi(load, chat, family):
     think, then, final = CHANNELS[family]
     load(family, f"{think}Hm.{then}{final}Hello.")
