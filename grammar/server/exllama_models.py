@@ -110,7 +110,7 @@ class ExLlamaV2Model(_ExLlamaModel):
         grammar, sampling = ExLlamaV2Grammar(), job.sampling
         if job.grammar:
             grammar.add(job.grammar, self._generator.model, self._generator.tokenizer, max_tokens=job.budget)
-        greedy = not (sampling.temperature and sampling.top_p)
+        greedy = not (sampling.temperature and sampling.top_p) or sampling.min_p == 1  # It reads these as "off".
         settings = generators.ExLlamaV2Sampler.Settings(
             temperature=sampling.temperature or 1.0,
             top_k=1 if greedy else sampling.top_k,

@@ -143,6 +143,12 @@ def use_v3_rig(monkeypatch) -> None:
         model.load = model.unload = lambda: None
         return model
 
+    def apply_rep_pens(logits, out, past_ids, penalty, *_):  # A GPU kernel.
+        seen = past_ids.flatten()
+        out.copy_(logits)
+        out[..., seen] = (out[..., seen] / penalty).where(out[..., seen] > 0, out[..., seen] * penalty)
+
+    monkeypatch.setattr(rig.extension, "apply_rep_pens", apply_rep_pens)
     monkeypatch.setattr("exllamav3.Model", SimpleNamespace(from_config=from_config))
     monkeypatch.setattr("exllamav3.Cache", rig.CpuCache)
 
@@ -174,6 +180,7 @@ def test_exllama_backends(backend, use_rig, smollm_dir, monkeypatch):
             return client.post("/v1/completions", json=body).json()["choices"][0]["text"]
 
         assert letters(temperature=5, min_p=1) == letters() != letters(temperature=5)
+        assert letters(temperature=5, min_p=0.9) != letters(temperature=5)
         assert letters(repetition_penalty=0.01) != letters()
         if backend == "exllamav3":  # It drops a job that fails, and says so in a result of another kind.
             with monkeypatch.context() as patch:
