@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--backend",
         choices=("auto", "transformers", "exllamav2", "exllamav3"),
         default="auto",
-        help="auto picks an ExLlama for an EXL2 or EXL3 folder, and transformers otherwise",
+        help="the model's runner; auto picks an ExLlama for an EXL2 or EXL3 folder, and transformers otherwise",
     )
     model.add_argument("--device", default="cpu", help="for transformers (default: %(default)s)")
     model.add_argument("--context-length", metavar="TOKENS", type=positive, default=4096, help="(default: %(default)s)")
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     logger.add(sys.stderr, level="INFO", diagnose=False)  # With `diagnose`, a traceback would show prompts.
     settings = Settings(
         model=args.model or None,
-        backend=args.backend,
+        runner=args.backend,
         device=args.device,
         context_length=args.context_length,
         cache_tokens=args.cache_tokens,

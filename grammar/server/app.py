@@ -29,7 +29,7 @@ class Server:
         self.grammars = GrammarService(self._vocabulary, **settings.service_options)
         self._loaded: LoadedModel | None = None
         if settings.model:
-            self._loaded = load_model(settings.model, load_tokenizer(settings.model), settings.backend, settings)
+            self._loaded = load_model(settings.model, load_tokenizer(settings.model), settings.runner, settings)
 
     @asynccontextmanager
     async def lifespan(self, _: FastAPI) -> AsyncIterator[None]:
@@ -62,7 +62,7 @@ class Server:
             try:
                 tokenizer = await asyncio.to_thread(load_tokenizer, body.model)  # A mistyped name fails here.
                 await self._unload()
-                loaded = await asyncio.to_thread(load_model, body.model, tokenizer, body.backend, self._settings)
+                loaded = await asyncio.to_thread(load_model, body.model, tokenizer, body.runner, self._settings)
             except Exception as error:  # Each loader has its own errors for a folder that it cannot read.
                 raise RequestError(f"cannot be loaded: {error}", field="model", code="model_not_found") from error
             self._loaded = loaded

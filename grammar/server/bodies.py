@@ -9,7 +9,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 from ..api import GrammarFields
 from .runner import Sampling
 
-Backend = Literal["auto", "transformers", "exllamav2", "exllamav3"]
+RunnerName = Literal["auto", "transformers", "exllamav2", "exllamav3"]
 MAX_CHOICES = 16
 MAX_MESSAGES = 10_000
 MAX_STOP_LENGTH = 256
@@ -119,4 +119,4 @@ class ChatBody(GenerationBody):
 
 class LoadBody(BaseModel):
     model: str = Field(min_length=1, description="A model folder or a hub name.")
-    backend: Backend = "auto"
+    runner: RunnerName = Field(default="auto", alias="backend")

@@ -12,13 +12,13 @@ from typing import Any
 
 from .. import Vocabulary
 from ..compose import TOOL_FORMATS, ToolFormat
-from .bodies import Backend
+from .bodies import RunnerName
 from .prompts import Prompter
 from .runner import Model
 from .scheduler import Scheduler
 from .settings import Settings
 
-_BACKEND_BY_QUANTIZATION: dict[str, Backend] = {"exl2": "exllamav2", "exl3": "exllamav3"}
+_RUNNER_BY_QUANTIZATION: dict[str, RunnerName] = {"exl2": "exllamav2", "exl3": "exllamav3"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +37,8 @@ def load_tokenizer(source: str) -> Any:
     return AutoTokenizer.from_pretrained(source, trust_remote_code=False)
 
 
-def load_model(source: str, tokenizer: Any, backend: Backend, settings: Settings) -> LoadedModel:
-    model = _open(source, _detect(source) if backend == "auto" else backend, settings)
+def load_model(source: str, tokenizer: Any, runner: RunnerName, settings: Settings) -> LoadedModel:
+    model = _open(source, _detect(source) if runner == "auto" else runner, settings)
     tool_format = TOOL_FORMATS.get(settings.tool_format or "") or ToolFormat.for_vocabulary(model.vocabulary)
     longest_token = max(map(len, model.vocabulary.tokens))
     return LoadedModel(
@@ -57,17 +57,17 @@ def release_memory() -> None:
         trim(0)
 
 
-def _detect(source: str) -> Backend:
+def _detect(source: str) -> RunnerName:
     config = Path(source, "config.json")
     quantization = json.loads(config.read_bytes()).get("quantization_config") if config.is_file() else None
-    return _BACKEND_BY_QUANTIZATION.get((quantization or {}).get("quant_method", ""), "transformers")
+    return _RUNNER_BY_QUANTIZATION.get((quantization or {}).get("quant_method", ""), "transformers")
 
 
-def _open(source: str, backend: Backend, settings: Settings) -> Model:
-    if backend == "transformers":
+def _open(source: str, runner: RunnerName, settings: Settings) -> Model:
+    if runner == "transformers":
         from .transformers_model import TransformersModel
 
         return TransformersModel(source, settings)
     from .exllama_models import ExLlamaV2Model, ExLlamaV3Model
 
-    return (ExLlamaV2Model if backend == "exllamav2" else ExLlamaV3Model)(source, settings)
+    return (ExLlamaV2Model if runner == "exllamav2" else ExLlamaV3Model)(source, settings)

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .bodies import Backend
+from .bodies import RunnerName
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     model: str | None = None
-    backend: Backend = "auto"
+    runner: RunnerName = "auto"
     device: str = "cpu"
     context_length: int = 4096
     cache_tokens: int | None = None

@@ -1,4 +1,4 @@
-"""The server in this process: stop strings, permissions, and the ExLlama backends on their CPU rigs."""
+"""The server in this process: stop strings, permissions, and the ExLlama runners on their CPU rigs."""
 
 from __future__ import annotations
 
@@ -88,6 +88,11 @@ def test_a_web_page_cannot_unload_without_a_key():
         assert client.post("/v1/model/unload").status_code == 200
 
 
+def test_a_load_names_its_runner_as_backend():
+    with TestClient(create_app(Settings(allow_model_loading=True))) as client:
+        assert client.post("/v1/model/load", json={"model": "a", "backend": "b"}).json()["error"]["param"] == "backend"
+
+
 def test_loading_needs_a_key_or_the_operators_word(smollm_dir):
     with TestClient(create_app(Settings())) as client:
         assert client.post("/v1/model/load", json={"model": str(smollm_dir)}).status_code == 403
@@ -153,8 +158,8 @@ def use_v3_rig(monkeypatch) -> None:
     monkeypatch.setattr("exllamav3.Cache", rig.CpuCache)
 
 
-@pytest.mark.parametrize(("backend", "use_rig"), [("exllamav2", use_v2_rig), ("exllamav3", use_v3_rig)])
-def test_exllama_backends(backend, use_rig, smollm_dir, monkeypatch):
+@pytest.mark.parametrize(("runner", "use_rig"), [("exllamav2", use_v2_rig), ("exllamav3", use_v3_rig)])
+def test_exllama_runners(runner, use_rig, smollm_dir, monkeypatch):
     use_rig(monkeypatch)
     tokenizers = []
 
@@ -163,7 +168,7 @@ def test_exllama_backends(backend, use_rig, smollm_dir, monkeypatch):
         return tg.vocabulary_for(tokenizer)
 
     monkeypatch.setattr("tabby_grammar.server.exllama_models.vocabulary_for", watched)
-    settings = Settings(model=str(smollm_dir), backend=backend, allow_model_loading=True, context_length=2048)
+    settings = Settings(model=str(smollm_dir), runner=runner, allow_model_loading=True, context_length=2048)
     bodies = [
         {"json_schema": PET, "max_tokens": 200},
         {"regex": "[0-9]{3}🦜", "temperature": 0, "max_tokens": 20},
@@ -182,7 +187,7 @@ def test_exllama_backends(backend, use_rig, smollm_dir, monkeypatch):
         assert letters(temperature=5, min_p=1) == letters() != letters(temperature=5)
         assert letters(temperature=5, min_p=0.9) != letters(temperature=5)
         assert letters(repetition_penalty=0.01) != letters()
-        if backend == "exllamav3":  # It drops a job that fails, and says so in a result of another kind.
+        if runner == "exllamav3":  # It drops a job that fails, and says so in a result of another kind.
             with monkeypatch.context() as patch:
                 patch.setattr("exllamav3.Job.prefill", lambda *_: 1 / 0)
                 assert client.post("/v1/completions", json={"prompt": "Hi there"}).status_code == 500
