@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..errors import LimitExceeded
-from ..limits import Limits
+from ..limits import Limits, Work
 from ..syntax import charsets, tree
 from .plan import WHITESPACE, Text
 
@@ -42,23 +41,22 @@ def character_ranges(characters: Iterable[str]) -> tree.Ranges:
 
 
 def free_text_pattern(text: Text, limits: Limits) -> tree.Node:
-    edges = _automaton(text, limits)
+    work = Work(limits, "writing these markers as a plain grammar")
+    edges = _automaton(text, work)
     for state in sorted(edges, reverse=True)[:-1]:
-        _eliminate(edges, state, limits)
+        _eliminate(edges, state, work)
     return edges[_START][_END].pattern if _END in edges[_START] else tree.NOTHING
 
 
-def _automaton(text: Text, limits: Limits) -> dict[int, dict[int, _Edge]]:
+def _automaton(text: Text, work: Work) -> dict[int, dict[int, _Edge]]:
     alphabet = set("".join(text.stops + text.not_first)) | set(WHITESPACE if text.not_first else "")
     states = [_State(frozenset(), frozenset(), frozenset(), bool(text.not_first))]
     numbers = {states[0]: 0}
     edges = {_START: {0: _FREE}}
-    work = 0
     for number, state in enumerate(states):
         remainders = (*text.stops, *text.not_first, *state.stops, *state.banned)
-        work += (len(alphabet) + 1) * sum(_STEPS_PER_EDGE + len(remainder) // 8 for remainder in remainders)
-        work += number  # Eliminating a state visits every other one.
-        _check_work(work, limits)
+        work.spend((len(alphabet) + 1) * sum(_STEPS_PER_EDGE + len(remainder) // 8 for remainder in remainders))
+        work.spend(number)  # Eliminating a state visits every other one.
         targets: dict[int, set[str]] = {}
         for character in [*sorted(alphabet), _OTHER]:
             after = _step(text, state, character)
@@ -95,7 +93,7 @@ def _class_of(characters: set[str], alphabet: set[str]) -> tree.Node:
     return tree.Chars(character_ranges(characters))
 
 
-def _eliminate(edges: dict[int, dict[int, _Edge]], state: int, limits: Limits) -> None:
+def _eliminate(edges: dict[int, dict[int, _Edge]], state: int, work: Work) -> None:
     leaving = edges.pop(state)
     loop = leaving.pop(state, None)
     staying = _Edge(tree.Repeat(loop.pattern, 0, None), loop.size) if loop else _FREE
@@ -105,16 +103,11 @@ def _eliminate(edges: dict[int, dict[int, _Edge]], state: int, limits: Limits) -
             continue
         ways_on = {target: _joined(entering, staying, edge) for target, edge in leaving.items()}
         for target, way in ways_on.items():
+            work.spend(way.size * _STEPS_PER_EDGE)  # Its parts are shared here, but each is written out later.
             if old := source.get(target):
                 way = _Edge(tree.Alternatives((old.pattern, way.pattern)), old.size + way.size)
-            _check_work(way.size * _STEPS_PER_EDGE, limits)
             source[target] = way
 
 
 def _joined(*edges: _Edge) -> _Edge:
     return _Edge(tree.concat([edge.pattern for edge in edges if edge is not _FREE]), sum(edge.size for edge in edges))
-
-
-def _check_work(steps: int, limits: Limits) -> None:
-    if steps > limits.max_compile_work:
-        raise LimitExceeded("writing these markers as a plain grammar takes more than max_compile_work")

@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from ..engine import Matcher
-from ..errors import LimitExceeded
-from ..limits import Limits
+from ..limits import Limits, Work
 from .plan import MAX_GAP, WHITESPACE, Chain, Fork, Gap, Labelled, Leaf, Loop, Node, Text, Token
 
 TOKEN_MARK = b"\xff"
@@ -61,7 +60,8 @@ class Splitter:
         self._data = data
         self._matcher = matcher
         self._spell = spell
-        self._steps_left = limits.max_mask_work + _STEPS_PER_BYTE * len(data)
+        self._work = Work(limits, "parsing an output that can be split in so many ways")
+        self._work.steps_left += _STEPS_PER_BYTE * len(data)
         self._tasks: dict[tuple[Node | None, int, _Task | None], _Task] = {}
         self._openings: dict[Node, tuple[frozenset[int], bool]] = {}
         self._tried: set[tuple[_Task, int]] = set()
@@ -80,7 +80,7 @@ class Splitter:
             if state is None:
                 pending.pop()
                 continue
-            self._spend(_STEPS_PER_STATE)
+            self._work.spend(_STEPS_PER_STATE)
             task, position, trail = state
             self.reached = max(self.reached, position)
             if position >= self._furthest[0] and trail is not None and trail[0] is None:
@@ -156,7 +156,7 @@ class Splitter:
             position += 1
             if matcher.can_end():
                 ends.append(position)
-        self._spend(2 * (position - start))
+        self._work.spend(2 * (position - start))
         self.reached = max(self.reached, position)
         return ends
 
@@ -170,7 +170,7 @@ class Splitter:
                 if at >= 0:
                     last = min(last, at + len(banned) - 1)
         stops = [stop.encode() for stop in text.stops]
-        self._spend(len(stops))
+        self._work.spend(len(stops))
         first_stop_end = min((self._find(stop, start) + len(stop) for stop in stops), default=len(data) + 1)
         if text.ends:
             ends = [end for end in map(str.encode, text.ends) if data.endswith(end, start, first_stop_end)]
@@ -222,7 +222,7 @@ class Splitter:
             return self._opening(node)
         starts = frozenset()
         for index in range(done, len(node.parts)):
-            self._spend(1)
+            self._work.spend(1)
             more, may_be_empty = self._opening(node.parts[index])
             starts |= more
             if not may_be_empty:
@@ -254,11 +254,6 @@ class Splitter:
 
     def _literal(self, node: str | Token) -> bytes:
         return node.encode() if isinstance(node, str) else self._spell(node)
-
-    def _spend(self, steps: int) -> None:
-        self._steps_left -= steps
-        if self._steps_left < 0:
-            raise LimitExceeded("the output can be split in too many ways to parse within max_mask_work")
 
 
 def _leaf_opening(matcher: Matcher) -> tuple[frozenset[int], bool]:

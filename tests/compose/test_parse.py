@@ -82,15 +82,15 @@ def test_ids_need_a_vocabulary():
 
 def test_work_on_long_outputs_is_linear():
     """With no allowance beyond that per byte, quadratic work at this length would be refused."""
-    limits = tg.Limits(max_mask_work=20_000)
+    limits = tg.Limits(max_compile_work=20_000)
     assert len(tg.parse(Repeat(PAIR, separator="\n"), "\n".join(["key=12"] * 2000), limits=limits)) == 2000
     thought = 'try {"x": 1} or {"x": ' * 1000
     assert tg.parse(Reasoning(tg.JsonSchema(Point)), thought + '. {"x": 2}', limits=limits).answer == Point(x=2)
 
 
 def test_a_hopeless_search_is_cut_short():
-    with pytest.raises(tg.LimitExceeded, match="max_mask_work"):
-        tg.parse(Sequence(Repeat(WORD), "!"), "a" * 2000, limits=tg.Limits(max_mask_work=20_000))
+    with pytest.raises(tg.LimitExceeded, match="max_compile_work"):
+        tg.parse(Sequence(Repeat(WORD), "!"), "a" * 2000, limits=tg.Limits(max_compile_work=20_000))
 
 
 def random_part(rng, depth):
