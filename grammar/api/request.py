@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from ..compose import AnyOf, FreeText, Reasoning, ToolCalls, ToolFormat
 from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
-from ..hosts.wrapper import WRAPPER_KEYS, wraps_a_schema
+from ..schema.wrapper import WRAPPER_KEYS, wraps_a_schema
 from .fields import GrammarFields, GrammarOptions, ReasoningOptions, ResponseFormat, StructuredOutputs
 from .refusal import RequestError, blaming, invalid_field
 
@@ -159,18 +159,7 @@ def _build(field: str, kind: Kind, value: Any, schema_options: Mapping[str, Any]
     with blaming(field):
         if kind != "schema":
             return Regex(value) if kind == "regex" else Choice(value) if kind == "choice" else Ebnf(value)
-        schema = JsonSchema(value, **schema_options)
-    if _is_only_a_wrapper(schema):
-        raise RequestError("this is OpenAI's wrapper, which would allow any JSON; send the schema inside", field=field)
-    return schema
-
-
-def _is_only_a_wrapper(schema: JsonSchema) -> bool:
-    try:
-        value = schema.schema if '"schema"' in schema.text else None
-    except (ValueError, RecursionError):  # Too long a number or too deep a value: compiling will say which.
-        return False
-    return isinstance(value, dict) and "schema" in value and value.keys() <= WRAPPER_KEYS
+        return JsonSchema(value, **schema_options)
 
 
 def _one_of(given: Mapping[str, T | None]) -> tuple[str | None, T | None]:

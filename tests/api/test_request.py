@@ -155,6 +155,7 @@ def test_conflicts_name_both_fields(first, second, body):
         ("structured_outputs.regexp", {"structured_outputs": {"regexp": "a"}}),
         ("structured_outputs.whitespace_pattern", {"structured_outputs": {"json": SCHEMA, "whitespace_pattern": ""}}),
         ("structural_tag", {"structural_tag": "{}"}),
+        ("function_call", {"function_call": {"name": "first"}}),
         ("grammar_lazy", {"grammar": GBNF, "grammar_lazy": True}),
         ("tool_choice", {"tool_choice": "required"}),
         ("tool_choice", {"tool_choice": "sometimes"}),
@@ -225,18 +226,6 @@ def test_reading_needs_no_web_framework():
         "import sys, tabby_grammar.api; sys.exit(bool({'fastapi', 'prometheus_client', 'torch'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        {"json_schema": json.dumps({"name": "x", "schema": SCHEMA})},
-        {"guided_json": {"name": "x", "strict": True, "schema": SCHEMA}},
-        {"function_call": {"name": "first"}},
-    ],
-)
-def test_what_would_otherwise_constrain_nothing_is_refused(body):
-    assert [refusal(body).field] == list(body)
 
 
 def test_a_body_full_of_faults_reports_few():

@@ -123,6 +123,15 @@ def test_a_bad_constraint_is_400_before_the_stream(fields, param, place, code):
     assert host.metric("refusals_total", code=code) == 1
 
 
+@pytest.mark.parametrize(
+    "body",
+    [{"json_schema": '{"name": "x", "schema": {}}'}, {"guided_json": {"name": "x", "strict": True, "schema": {}}}],
+)
+def test_openais_wrapper_is_not_taken_for_a_schema(body):
+    error = error_of(Host().post(**body))
+    assert [error["param"]] == list(body) and "send what is under 'schema'" in error["message"]
+
+
 def test_a_lone_surrogate_is_400():
     body = b'{"prompt": "a", "regex": "a", "grammar_engine": "\\ud800", "grammar_options": {"\\ud800": 1}}'
     assert error_of(Host().client.post("/generate", content=body, headers={"content-type": "application/json"}))
