@@ -164,12 +164,15 @@ def test_a_tool_may_be_listed_twice():
         ([], ""),
         ({}, ""),
         ({"type": "OBJECT"}, ""),
+        ({"type": "object", "properties": [], "required": None}, ""),
         ({"type": None, "properties": {}, "required": []}, ""),
         ({"$ref": "#/$defs/a", "$defs": {"a": {"type": "object"}}}, ""),
         (pydantic.create_model("Nothing"), ""),
         ({"patternProperties": {"^x": {}}}, "x"),
         ({"properties": {"x": {}}}, "x"),
         ({"additionalProperties": {}}, "xy"),
+        ({"type": "OBJECT", "properties": {"x": {"type": "OBJECT"}}}, "x"),
+        ({"allOf": [{"properties": {"x": {}}}]}, "x"),
         ({"minProperties": 1}, "xy"),
         ({"$ref": "#/$defs/a", "$defs": {"a": {"additionalProperties": True}}}, "xy"),
     ],
@@ -254,6 +257,7 @@ def test_the_format_of_a_vocabulary(llama3_vocabulary):
         ([tool("f", "{}")], "auto", "/tools/0/function/parameters"),
         ([tool("f", {"type": "array"})], "auto", "/tools/0/function/parameters/type"),
         ([tool("f"), tool("g", takes("str"))], "auto", "/tools/1/function/parameters/$defs/X/type"),
+        ([tool("f", {"name": "f", "schema": takes("string")})], "auto", "/tools/0/function/parameters/schema"),
         ([{"name": "f", "input_schema": {}}], "auto", "/tools/0/input_schema"),
         ([], "required", "/tool_choice"),
         (TOOLS, "sometimes", "/tool_choice"),
@@ -266,6 +270,25 @@ def test_errors_point_into_the_request(byte_vocabulary, tools, choice, place):
     with pytest.raises(tg.GrammarError) as caught:
         tg.compile(ToolCalls(tools, tool_choice=choice), byte_vocabulary)
     assert caught.value.place == place
+
+
+@pytest.mark.parametrize("pattern", [None, r"^[\p{L}\p{N} _-]+$"])
+def test_an_agents_five_hundred_tools_compile(pattern):
+    def parameters(index):
+        properties = {
+            f"title_{index}": {"type": "string", "description": "A name.", **({"pattern": pattern} if pattern else {})},
+            "limit": {"type": "integer", "minimum": 1, "maximum": 100 + index},
+            "order": {"enum": ["newest", "oldest", f"by_{index}"]},
+            "tags": {"type": "array", "items": {"type": "string", "maxLength": 40}, "maxItems": 10},
+            "since": {"type": "string", "format": "date-time"},
+            "page": {"type": "object", "properties": {"cursor": {"type": ["string", "null"]}}},
+        }
+        return {"type": "object", "properties": properties, "required": [f"title_{index}"]}
+
+    calls = ToolCalls([tool(f"search_{index}", parameters(index)) for index in range(500)])
+    assert admits(calls, hermes("search_499", '{"title_499": "Größe 2", "limit": 599}'))
+    assert not admits(calls, hermes("search_498", '{"title_498": "a", "limit": 599}'))
+    assert admits(calls, hermes("search_0", '{"title_0": "!"}')) == (pattern is None)
 
 
 def test_many_tools():

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from ...constraints import JsonSchema, KeyOrder, Whitespace
 from ...errors import GrammarError, InvalidGrammar, UnsupportedFeature
+from ...schema.wrapper import wrapped_key
 from ..values import Composition
 from .formats import TOOL_FORMATS, ToolFormat
 
@@ -187,6 +188,8 @@ def _object_schema(parameters: object) -> object:
     if hasattr(parameters, "model_json_schema"):
         return parameters
     schema = _object_at(parameters, "")
+    if key := wrapped_key(schema):  # Once it has a type, the reader would not know it.
+        raise InvalidGrammar("this is the schema; send it without the wrapper around it", f"/{key}")
     kinds = "object" if schema.get("type") is None else schema["type"]
     if not any(kind in ("object", "OBJECT") for kind in (kinds if isinstance(kinds, list) else [kinds])):
         raise InvalidGrammar("a tool's parameters are of type 'object'", "/type")
