@@ -98,15 +98,15 @@ def error_of(response, status: int = 400) -> dict:
         (
             {"json_schema": {"properties": {"a": {"type": "nope"}}}},
             "json_schema",
-            "/properties/a/type",
+            "#/properties/a/type",
             "invalid_grammar",
         ),
-        ({"grammar": 'root ::= "a"\nb ::= )'}, "grammar", "line 2", "invalid_grammar"),
-        ({"regex": r"(a)\1"}, "regex", "column", "unsupported_feature"),
-        ({"regex": "a" * 2000}, "regex", "", "limit_exceeded"),
-        ({"regex": ["a"]}, "regex", "", "invalid_value"),
-        ({"regex": "a", "grammar_engine": "nope"}, "grammar_engine", "", "engine_unavailable"),
-        ({"grammar_engine": "nope"}, "grammar_engine", "", "engine_unavailable"),
+        ({"grammar": 'root ::= "a"\nb ::= )'}, "grammar", "line 2, column 7", "invalid_grammar"),
+        ({"regex": r"(a)\1"}, "regex", "line 1, column 4", "unsupported_feature"),
+        ({"regex": "a" * 2000}, "regex", None, "limit_exceeded"),
+        ({"regex": ["a"]}, "regex", None, "invalid_value"),
+        ({"regex": "a", "grammar_engine": "nope"}, "grammar_engine", None, "engine_unavailable"),
+        ({"grammar_engine": "nope"}, "grammar_engine", None, "engine_unavailable"),
         (
             {"tools": [{"name": "f", "parameters": {"minProperties": -1}}]},
             "tools",
@@ -118,8 +118,8 @@ def error_of(response, status: int = 400) -> dict:
 def test_a_bad_constraint_is_400_before_the_stream(fields, param, place, code):
     host = Host(limits=tg.Limits(max_size=1000))
     error = error_of(host.post(**fields))
-    assert error.items() >= {"type": "invalid_request_error", "param": param, "code": code}.items()
-    assert place in (error["place"] or "") and place in error["message"]
+    assert error.items() >= {"type": "invalid_request_error", "param": param, "code": code, "place": place}.items()
+    assert error["message"].startswith(f"{param}: {place}: " if place else f"{param}: ")
     assert host.metric("refusals_total", code=code) == 1
 
 
@@ -134,7 +134,8 @@ def test_openais_wrapper_is_not_taken_for_a_schema(body):
 
 def test_a_lone_surrogate_is_400():
     body = b'{"prompt": "a", "regex": "a", "grammar_engine": "\\ud800", "grammar_options": {"\\ud800": 1}}'
-    assert error_of(Host().client.post("/generate", content=body, headers={"content-type": "application/json"}))
+    response = Host().client.post("/generate", content=body, headers={"content-type": "application/json"})
+    assert error_of(response)["param"] == "grammar_options"
 
 
 def test_the_hosts_own_fields_keep_their_errors():
@@ -161,7 +162,7 @@ def test_the_router_sits_behind_the_hosts_auth():
     assert 'requests_total{engine="native"} 1' in host.client.get("/v1/grammar/metrics").text
     assert error_of(host.client.post("/v1/grammar/validate", json={"regex": "("}))["param"] == "regex"
     host.vocabulary = None
-    assert error_of(host.client.post("/v1/grammar/validate", json={"regex": "a"}), 503)
+    assert error_of(host.client.post("/v1/grammar/validate", json={"regex": "a"}), 503)["code"] == "model_not_loaded"
 
 
 @pytest.mark.parametrize("engine", ["xgrammar", "outlines", "formatron", "lmfe"])
@@ -329,7 +330,7 @@ def test_a_compile_that_waits_through_a_flush_leaves_nothing_behind(monkeypatch)
     assert (tg.cache_info().grammars, tg.cache_info().vocabularies) == (0, 0)
 
 
-@pytest.mark.parametrize(("seconds", "written"), [(0.003, 500), (0.037, 10)])
+@pytest.mark.parametrize(("seconds", "written"), [(0.003, 500), (0.037, 11)])
 def test_masks_that_keep_costing_too_much_end_their_request_alone(seconds, written, monkeypatch):
     monkeypatch.setattr(observed, "thread_time", itertools.count(0, seconds).__next__)  # For each of a token's 3 calls.
     host = Host()
@@ -340,7 +341,7 @@ def test_masks_that_keep_costing_too_much_end_their_request_alone(seconds, writt
             guide.accept(ord("a"))
             if guide.outcome().error:
                 break
-        assert count in (written, written + 1)
+        assert count == written
         assert (written < 500) == ("max_token_seconds" in str(guide.outcome().error))
 
 
