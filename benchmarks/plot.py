@@ -1,4 +1,4 @@
-"""Draws docs/performance.svg from the table that the MaskBench harness writes with `--json`. Needs matplotlib.
+"""Draws docs/performance.svg from the table that schemas.py writes with `--json`. Needs matplotlib.
 
 python benchmarks/plot.py TABLE.json
 """
