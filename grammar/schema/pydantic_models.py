@@ -147,7 +147,10 @@ class _Generator(GenerateJsonSchema):
         return described
 
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        # Not every pydantic puts the lengths from the model's config into the schema.
+        lengths = {"minLength": self._config.str_min_length or None, "maxLength": self._config.str_max_length}
         described = super().str_schema(schema)
+        described |= {name: size for name, size in lengths.items() if size is not None and name not in described}
         if (pattern := schema.get("pattern")) is not None:
             is_python = schema.get("regex_engine", self._config.regex_engine) == "python-re"
             described["pattern"] = as_ecma(pattern, is_python=is_python)
