@@ -6,9 +6,13 @@ For a text that does not, it shows where the text stops and what was expected th
 from __future__ import annotations
 
 import argparse
+import json
 import os
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from unicodedata import normalize
 
 from ..constraints import Constraint, JsonSchema
 from ..errors import GrammarError
@@ -57,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _explain(constraint: Constraint, compiled: CompiledGrammar, readings: list[bytes]) -> str | None:
-    """None if any reading matches. Else where the last one stops, and which options would admit it."""
+    """None if any reading matches. Else where the last one stops, and what would make it match."""
     from ..compiler import compile
     from .mismatch import find_mismatch
 
@@ -67,6 +71,9 @@ def _explain(constraint: Constraint, compiled: CompiledGrammar, readings: list[b
     text = readings[-1]
     if b"\0" not in text and is_file(text.decode(errors="replace")):
         return f"{mismatches[-1]}\nThis text is the name of a file. To check what is in it, use --text-file."
+    for tidied, hint in _tidied(text, is_json=isinstance(constraint, JsonSchema)):
+        if find_mismatch(compiled, tidied) is None:
+            return f"{mismatches[-1]}\n{hint}"
     if isinstance(constraint, JsonSchema):
         given = {name: getattr(constraint, name) for name in ("whitespace", "key_order", "extra_keys")}
         for options, hint in _HINTS:
@@ -75,6 +82,19 @@ def _explain(constraint: Constraint, compiled: CompiledGrammar, readings: list[b
                 if find_mismatch(looser, text) is None:
                     return f"{mismatches[-1]}\n{hint}"
     return mismatches[-1]
+
+
+def _tidied(text: bytes, *, is_json: bool) -> Iterator[tuple[bytes, str]]:
+    """The text without each difference that is hard to see, and what to say if it then matches."""
+    yield text.strip(), "It matches without the blanks and line breaks around it."
+    yield re.sub(rb"(?m)[ \t]+$", b"", text).strip(), "It matches without the blanks at the ends of its lines."
+    with suppress(ValueError, RecursionError):
+        for form in ("NFC", "NFD"):
+            yield normalize(form, text.decode()).encode(), f"It matches with its accents in Unicode's form {form}."
+        if is_json:
+            for separators in ((", ", ": "), (",", ":")):
+                written = json.dumps(json.loads(text), ensure_ascii=False, separators=separators).encode()
+                yield written, "Its value matches, but a model would not space or spell it so. See --whitespace."
 
 
 def _readings(name: str, *, is_json: bool) -> list[bytes]:

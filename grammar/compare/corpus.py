@@ -17,7 +17,7 @@ from typing import Any
 from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
 from ..errors import GrammarError
 from ..syntax import decode_source
-from ..syntax.source import pattern_in_file
+from ..syntax.source import error_at, pattern_in_file
 
 _DIALECTS = ("gbnf", "lark", "kbnf")
 _BUILDERS: dict[str, Any] = {"json_schema": JsonSchema, "regex": Regex, "choice": Choice, "ebnf": Ebnf}
@@ -84,8 +84,8 @@ def _read_file(path: Path, name: str, schema_options: Mapping[str, Any]) -> Iter
         for place, record in _records(text):
             yield _read_record(record, f"{name}, {place}" if kind else place, schema_options)
     except json.JSONDecodeError as error:
-        problem = error.msg.removesuffix(" at")
-        raise ValueError(f"{path}, line {error.lineno}: not JSON at column {error.colno}: {problem}") from error
+        shown = error_at(text, error.pos, f"not JSON: {error.msg.removesuffix(' at')}")
+        raise ValueError(f"{path}, {shown}") from error
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         problem = f"the field {error} is missing" if isinstance(error, KeyError) else str(error)
         raise ValueError(f"{path}, {place}: {problem}") from error

@@ -122,6 +122,22 @@ def test_keys_out_of_order_get_a_hint(cli):
     assert cli("check", *options, "--text", '{"b": 1, "a": 1}', "--key-order", "any") == MATCHES
 
 
+@pytest.mark.parametrize(
+    ("constraint", "text", "hint"),
+    [
+        (["--regex", "a"], "a \n\n", "It matches without the blanks and line breaks around it."),
+        (["--regex", "a\nb"], "a \nb", "It matches without the blanks at the ends of its lines."),
+        (["--regex", "é"], "e\u0301", "It matches with its accents in Unicode's form NFC."),
+        (["--schema", "true"], "[1,\n\n\n\n2]", "a model would not space or spell it so. See --whitespace."),
+        (["--regex", "a"], "b \n\n", "^"),
+    ],
+)
+def test_a_difference_that_is_hard_to_see_is_named(cli, constraint, text, hint):
+    result = cli("check", *constraint, "--text-file", "-", stdin=text.encode())
+    assert result.status == 1
+    assert result.out.endswith(f"{hint}\n")
+
+
 def test_standard_input(cli):
     assert cli("check", "--grammar", "-", "--text", "tea", stdin=GBNF.encode("utf-16")) == MATCHES
     assert cli("check", "--regex", r"a\r\n", "--text-file", "-", stdin=b"a\r\n") == MATCHES

@@ -67,7 +67,7 @@ def test_a_case_overrides_the_options_of_the_corpus(tmp_path):
 @pytest.mark.parametrize(
     ("line", "problem"),
     [
-        ("{", "line 2: not JSON at column 2"),
+        ("{", "line 2, column 2: not JSON"),
         ("[]", "line 2: a case is a JSON object"),
         ('{"kind": "regex"}', "line 2: the field 'source' is missing"),
         ('{"kind": "yaml", "source": ""}', "line 2: the kind 'yaml'"),
