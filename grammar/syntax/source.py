@@ -62,9 +62,6 @@ def brief(name: str) -> str:
     return name if len(name) <= _EXCERPT_REACH else name[:_EXCERPT_REACH] + "..."
 
 
-Budget = Work
-
-
 class Source(Work):
     """One pattern or grammar being read."""
 

@@ -85,9 +85,6 @@ class Lru(Generic[Key, Value]):
             self.trim()
         return entry.value, entry is not fresh
 
-    def value_for(self, key: Key, build: Callable[..., Value], *arguments: object) -> Value:
-        return self.get(key, build, *arguments)[0]
-
     def discard(self, condition: Callable[[Key, Value | None], bool]) -> None:
         """Drop what meets the condition. A build under way, which has no value yet, is returned but not stored."""
         with self._lock:
