@@ -90,7 +90,7 @@ class Document:
     @cached_property
     def _parents(self) -> dict[int, tuple[object, object]]:
         parents: dict[int, tuple[object, object]] = {}
-        containers = [self.source] if isinstance(self.source, dict) else []
+        containers: list[Any] = [self.source] if isinstance(self.source, dict) else []
         for parent in containers:
             for step, value in parent.items() if isinstance(parent, dict) else enumerate(parent):
                 if isinstance(value, dict | list):

@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -31,7 +31,6 @@ _DRAFT = re.compile(r"json-schema\.org/draft[-/](\d{1,4})")
 _LARGEST_COUNT = 2**31 - 2
 _MOST_DIGITS = 400
 _NO_TYPE = ("", "TYPE_UNSPECIFIED")  # from Go and from Gemini's SDKs
-_ONE_TYPE = {spelling: (name,) for name in TYPES for spelling in (name, name.upper())}
 _IN_PLACE = frozenset({"$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"})
 _OPEN_BOUNDS = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
 
@@ -57,13 +56,17 @@ class _Reader:
         self._document = document
         self._spend = spend
         self._patterns = patterns
-        self._references = References(document, text, spend)
+        self._text = text
         self._schemas: dict[int, Schema] = {}
         self._unread: deque[Schema] = deque()
         self._target_numbers: dict[int, int] = {}
         self._formatted: list[Schema] = []
         self._lone_conditions: list[Schema] = []
         self._has_unevaluated = False
+
+    @cached_property
+    def _references(self) -> References:
+        return References(self._document, self._text, self._spend)
 
     def read(self, overlap: Overlap) -> Document:
         document = self._document
@@ -74,7 +77,8 @@ class _Reader:
             while self._has_unevaluated and self._lone_conditions:
                 schema = self._lone_conditions.pop()
                 self.one_schema(schema, "if", schema.source["if"])
-        self._refuse_loops()
+        if document.targets:
+            self._refuse_loops()
         for schema in self._formatted:
             # The standard makes a format an annotation, so it gives way to patterns that leave nothing of it.
             if (patterns := self._patterns_on(schema)) and not overlap(schema["format"], patterns):
@@ -86,9 +90,11 @@ class _Reader:
         if "$ref" in source and source["$ref"] is not None and self._references.hides_siblings:
             return self.reference(schema, "$ref", source["$ref"])
         rules = _RULES
-        if "type" in source and (types := self._types(source)) is not None:
-            schema["type"] = types
-            rules = _rules_for(types)
+        declared = source.get("type")
+        if type(declared) is str and declared in _ONE_TYPE and "nullable" not in source:
+            schema["type"], rules = _ONE_TYPE[declared]
+        elif "type" in source and (types := self._types(source)) is not None:
+            schema["type"], rules = types, _rules_for(types)
         for keyword, value in source.items():
             # Go and Java write null for a keyword that is not set.
             if keyword in rules and (value is not None or keyword == "const"):
@@ -96,8 +102,6 @@ class _Reader:
 
     def _types(self, source: dict[str, Any]) -> tuple[str, ...] | None:
         declared = source["type"]
-        if type(declared) is str and declared in _ONE_TYPE and "nullable" not in source:
-            return _ONE_TYPE[declared]
         # With no other keyword, null may as well be YAML's spelling of "null", and is refused below.
         if declared in _NO_TYPE or (declared is None and not _RULES.keys().isdisjoint(source)):
             return None
@@ -106,7 +110,7 @@ class _Reader:
             if not isinstance(name, str) or name not in _ONE_TYPE:
                 shown = repr(name[:40]) if isinstance(name, str) else "this"
                 raise self._document.invalid(f"{shown} is not the name of a type; {type_hint(name)}", source, "type")
-            names += _ONE_TYPE[name]
+            names.append(name.lower())
         # `nullable` is OpenAPI 3.0's, whose schemas name no draft.
         if source.get("nullable") is True and self._document.draft is None:
             names.append("null")
@@ -165,15 +169,11 @@ class _Reader:
         parts = [self._subschema(source, sources, index) for index, source in enumerate(sources)]
         schema[keyword] = schema.get(keyword, []) + parts
 
-    def schema_map(self, schema: Schema, keyword: str, value: Any) -> None:
-        sources, subschema = self._of_kind(schema, keyword, value, dict, "an object of schemas"), self._subschema
-        schema[keyword] = {key: subschema(source, sources, key) for key, source in sources.items()}
-
     def properties(self, schema: Schema, keyword: str, value: Any) -> None:
-        self.schema_map(schema, keyword, value)
-        # In draft 3, a property says itself that it is required.
-        for key in value:
-            if type(value[key]) is dict and value[key].get("required") is True:
+        parts = schema[keyword] = {}
+        for key, source in self._of_kind(schema, keyword, value, dict, "an object of schemas").items():
+            parts[key] = self._subschema(source, value, key)
+            if type(source) is dict and source.get("required") is True:  # draft 3
                 schema.setdefault("required", []).append(key)
 
     def required(self, schema: Schema, keyword: str, value: Any) -> None:
@@ -181,8 +181,9 @@ class _Reader:
             schema[keyword] = names + schema.get(keyword, [])
 
     def pattern_properties(self, schema: Schema, keyword: str, value: Any) -> None:
-        self.schema_map(schema, keyword, value)
-        for pattern in value:
+        parts = schema[keyword] = {}
+        for pattern, source in self._of_kind(schema, keyword, value, dict, "an object of schemas").items():
+            parts[pattern] = self._subschema(source, value, pattern)
             self._parse_pattern(pattern, value, pattern)
 
     def dependencies(self, schema: Schema, keyword: str, value: Any) -> None:
@@ -327,7 +328,8 @@ class _Reader:
                         parts += value if isinstance(value, list) else [value]
             self._spend(2 * len(parts))
         try:
-            TopologicalSorter({key: [n for n in after if n in leads_to] for key, after in leads_to.items()}).prepare()
+            if chains := {key: onward for key, after in leads_to.items() if (onward := leads_to.keys() & after)}:
+                TopologicalSorter(chains).prepare()
         except CycleError as error:
             message = "this schema applies itself to the same value without end"
             raise self._document.invalid(message, targets[min(error.args[1])]) from None
@@ -367,3 +369,6 @@ def _rules_for(types: tuple[str, ...]) -> dict[str, _Rule]:
     """Keywords that bear on other types alone say nothing, and are not read."""
     idle = frozenset().union(*KEYWORDS_BY_TYPE.values()).difference(*(KEYWORDS_BY_TYPE[name] for name in types))
     return {keyword: rule for keyword, rule in _RULES.items() if RESPELLED.get(keyword, keyword) not in idle}
+
+
+_ONE_TYPE = {spelling: ((name,), _rules_for((name,))) for name in TYPES for spelling in (name, name.upper())}

@@ -140,12 +140,13 @@ class _Lowering:
         if isinstance(schema, bool):
             return self._style.any_value if schema else NEVER
         if len(schema) == 1:
-            [(keyword, value)] = schema.items()
-            if keyword == "type" and len(value) == 1 and value[0] in self._bare_types:
-                return self._bare_types[value[0]]
-            if keyword == "$ref":
-                return self._target(self._document.targets[value])
-            if keyword in _BRANCHING and (symbol := self._branches(keyword, value)) is not None:
+            if "type" in schema:
+                types = schema["type"]
+                if len(types) == 1 and types[0] in self._bare_types:
+                    return self._bare_types[types[0]]
+            elif "$ref" in schema:
+                return self._target(self._document.targets[schema["$ref"]])
+            elif schema.keys() <= _BRANCHING and (symbol := self._branches(schema)) is not None:
                 return symbol
         if "type" in schema and schema.keys() <= _PLAIN:
             return self._nested(self._plain, schema)
@@ -161,8 +162,9 @@ class _Lowering:
         term = self._context.normalizer.terms.of(schema)
         return self._once(term, self._combined, term)
 
-    def _branches(self, keyword: str, branches: list[Schema | bool]) -> int | None:
+    def _branches(self, schema: Schema) -> int | None:
         """A lone allOf, anyOf or oneOf, unless its branches bear on one another."""
+        [(keyword, branches)] = schema.items()
         if len(branches) == 1:
             return self._target(branches[0])
         if keyword == "allOf":
