@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 
@@ -46,6 +47,8 @@ def test_a_mismatch_is_shown_under_its_line(cli):
     ("constraint", "text", "report"),
     [
         (["--choice", "yes", "no"], "maybe", "column 1: expected 'no' or 'yes', but found 'm'"),
+        (["--regex", "[a-dx-z][0-9]?|[0-2]"], "!", "expected '0', '1', '2', 'a' to 'd', 'x', 'y' or 'z', but"),
+        (["--regex", "a{99}"], "b", f"expected '{'a' * 40}', but"),
         (["--choice", "yes"], "ye", "column 3: expected 's', but found the end of the text"),
         (["--choice", "no", "not"], "no\n", "column 3: expected 't' or the end of the text, but found '\\n'"),
         (["--choice", "söt"], "sät", "column 2: expected 'öt', but found 'ä'"),
@@ -136,6 +139,18 @@ def test_a_difference_that_is_hard_to_see_is_named(cli, constraint, text, hint):
     result = cli("check", *constraint, "--text-file", "-", stdin=text.encode())
     assert result.status == 1
     assert result.out.endswith(f"{hint}\n")
+
+
+def test_a_file_in_the_home_folder(cli, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    (tmp_path / "a.regex").write_text("a")
+    assert cli("check", "--regex=~/a.regex", "--text", "a") == MATCHES
+
+
+def test_an_interruption_has_its_own_status(cli, monkeypatch):
+    monkeypatch.setattr("tabby_grammar.cli.check.run", lambda _: signal.default_int_handler(signal.SIGINT, None))
+    assert cli("check", "--regex", "a") == (130, "", "")
 
 
 def test_standard_input(cli):

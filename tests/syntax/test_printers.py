@@ -49,11 +49,14 @@ def grammars(count):
 
 
 def printed_grammars(count, dialect):
+    refused = 0
     for grammar, alphabet in grammars(count):
         try:
             yield grammar, print_grammar(grammar, dialect), alphabet
         except tg.UnsupportedFeature as error:
             assert dialect == "kbnf" and "without text" in str(error) and "root" in grammar.text
+            refused += 1
+    assert refused <= count // 3
 
 
 @cache
