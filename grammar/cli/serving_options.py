@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import ctypes
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,8 @@ from .options import limit_setting
 if TYPE_CHECKING:
     from ..api import GrammarOptions
 
-_SWITCH_SECONDS = 50e-6
+# Windows waits in whole milliseconds. Less than one is no wait at all, and each thread that wants the GIL would spin.
+_SWITCH_SECONDS = 1e-3 if sys.platform == "win32" else 50e-6
 
 
 def add_serving_arguments(parser: argparse.ArgumentParser) -> None:
@@ -116,6 +118,8 @@ def tool_format_from(args: argparse.Namespace) -> str | None:
 def share_the_gil_finely() -> None:
     """A forward pass lets go of the GIL at each tensor operation, and a compile would keep it for 5 ms each time."""
     sys.setswitchinterval(_SWITCH_SECONDS)
+    if sys.platform == "win32":
+        ctypes.WinDLL("winmm").timeBeginPeriod(1)  # Or the wait lasts until the next tick, of 15.6 ms.
 
 
 def _split(text: str) -> dict[str, float]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import sys
 
 import pytest
 
 import tabby_grammar as tg
 from tabby_grammar import lookup
 from tabby_grammar.api import GrammarOptions, Routing, routing
-from tabby_grammar.cli.serving_options import add_serving_arguments, service_options_from
+from tabby_grammar.cli.serving_options import add_serving_arguments, service_options_from, share_the_gil_finely
 
 
 def options_from(flags: str) -> GrammarOptions:
@@ -60,3 +61,12 @@ def test_without_an_engine_there_is_one_line(monkeypatch):
     install_only(monkeypatch)
     with pytest.raises(tg.EngineUnavailable, match=r"^no engine can be used: native is missing; llguidance [^\n]*$"):
         Routing().check()
+
+
+def test_the_switch_interval_is_one_that_the_platform_can_wait():
+    before = sys.getswitchinterval()
+    try:
+        share_the_gil_finely()
+        assert sys.getswitchinterval() == pytest.approx(1e-3 if sys.platform == "win32" else 50e-6, abs=1.5e-6)
+    finally:
+        sys.setswitchinterval(before)
