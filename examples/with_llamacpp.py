@@ -11,7 +11,7 @@ from pydantic import BaseModel
 import tabby_grammar as tg
 
 
-class Capital(BaseModel, extra="forbid"):
+class Capital(BaseModel):
     city: str
 
 
