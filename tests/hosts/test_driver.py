@@ -68,10 +68,37 @@ def test_token_refused_by_one_of_two_matchers_moves_neither():
     assert (allowed(driver), allowed(twin)) == (list(b")"), list(b"12"))
 
 
+def test_two_matchers_end_only_where_both_can():
+    both = (tg.Ebnf(ARITHMETIC), tg.Regex(r"1\+2"))
+    assert [driver_after(text, *both).outcome().complete for text in (b"1", b"1+2")] == [False, True]
+
+
+def test_two_plans_keep_the_smaller_budget_and_need_one_prefix():
+    short, long = (Plan.of(tg.Regex("a*"), BYTE_VOCABULARY, max_tokens=count) for count in (3, 9))
+    assert long.intersected(short, None).max_tokens == 3
+    with pytest.raises(tg.InvalidGrammar, match="same prefix"):
+        short.intersected(Plan.of(tg.Regex("a*"), BYTE_VOCABULARY, prefix="a"), None)
+
+
+def test_clone_has_a_mask_of_its_own():
+    driver = driver_after(b"", tg.Regex("ab"))
+    assert allowed(driver) == list(b"a")
+    twin = driver.clone()
+    twin.accept(ord("a"))
+    assert (allowed(twin), allowed(driver)) == (list(b"b"), list(b"a"))
+
+
+def test_ban_on_the_end_token_leaves_the_text_complete():
+    driver = driver_after(b"a", tg.Regex("a"))
+    driver.apply(np.full(300, -np.inf, np.float32))
+    assert driver.outcome().complete
+    assert "banned" in str(driver.error)
+
+
 def test_budget_counts_from_the_end_of_the_prefix():
     driver = driver_after(b"a", tg.Regex("xxxa*!"), prefix="xxx", max_tokens=3)
     assert allowed(driver) == list(b"!")
-    with pytest.raises(tg.GrammarError, match="max_tokens"):
+    with pytest.raises(tg.LimitExceeded, match="max_tokens"):
         driver_after(b"", tg.Regex("y|xxxa*!"), prefix="x", max_tokens=3)
 
 

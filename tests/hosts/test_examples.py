@@ -14,8 +14,8 @@ from rigs.models import RealLogits
 
 def test_transformers(smollm_dir):
     *city, answer = run_example("transformers", smollm_dir).splitlines()
-    assert list(json.loads("".join(city))) == ["city"]
-    assert answer in (" Yes", " No")
+    assert json.loads("".join(city)) == {"city": "Paris"}
+    assert answer == " Yes"
 
 
 def test_exllamav2(v2, monkeypatch):
@@ -23,7 +23,7 @@ def test_exllamav2(v2, monkeypatch):
     monkeypatch.setattr(model, "load_autosplit", lambda self, cache: None)
     monkeypatch.setattr("exllamav2.ExLlamaV2", lambda config: model(config, RealLogits(v2.model_dir)))
     monkeypatch.setattr("exllamav2.ExLlamaV2Cache", v2.module.CpuCache)
-    assert list(json.loads(run_example("exllamav2", v2.model_dir))) == ["city"]
+    assert json.loads(run_example("exllamav2", v2.model_dir)) == {"city": "Paris"}
 
 
 def test_exllamav3(v3, monkeypatch):
@@ -31,7 +31,7 @@ def test_exllamav3(v3, monkeypatch):
     monkeypatch.setattr(v3.rig.model, "load", lambda: None)
     monkeypatch.setattr("exllamav3.Model.from_config", lambda config: v3.rig.model)
     monkeypatch.setattr("exllamav3.Cache", v3.module.CpuCache)
-    assert list(json.loads(run_example("exllamav3", v3.model_dir))) == ["city"]
+    assert json.loads(run_example("exllamav3", v3.model_dir)) == {"city": "Paris"}
 
 
 @pytest.mark.gpu

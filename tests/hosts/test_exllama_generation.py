@@ -48,7 +48,7 @@ def test_smollm_follows_a_different_constraint_in_each_job(host):
     grammars = [host.grammar(constraint, max_tokens=30) for constraint in asked.values()]
     jobs = [host.rig.job(chat(question), filters=g.filters) for question, g in zip(asked, grammars, strict=True)]
     name, person, capital, formula = (result["full_completion"] for result in host.rig.run(jobs))
-    assert NAMES.judge(name)
+    assert name == "Alice"
     assert Person.model_validate_json(person) == Person(name="John", age=30)
     assert capital == "It is Paris."
     assert is_arithmetic(formula)
@@ -199,7 +199,8 @@ def test_budget_finishes_the_output(host):
 
 def test_budget_shrinks_to_what_the_job_will_generate(host):
     grammar = host.grammar(LONG_LIST, max_tokens=100)
-    assert json.loads(host.text(grammar.filters, max_new_tokens=16, generator=host.drafting_generator()))
+    assert len(json.loads(host.text(grammar.filters, max_new_tokens=16, generator=host.drafting_generator()))) >= 2
+    assert grammar.outcome() == tg.Outcome(complete=True, was_shaped=True)
 
 
 @pytest.mark.parametrize("drafts", [False, True], ids=["plain", "drafts"])
@@ -222,7 +223,7 @@ def test_budget_that_just_suffices_is_kept(host):
 
 
 def test_budget_that_cannot_suffice_is_refused_before_the_job(host):
-    with pytest.raises(tg.GrammarError, match="max_tokens"):
+    with pytest.raises(tg.LimitExceeded, match="max_tokens"):
         host.grammar(PHONE.constraint, max_tokens=3)
 
 

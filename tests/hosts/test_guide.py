@@ -48,13 +48,13 @@ def test_a_failure_is_logged_without_the_output():
 
 def test_misuse_raises():
     guide = tg.Guide(tg.Regex("a"), BYTE_VOCABULARY)
-    for method, argument in (
-        (guide.rollback, 1),
-        (guide.rollback, -1),
-        (guide.apply, np.zeros((1, 300), np.float32)),
-        (guide.accept, "a"),
-        (guide.accept_text, "a"),
+    for method, argument, error in (
+        (guide.rollback, 1, ValueError),
+        (guide.rollback, -1, ValueError),
+        (guide.apply, np.zeros((1, 300), np.float32), ValueError),
+        (guide.accept, "a", TypeError),
+        (guide.accept_text, "a", TypeError),
     ):
-        with pytest.raises((TypeError, ValueError)):
+        with pytest.raises(error):
             method(argument)
     assert viable(guide) == list(b"a")

@@ -122,7 +122,7 @@ def test_list_dropped_because_of_logit_bias_is_reported(llama):
 def test_faulty_matcher_ends_the_call_instead_of_freeing_it(llama, fault):
     processor = tg.LlamaCppProcessor(faulty_grammar(llama, fault), llama)
     text, outcome = complete(llama, processor, temperature=1)
-    assert text.isdigit() and len(text) <= 3
+    assert text.isdigit() and len(text) == (3 if fault == "accept" else 2)
     assert FAULTS[fault] in str(processor.error) and not outcome.complete
 
 

@@ -46,15 +46,15 @@ def test_one_row(convert):
 
 
 @pytest.mark.parametrize(
-    ("logits", "masks", "rows", "message"),
+    ("logits", "masks", "rows", "error", "message"),
     [
-        (np.zeros((2, 32)), np.zeros((1, 1), np.int32), None, "1 masks for 2 rows"),
-        (np.zeros((2, 32)), np.zeros((1, 1), np.int32), [2], "between 0 and 1"),
-        (np.zeros((1, 1, 32)), np.zeros((1, 1), np.int32), None, "dimensions"),
-        (np.zeros(32), np.zeros(1, np.int64), None, "int32"),
-        (np.zeros(32, int), np.zeros(1, np.int32), None, "floating point"),
+        (np.zeros((2, 32)), np.zeros((1, 1), np.int32), None, ValueError, "1 masks for 2 rows"),
+        (np.zeros((2, 32)), np.zeros((1, 1), np.int32), [2], ValueError, "between 0 and 1"),
+        (np.zeros((1, 1, 32)), np.zeros((1, 1), np.int32), None, ValueError, "dimensions"),
+        (np.zeros(32), np.zeros(1, np.int64), None, TypeError, "int32"),
+        (np.zeros(32, int), np.zeros(1, np.int32), None, TypeError, "floating point"),
     ],
 )
-def test_mistakes_are_named(logits, masks, rows, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+def test_mistakes_are_named(logits, masks, rows, error, message):
+    with pytest.raises(error, match=message):
         tg.apply_masks(logits, masks, rows=rows)

@@ -169,7 +169,7 @@ def test_prefix_and_budget(generate, tokenizer):
 def test_faulty_matcher_ends_only_its_row(generate, tokenizer, fault):
     processor = tg.GrammarLogitsProcessor([faulty_grammar(tokenizer, fault), PHONE.constraint], tokenizer)
     (cut, sound), (failed, fine) = generate(processor, ["a", "b"], do_sample=True)
-    assert len(cut) <= 3 and PHONE.judge(sound)
+    assert len(cut) == (3 if fault == "accept" else 2) and PHONE.judge(sound)
     assert FAULTS[fault] in str(failed.error) and not failed.complete
     assert fine == COMPLETE
 
