@@ -24,9 +24,9 @@ inline AlphabetBits alphabets_of(u32 c) {
     return kWideAlphabets;
   }
   if (needs_escape(c) || c == 0x7F) return 0;
-  bool lower = c >= 'a' && c <= 'z', letter = lower || (c >= 'A' && c <= 'Z'), digit = c >= '0' && c <= '9';
+  bool lower = c >= 'a' && c <= 'z', letter = lower || (c >= 'A' && c <= 'Z');
   return static_cast<u8>(1 << kText | 1 << kPlainAscii | letter << kLetters | letter << kWideLetters |
-                         lower << kLowercase | digit << kDigits);
+                         lower << kLowercase | is_digit(c) << kDigits);
 }
 
 // The alphabets that have any character of the range.

@@ -43,6 +43,9 @@ Lang after_interval(const Moves& moves, const Partition::Interval* interval, Ran
   return spelled ? moves.next[interval->index] : nullptr;
 }
 
+// Whether its distance is known without a search.
+bool is_measured(Lang e) { return !e->has(Expr::kHard) || e->nullable(); }
+
 struct SlotMap {
   u8 slots[256] = {};
   ByteSet bytes;
@@ -78,8 +81,6 @@ void Automaton::freeze() {
 
 State* Automaton::start(Lang e, Mode mode) { return languages_.live(e) ? intern(State::kBetween, mode, e) : dead; }
 
-State* Automaton::closed(u32 tag) { return intern(State::kClosed, Mode::kJson, languages_.empty, 0, {tag, 0}); }
-
 State* Automaton::intern(State::Kind kind, Mode mode, Lang expr, u32 place, Range range) {
   store_.fuel.spend(2);
   u64 hash = mix(mix(kind << 16 | static_cast<u32>(mode) << 8 | place, expr), pack(range.lo, range.hi));
@@ -91,74 +92,74 @@ State* Automaton::intern(State::Kind kind, Mode mode, Lang expr, u32 place, Rang
   if (base_ && base_->languages_.holds(expr))
     if (State* found = base_->states_.find(hash, same, home(base_))) return found;
 
+  TG_ASSERT(!expr->has(Expr::kLooks));  // a terminal is a whole scope
   store_.count_state();
   State draft{};
   draft.kind = kind, draft.mode = mode, draft.expr = expr, draft.place = static_cast<u8>(place);
   draft.lo = range.lo, draft.hi = range.hi;
+  draft.slots = kNoSlots.slots, draft.distance = kUnmeasured;
   u32 slot_count = 1;
-  describe(draft, slot_count);
+  if (kind == State::kClosed) draft.accepting = draft.final = true, draft.distance = 0;
+  else slot_count = kind == State::kBetween ? describe_between(draft) : describe_inside(draft);
   State* state = new (store_.allocate(sizeof(State) + slot_count * sizeof(State*))) State(draft);
   std::fill_n(state->next(), slot_count, nullptr);
   if (!base_) own_.push_back(state);
   return states_.insert(store_, hash, state, home(this));
 }
 
-void Automaton::describe(State& s, u32& slot_count) {
+u32 Automaton::describe_between(State& s) {
   Lang e = s.expr;
-  bool json = is_json(s.mode), plain = !e->has(Expr::kHard);
-  Cost from_expr = plain || e->nullable()
-                       ? plus(plain ? e->cost[json] : 0, json ? languages_.spelling.byte_cost('"') : 0)
-                       : kUnmeasured;
-  s.slots = kNoSlots.slots;
-  s.distance = kUnmeasured;
-  if (s.kind == State::kClosed) {
-    s.accepting = s.final = true;
-    s.distance = 0;
-  } else if (s.kind == State::kBetween) {
-    u64 wide = e->has(Expr::kWide) ? ~u64{0} : 0;
-    s.first = {{e->first[0], e->first[1], 0, wide}};
-    s.alphabets = alphabets_within(e->first[0], e->first[1]) & (wide ? kEveryAlphabet : ~kWideAlphabets);
-    if (json) {
-      bool escapes = wide || static_cast<u32>(e->first[0]) || e->may_start('"') || e->may_start(0x7F);
-      if (escapes || s.mode == Mode::kLooseJson) s.first.add('\\');
-      s.first.words[0] &= ~u64{0} << 32;
-      if (e->nullable()) s.first.add('"');
-      else s.first.remove('"');
-    }
-    s.accepting = !json && e->nullable();
-    s.final = !json && e->max_length == 0;
-    s.distance = from_expr;
-    s.tabled = !e->has(Expr::kSimple) && !(e->op == Op::kExcept && e->a == languages_.any_text);
-    if (s.tabled) {
-      const Partition* partition = languages_.partition(e);
-      s.slots = partition->slots, slot_count = partition->slot_count;
-    }
-  } else {
-    const Place& place = kPlaces[s.place];
-    bool any_digit = s.kind == State::kSettled && s.hi - s.lo + 1 == place.weight * place.radix;
-    const SlotMap& map = s.place < kUtf8 ? kEscapeSlots : any_digit ? kAnyContinuation : kEachContinuation;
-    s.slots = map.slots, s.first = map.bytes, s.tabled = true, slot_count = map.count;
-    if (s.kind == State::kSettled && from_expr != kUnmeasured && languages_.spelling.ordinary)
-      s.distance = plus(from_expr, place.left);
+  bool json = is_json(s.mode), wide = e->has(Expr::kWide);
+  s.first = {{e->first[0], e->first[1], 0, wide ? ~u64{0} : 0}};
+  s.alphabets = alphabets_within(e->first[0], e->first[1]) & (wide ? kEveryAlphabet : ~kWideAlphabets);
+  if (json) {
+    constexpr u64 kControls = 0xFFFFFFFF;
+    bool escapes = wide || e->first[0] & kControls || e->may_start('"') || e->may_start(0x7F);
+    if (escapes || s.mode == Mode::kLooseJson) s.first.add('\\');
+    s.first.words[0] &= ~kControls;
+    if (e->nullable()) s.first.add('"');
+    else s.first.remove('"');
   }
+  s.accepting = !json && e->nullable();
+  s.final = !json && e->max_length == 0;
+  if (is_measured(e)) s.distance = distance_of(e, s.mode);
+  s.tabled = !e->has(Expr::kSimple) && !(e->op == Op::kExcept && e->a == languages_.any_text);
+  if (!s.tabled) return 1;
+  const Partition* partition = languages_.partition(e);
+  s.slots = partition->slots;
+  return partition->slot_count;
+}
+
+u32 Automaton::describe_inside(State& s) {
+  const Place& place = kPlaces[s.place];
+  bool settled = s.kind == State::kSettled;
+  bool any_digit = settled && s.hi - s.lo + 1 == place.weight * place.radix;
+  const SlotMap& continuations = any_digit ? kAnyContinuation : kEachContinuation;
+  const SlotMap& map = s.place < kUtf8 ? kEscapeSlots : continuations;
+  s.slots = map.slots, s.first = map.bytes, s.tabled = true;
+  if (settled && is_measured(s.expr) && languages_.spelling.ordinary)
+    s.distance = plus(distance_of(s.expr, s.mode), place.left);
+  return map.count;
 }
 
 State* Automaton::learn_step(State* state, u8 byte) {
-  State* next = !state->first.has(byte)          ? dead
-                : state->kind == State::kBetween ? step_between(state, byte)
-                : state->kind == State::kEscape  ? step_escape(state->expr, state->mode, byte)
-                                                 : step_inside(state, byte);
-  if (state->tabled && !state->shared) state->next()[state->slots[byte]] = next;
-  return next;
+  State* next;
+  if (!state->first.has(byte)) next = dead;
+  else if (state->kind == State::kBetween) next = step_between(state, byte);
+  else if (state->kind == State::kEscape) next = step_escape(state->expr, state->mode, byte);
+  else next = step_inside(state, byte);
+  if (!state->tabled) return next;
+  TG_ASSERT(!state->shared);  // it got all its transitions before it was frozen
+  return state->next()[state->slots[byte]] = next;
 }
 
 size_t Automaton::skip_counted(State*& state, std::string_view text) {
   Lang e = state->expr;
   if (e->op != Op::kRepeat || e->hi == kUnbounded || e->a->op != Op::kChars) return 0;
   if (state->shared || state->kind != State::kBetween || !is_json(state->mode)) return 0;
+  auto is_counted = [&](u8 byte) { return byte < 0x80 && !needs_escape(byte) && e->may_start(byte); };
   u32 count = 0;
-  for (u8 byte; count < text.size() && count < e->hi; ++count)
-    if (byte = static_cast<u8>(text[count]), byte >= 0x80 || needs_escape(byte) || !e->may_start(byte)) break;
+  while (count < text.size() && count < e->hi && is_counted(static_cast<u8>(text[count]))) ++count;
   if (count) state = start(languages_.repeat(e->a, e->lo - std::min(e->lo, count), e->hi - count), state->mode);
   return count;
 }
@@ -238,18 +239,22 @@ Cost Automaton::nearest(Lang e, Mode mode, Range range) {
   return best;
 }
 
+Cost Automaton::distance_of(Lang e, Mode mode) {
+  return plus(languages_.distance(e, is_json(mode)), is_json(mode) ? languages_.spelling.byte_cost('"') : 0);
+}
+
 Cost Automaton::measure(State* state) {
+  TG_ASSERT(!state->shared);
   const Spelling& spelling = languages_.spelling;
-  bool json = is_json(state->mode);
   Cost cost = kImpossible;
   if (state->kind == State::kBetween || (state->kind == State::kSettled && spelling.ordinary)) {
-    cost = plus(languages_.distance(state->expr, json), json ? spelling.byte_cost('"') : 0);
+    cost = distance_of(state->expr, state->mode);
     if (state->kind == State::kSettled) cost = plus(cost, kPlaces[state->place].left);
   } else if (state->kind == State::kPartway && spelling.ordinary) {
     Range range{state->lo, state->hi};
     cost = nearest(state->expr, state->mode, chars_at(state->place, range));
     if (may_pair(state->place, range)) cost = std::min(cost, plus(nearest(state->expr, state->mode, kAstral), 6));
-    cost = plus(cost, kPlaces[state->place].left + json);
+    cost = plus(cost, kPlaces[state->place].left + is_json(state->mode));
   } else {
     store_.fuel.spend(32);
     for (u32 byte = 0; byte < 256; ++byte) {
@@ -257,8 +262,7 @@ Cost Automaton::measure(State* state) {
       if (next != dead) cost = std::min(cost, plus(spelling.byte_cost(byte), distance(next)));
     }
   }
-  if (!state->shared) state->distance = cost;
-  return cost;
+  return state->distance = cost;
 }
 
 Reach Automaton::reach(State* state, Alphabet alphabet, bool measured) {
@@ -290,18 +294,18 @@ Reach Automaton::explore_reach(State* state, Alphabet alphabet, bool measured) {
         if (!(moves.partition->classes[k].alphabets >> alphabet & 1)) continue;
         Lang next = moves.next[k];
         bool live = languages_.live(next);
-        any_live |= live, any_dead |= !live;
+        any_live |= live;
+        any_dead |= !live;
         if (!live) continue;
         auto [index, is_new] = met_.add({address(next), 0});
         may_be_sharp &= index >= end && (json || !next->nullable());
         if (!is_new && index != 0) continue;
         bool measurable = measured || !next->has(Expr::kHard);
-        Cost quote = json ? languages_.spelling.byte_cost('"') : 0;
-        found.farthest =
-            std::max(found.farthest, measurable ? plus(languages_.distance(next, json), quote) : kUnmeasured);
+        found.farthest = std::max(found.farthest, measurable ? distance_of(next, state->mode) : kUnmeasured);
       }
     }
-    if (any_dead) return found.sharp = may_be_sharp && !any_live, found;
+    found.sharp = any_dead && !any_live && may_be_sharp;
+    if (any_dead) return found;
     begin = end;
   }
   found.length = kUnbounded;

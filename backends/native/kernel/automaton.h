@@ -51,7 +51,7 @@ class Automaton {
   Automaton(Store& store, Languages& languages, const Automaton* base);
 
   State* start(Lang e, Mode mode);
-  State* closed(u32 tag);
+  State* closed(u32 tag) { return intern(State::kClosed, Mode::kJson, languages_.empty, 0, {tag, 0}); }
   State* step(State* state, u8 byte) {
     State* next = state->next()[state->slots[byte]];
     return next ? next : learn_step(state, byte);
@@ -73,7 +73,9 @@ class Automaton {
   };
 
   State* intern(State::Kind kind, Mode mode, Lang expr, u32 place = 0, Range range = {0, 0});
-  void describe(State& state, u32& slot_count);
+  // Both return how many slots the state needs.
+  u32 describe_between(State& state);
+  u32 describe_inside(State& state);
   State* learn_step(State* state, u8 byte);
   State* step_between(State* state, u8 byte);
   State* step_escape(Lang e, Mode mode, u8 byte);
@@ -81,6 +83,7 @@ class Automaton {
   State* partway(Lang e, Mode mode, u32 place, Range range);
   Survey survey(Lang e, Range range, bool skip_printable);
   Cost nearest(Lang e, Mode mode, Range range);
+  Cost distance_of(Lang e, Mode mode);  // with the closing quote, if there is one
   Cost measure(State* state);
   Reach explore_reach(State* state, Alphabet alphabet, bool measured);
 

@@ -55,9 +55,8 @@ class Array {
  public:
   Array(nb::handle object, const char* what, std::string_view formats, bool writable) {
     if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | (writable ? PyBUF_WRITABLE : 0))) {
-      bool has_buffer = PyObject_CheckBuffer(object.ptr());
       PyErr_Clear();
-      if (has_buffer) throw nb::value_error(what);
+      if (PyObject_CheckBuffer(object.ptr())) throw nb::value_error(what);
       throw nb::type_error(what);
     }
     std::string_view format = view_.format ? view_.format : "B";
@@ -157,7 +156,8 @@ Builder builder_for_vocabulary(nb::sequence tokens, std::vector<u32> ends, std::
   special_ids.insert(special_ids.end(), ends.begin(), ends.end());
   for (u32 id : special_ids) {
     if (id >= texts.size()) throw nb::value_error("a special token is outside the vocabulary");
-    special[id] = true, texts[id].clear();
+    special[id] = true;
+    texts[id].clear();
   }
   Interpreter interpreter;
   interpreter.on_long_work();
@@ -175,7 +175,7 @@ u32 make_object(Builder& b, u32 style, nb::sequence members, const std::vector<s
     specs.push_back({utf8_of(field(0)), nb::cast<u32>(field(1)), nb::cast<bool>(field(2)), nb::cast<i64>(field(3))});
   }
   std::vector<Region> free;
-  for (auto [keys, value, bits] : regions) free.push_back({lang(b, keys), value, bits, 0, 0});
+  for (auto [keys, value, bits] : regions) free.push_back({lang(b, keys), value, bits, 0});
   return unhurried(b, [&] { return b.object(style, specs, std::move(free), witnesses, least, upper(most), flexible); });
 }
 

@@ -97,7 +97,8 @@ void Builder::define(u32 forward, u32 target) {
   require(forward >= made.symbols.first_id() && forward < made.symbols.size() && made.symbols[forward].undefined,
           "not a forward symbol that awaits its definition");
   Symbol& symbol = made.symbols.own[forward - made.symbols.first_id()];
-  symbol.parts = made.store.copy(&target, 1), symbol.undefined = false;
+  symbol.parts = made.store.copy(&target, 1);
+  symbol.undefined = false;
   unsettled_ = true;
 }
 
@@ -146,7 +147,8 @@ u32 Builder::set(u32 style, Lang strings, Lang scalars, u32 containers, u32 lo, 
   require(!set.scalars->nullable(), "a scalar cannot be empty");
   for (Lang lang : {set.strings, set.scalars}) {
     u64 count = capacity(lang, lo);
-    set.capacity = plus(set.capacity, count), set.roomy &= count == 0 || count == kImpossible;
+    set.capacity = plus(set.capacity, count);
+    set.roomy &= count == 0 || count == kImpossible;
   }
   symbol.set = definitions().store.make(set);
   return add(symbol, {&containers, 1});
@@ -157,7 +159,7 @@ u32 Builder::object(u32 style, const std::vector<MemberSpec>& specs, std::vector
   Symbol symbol = container(Symbol::kObject, style, lo, hi);
   Store& store = definitions().store;
   require(witnesses <= 16, "too many witnesses");
-  Object object{{}, {}, 0, witnesses, flexible};
+  u32 chains = 0;
   Span<Member> members = store.zeroed<Member>(specs.size());
   std::vector<u32> values;
   values.reserve(specs.size() + regions.size());
@@ -165,24 +167,21 @@ u32 Builder::object(u32 style, const std::vector<MemberSpec>& specs, std::vector
     const MemberSpec& spec = specs[i];
     require(spec.chain >= -1 && spec.chain < (1 << 24), "no such chain");
     members[i] = {languages().text(spec.key, i), spec.value, static_cast<u32>(spec.chain), spec.required};
-    object.chains = std::max(object.chains, static_cast<u32>(spec.chain + 1));
+    chains = std::max(chains, static_cast<u32>(spec.chain + 1));
     values.push_back(spec.value);
   }
 
   std::stable_sort(regions.begin(), regions.end(), [](auto& x, auto& y) { return x.keys->id < y.keys->id; });
-  for (u32 i = 0; i < regions.size(); ++i) {
-    Region& region = regions[i];
+  for (Region& region : regions) {
     require(region.witnesses >> witnesses == 0, "no such witness");
     region.keys = languages().scope(region.keys);
-    region.group = i > 0 && regions[i - 1].keys == region.keys ? regions[i - 1].group : i;
     region.capacity = capacity(region.keys, u64{lo} + members.size);
     for (u32 k = 0; k < members.size && region.capacity != kImpossible; ++k)
       region.capacity -= languages().matches(region.keys, members[k].key->bytes);
     require(!region.witnesses || region.capacity == kImpossible, "a region with witnesses needs 2**20 keys");
     values.push_back(region.value);
   }
-  object.members = members, object.regions = store.copy(regions);
-  symbol.object = store.make(object);
+  symbol.object = store.make(Object{members, store.copy(regions), chains, witnesses, flexible});
   return add(symbol, values);
 }
 
@@ -215,12 +214,13 @@ bool Builder::object_can_produce(const Symbol& symbol) {
   u64 required = object.witnesses, possible = 0;
   for (const Member& member : object.members) {
     if (member.required && !all[member.value].productive) return false;
-    required += member.required, possible += all[member.value].productive;
+    required += member.required;
+    possible += all[member.value].productive;
   }
   auto usable = [&](const Region& region) { return all[region.value].productive; };
   u32 met = 0;
   for (const Region& region : object.regions) met |= usable(region) ? region.witnesses : 0;
-  return met + 1 == 1u << object.witnesses && required <= symbol.hi &&
+  return count_bits(met) == object.witnesses && required <= symbol.hi &&
          possible + free_capacity(object, usable) >= symbol.lo;
 }
 
@@ -230,7 +230,9 @@ void Builder::settle() {
   if (!unsettled_) return;
   all.relax(fuel(), [&](u32 id) {
     Symbol& symbol = all.own[id - all.first_id()];
-    return !symbol.productive && (symbol.productive = can_produce(symbol));
+    if (symbol.productive) return false;
+    symbol.productive = can_produce(symbol);
+    return symbol.productive;
   });
   unsettled_ = false;
 }
@@ -260,6 +262,7 @@ std::shared_ptr<Lexicon> Builder::freeze() {
   require(lexicon_ != nullptr, "only a vocabulary's builder can be frozen");
   settle();
   lexicon_->warm(terminals_);
+  definitions().store.freeze();
   return std::move(lexicon_);
 }
 
@@ -274,6 +277,7 @@ std::shared_ptr<Grammar> Builder::finish(u32 root) {
   }
   grammar_->root = root;
   grammar_->risky |= grammar_->lexicon->risky || !languages().spelling.ordinary;
+  definitions().store.freeze();
   return std::move(grammar_);
 }
 

@@ -1,6 +1,18 @@
 #include "containers.h"
 
 namespace tg {
+namespace {
+
+bool has_seen(const Seen* seen, std::string_view value) {
+  auto before = [](const Text* text, std::string_view bytes) { return text->bytes < bytes; };
+  for (; seen; seen = seen->older) {
+    auto found = std::lower_bound(seen->run.begin(), seen->run.end(), value, before);
+    if (found != seen->run.end() && (*found)->bytes == value) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 const Progress* Containers::intern(Progress draft) {
   store_.fuel.spend(4 + draft.closed.size);
@@ -20,6 +32,7 @@ const Progress* Containers::intern(Progress draft) {
 
 const Progress* Containers::advanced(Progress draft) {
   const Symbol& symbol = symbols_[draft.symbol];
+  TG_ASSERT(draft.count < symbol.hi);
   if (symbol.hi != kUnbounded || draft.count < symbol.lo) ++draft.count;
   return intern(draft);
 }
@@ -31,19 +44,22 @@ const Progress* Containers::start(u32 symbol) {
     store_.fuel.spend(object->members.size / 4);
     closed_.assign((object->members.size + 63) / 64, 0);
     for (u32 i = 0; i < object->members.size; ++i)
-      closed_[i >> 6] |= u64{!symbols_[object->members[i].value].productive} << (i & 63);
+      if (!symbols_[object->members[i].value].productive) close(i);
     draft.closed = closed_;
   }
   return intern(draft);
 }
 
 const Progress* Containers::after_member(const Progress* from, u32 member) {
+  TG_ASSERT(!from->is_closed(member));
   const Object& object = *symbols_[from->symbol].object;
-  u32 chain = object.members[member].chain;
-  u32 first = object.flexible || chain == kUnbounded ? member : 0;
-  store_.fuel.spend((member - first) / 8);
   closed_.assign(from->closed.begin(), from->closed.end());
-  for (u32 i = first; i <= member; ++i) closed_[i >> 6] |= u64{object.members[i].chain == chain} << (i & 63);
+  close(member);
+  if (u32 chain = object.members[member].chain; chain != kUnbounded && !object.flexible) {
+    store_.fuel.spend(member / 8);
+    for (u32 i = 0; i < member; ++i)
+      if (object.members[i].chain == chain) close(i);
+  }
   Progress draft = *from;
   draft.closed = closed_;
   return advanced(draft);
@@ -60,17 +76,14 @@ const Progress* Containers::after_key(const Progress* from, const Region& region
 const Progress* Containers::after_item(const Progress* from, bool is_string, const std::string* item) {
   Progress draft = *from;
   const Seen*& seen = is_string ? draft.strings : draft.others;
-  auto before = [](const Text* text, const std::string& value) { return text->bytes < value; };
-  for (const Seen* part = seen; item && part; part = part->older) {
-    auto found = std::lower_bound(part->run.begin(), part->run.end(), *item, before);
-    if (found != part->run.end() && (*found)->bytes == *item) return nullptr;
-  }
+  if (item && has_seen(seen, *item)) return nullptr;
   if (item) seen = with(seen, *item);
   else ++draft.unknown;
   return advanced(draft);
 }
 
 const Seen* Containers::with(const Seen* seen, const std::string& text) {
+  TG_ASSERT(!has_seen(seen, text));
   Lang single = languages_.literal(text);
   if (const auto* known = seen_.find(single, address(seen))) return *known;
   texts_.assign(1, single == languages_.empty ? languages_.text("") : single->texts()[0]);
@@ -105,47 +118,56 @@ const Progress::Options& Containers::options(const Progress* progress) {
   const Symbol& symbol = symbols_[progress->symbol];
   const Object& object = *symbol.object;
   store_.fuel.spend(4 + object.members.size / 2 + object.regions.size);
-  u64 open = 0, required = 0, count = progress->count;
+  auto usable = [&](const Region& region) { return symbols_[region.value].productive; };
+  auto unmet = [&](u32 bits) { return object.witnesses - count_bits(progress->met | bits); };
+
+  // The fewest and the most keys that the finished object can have, witnesses and bounds apart.
+  u64 capacity = free_capacity(object, usable);
+  u64 fewest = progress->count, most = progress->count + capacity - std::min(capacity, progress->free_count());
   bool chain_waits = false;
   for (u32 i = 0; i < object.members.size; ++i) {
     if (progress->is_closed(i)) continue;
-    ++open;
-    required += object.members[i].required;
+    ++most;
+    fewest += object.members[i].required;
     chain_waits |= object.members[i].required && object.members[i].chain != kUnbounded;
   }
-  auto unmet = [&](u32 bits) { return object.witnesses - count_bits(progress->met | bits); };
-  auto usable = [&](const Region& region) { return symbols_[region.value].productive; };
-  u64 capacity = free_capacity(object, usable), free_left = capacity - std::min(capacity, progress->free_count());
-
-  // Per chain: the open members that the next one would lock out, or kUnbounded behind a required one.
-  std::vector<u32>& passed = regions_;
-  passed.assign(object.chains, 0);
-  closed_.assign(progress->closed.size, 0);
-  u32 allowed = 0, last = 0;
-  for (u32 i = 0; i < object.members.size; ++i) {
-    const Member& member = object.members[i];
-    u32 skipped = member.chain == kUnbounded ? 0 : passed[member.chain];
-    if (progress->is_closed(i) || skipped == kUnbounded) continue;
-    if (member.chain != kUnbounded) passed[member.chain] = member.required ? kUnbounded : skipped + !object.flexible;
-    if (count + !member.required + required + unmet(0) > symbol.hi) continue;
-    if (count + open - skipped + free_left < symbol.lo) continue;
-    closed_[i >> 6] |= u64{1} << (i & 63), ++allowed, last = i;
-  }
-  Texts sorted = allowed > 1 ? member_keys(object)->texts() : allowed ? Texts(&object.members[last].key, 1) : Texts();
-  texts_.clear();
-  for (const Text* key : sorted)
-    if (closed_[key->tag >> 6] >> (key->tag & 63) & 1) texts_.push_back(key);
-  Lang members = languages_.literals(texts_);
+  Lang members = next_members(progress, fewest + unmet(0), most);
 
   regions_.clear();
   for (u32 i = 0; i < object.regions.size && !chain_waits; ++i) {
     const Region& region = object.regions[i];
-    if (usable(region) && count + 1 + required + unmet(region.witnesses) <= symbol.hi &&
-        (region.capacity == kImpossible || languages_.live(unseen_keys(progress, region))))
-      regions_.push_back(i);
+    if (!usable(region) || fewest + 1 + unmet(region.witnesses) > symbol.hi) continue;
+    if (region.capacity == kImpossible || languages_.live(unseen_keys(progress, region))) regions_.push_back(i);
   }
-  bool can_close = required == 0 && unmet(0) == 0 && count >= symbol.lo;
-  return *(progress->options = store_.make(Progress::Options{members, store_.copy(regions_), can_close}));
+  bool can_close = fewest + unmet(0) == progress->count && progress->count >= symbol.lo;
+  TG_ASSERT(can_close || members != languages_.nothing || !regions_.empty());
+  progress->options = store_.make(Progress::Options{members, store_.copy(regions_), can_close});
+  return *progress->options;
+}
+
+Lang Containers::next_members(const Progress* progress, u64 fewest, u64 most) {
+  const Symbol& symbol = symbols_[progress->symbol];
+  const Object& object = *symbol.object;
+  // Per chain: the open members that the next one would lock out, or kUnbounded behind a required one.
+  passed_.assign(object.chains, 0);
+  is_next_.assign(object.members.size, false);
+  texts_.clear();
+  for (u32 i = 0; i < object.members.size; ++i) {
+    const Member& member = object.members[i];
+    u32 lost = member.chain == kUnbounded ? 0 : passed_[member.chain];
+    if (progress->is_closed(i) || lost == kUnbounded) continue;
+    if (member.chain != kUnbounded) passed_[member.chain] = member.required ? kUnbounded : lost + !object.flexible;
+    if (fewest + !member.required > symbol.hi || most - lost < symbol.lo) continue;
+    is_next_[i] = true;
+    texts_.push_back(member.key);
+  }
+  if (texts_.size() > 1) {  // Picking them from the sorted keys is quicker than sorting.
+    Texts sorted = member_keys(object)->texts();
+    texts_.clear();
+    for (const Text* key : sorted)
+      if (is_next_[key->tag]) texts_.push_back(key);
+  }
+  return languages_.literals(texts_);
 }
 
 }  // namespace tg

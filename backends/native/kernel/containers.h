@@ -18,7 +18,6 @@ class Containers {
   // Null if the item was seen before.
   const Progress* after_item(const Progress* set, bool is_string, const std::string* item);
 
-  Lang member_keys(const Object& object);
   Lang unseen_keys(const Progress* object, const Region& region);
   Lang unseen(Lang all, const Seen* seen) { return seen ? languages_.except(all, seen->all) : all; }
 
@@ -26,6 +25,9 @@ class Containers {
   const Progress* intern(Progress draft);
   const Progress* advanced(Progress draft);
   const Seen* with(const Seen* seen, const std::string& text);
+  Lang member_keys(const Object& object);
+  Lang next_members(const Progress* object, u64 fewest_keys, u64 most_keys);
+  void close(u32 member) { closed_[member / 64] |= u64{1} << member % 64; }
 
   Store& store_;
   Languages& languages_;
@@ -35,20 +37,19 @@ class Containers {
   Memo<Lang> member_keys_;
   std::vector<u64> closed_;
   std::vector<const Text*> texts_;
-  std::vector<u32> regions_;
+  std::vector<u32> regions_, passed_;
+  std::vector<u8> is_next_;
 };
 
 // Free keys that the object has room for in all: the sum over its usable regions.
 template <class Usable>
 u64 free_capacity(const Object& object, Usable usable) {
   u64 total = 0;
-  u32 counted = kUnbounded;
+  Lang counted = nullptr;
   for (const Region& region : object.regions)
-    if (region.group != counted && usable(region)) total = plus(total, region.capacity), counted = region.group;
+    if (usable(region) && std::exchange(counted, region.keys) != region.keys) total = plus(total, region.capacity);
   return total;
 }
-
-inline bool by_bytes(const Text* x, const Text* y) { return x->bytes < y->bytes; }
 
 // Needless escapes are left to strings that nothing but their length constrains.
 inline Mode string_mode(Lang e, const Languages& languages) {

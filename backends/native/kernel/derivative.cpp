@@ -16,8 +16,6 @@ u32 one_fewer(u32 bound) { return bound == 0 || bound == kUnbounded ? bound : bo
 
 }  // namespace
 
-Lang Languages::derive(Lang e, u32 c) { return derive(e, c, {}); }
-
 Lang Languages::derive(Lang e, u32 c, Context context) {
   if (!e->may_start(c)) return nothing;
   size_t from = operands_.size();
@@ -49,7 +47,9 @@ void Languages::consume(Lang e, Lang rest, u32 c, Context context) {
       consume_if(condition_for_empty(e->a, context), e->a, concat(repeat(e->a, 0, one_fewer(e->hi)), rest), c, context);
   } else {
     Lang remains = concat(derive_whole(e, c, context), rest);
-    if (remains != nothing) store_.fuel.spend(3), operands_.push_back(remains);
+    if (remains == nothing) return;
+    store_.fuel.spend(3);
+    operands_.push_back(remains);
   }
 }
 
@@ -102,8 +102,8 @@ Lang Languages::derive_whole(Lang e, u32 c, Context context) {
       bool after_point = e->at % 2;
       if (c == '-' || c == '.') return multiple(e->lo, e->hi, decimals, after_point || c == '.');
       if (after_point && decimals == 0) return c == '0' ? e : nothing;
-      return multiple(e->lo, static_cast<u32>((u64{e->hi} * 10 + c - '0') % e->lo), decimals - after_point,
-                      after_point);
+      u32 residue = static_cast<u32>((u64{e->hi} * 10 + c - '0') % e->lo);
+      return multiple(e->lo, residue, after_point ? decimals - 1 : decimals, after_point);
     }
     case Op::kScope: {
       Context after{e->parts(), 0};
@@ -121,10 +121,7 @@ Lang Languages::condition_for_empty(Lang e, Context context) {
   store_.fuel.spend(2);
   if (e->min_length > 0) return nothing;
   size_t from = operands_.size();
-  auto push = [&](Lang part) {
-    Lang condition = condition_for_empty(part, context);
-    operands_.push_back(condition);
-  };
+  auto push = [&](Lang part) { operands_.push_back(condition_for_empty(part, context)); };
   switch (e->op) {
     case Op::kAhead:
       return e->a;
@@ -191,11 +188,9 @@ Lang Languages::within_horizon(Lang e) {
       // Only the first bound changes from token to token.
       return concat(within_horizon(e->a), e->b);
     default: {
+      TG_ASSERT(e->op == Op::kUnion);
       size_t from = operands_.size();
-      for (Lang part : e->parts()) {
-        Lang near = within_horizon(part);
-        operands_.push_back(near);
-      }
+      for (Lang part : e->parts()) operands_.push_back(within_horizon(part));
       return join(Op::kUnion, from);
     }
   }

@@ -1,6 +1,8 @@
 // Constructors: each simplifies, then interns.
 #include "language.h"
 
+#include <functional>
+
 namespace tg {
 namespace {
 
@@ -23,6 +25,9 @@ Expr with_data(Expr e, Span<T> items) {
   e.data = items.data, e.size = items.size;
   return e;
 }
+
+// Whether it may match nothing, wherever it stands.
+bool is_optional(Lang e) { return e->nullable() && !e->has(Expr::kLooks); }
 
 bool is_whole_set(const Expr& e) { return e.op == Op::kLiterals && !e.a; }
 
@@ -82,8 +87,10 @@ Lang Languages::intern(Expr e) {
   store_.fuel.spend(3 + (e.a ? 0 : e.size));
   u64 hash = mix(mix(mix(mix(static_cast<u64>(e.op), e.a), e.b), pack(e.lo, e.hi)), pack(e.at, e.size));
   u32 newest = std::max(e.a ? e.a->id : 0, e.b ? e.b->id : 0);
-  if (e.has_parts())
-    for (Lang part : e.parts()) hash = mix(hash, part), newest = std::max(newest, part->id);
+  for (Lang part : e.has_parts() ? e.parts() : Span<const Lang>()) {
+    hash = mix(hash, part);
+    newest = std::max(newest, part->id);
+  }
   if (e.op == Op::kChars)
     for (Range range : e.ranges()) hash = mix(hash, pack(range.lo, range.hi));
   if (is_whole_set(e))
@@ -103,9 +110,9 @@ Lang Languages::intern(Expr e) {
   if (e.op == Op::kChars) e.data = store_.copy(e.ranges().data, e.size).data;
   if (is_whole_set(e)) e.data = store_.copy(e.texts().data, e.size).data;
   e.id = end_id();
-  e.shape = static_cast<u32>(e.op == Op::kConcat   ? mix(e.a->shape, u64{e.b->shape} << 32)
-                             : e.op == Op::kRepeat ? mix(~u64{0}, pack(e.a->id, e.lo))
-                                                   : e.id);
+  e.shape = e.id;
+  if (e.op == Op::kConcat) e.shape = static_cast<u32>(mix(e.a->shape, u64{e.b->shape} << 32));
+  if (e.op == Op::kRepeat) e.shape = static_cast<u32>(mix(~u64{0}, pack(e.a->id, e.lo)));
   own_.push_back(store_.make(e));
   return exprs_.insert(store_, hash, own_.back(), home(this));
 }
@@ -203,7 +210,7 @@ void Languages::describe(Expr& e) {
       break;
     case Op::kMultiple:
       e.flags |= Expr::kHard;
-      for (char c : std::string_view("-.0123456789")) add_start(e, c);
+      for (char c : kDecimalChars) add_start(e, c);
       e.max_length = kUnbounded;
       accepts_empty = is_multiple(e.hi, e.at / 2, e.lo);
       break;
@@ -224,6 +231,9 @@ void Languages::describe(Expr& e) {
   if (e.op >= Op::kAnd) depth += kExtraDepth;
   if (depth > kMaxDepth) exceed("a pattern is nested too deeply", "max_nesting");
   e.depth = static_cast<u16>(depth);
+  // The measures of an expression that is not hard are exact, so only kNothing can be empty.
+  TG_ASSERT(e.has(Expr::kHard) || (!e.has(Expr::kLooks) && e.nullable() == (e.min_length == 0)));
+  TG_ASSERT(e.has(Expr::kHard) || e.op == Op::kNothing || e.min_length <= e.max_length);
 }
 
 // `e.cost` and `e.min_length` come in as the measures of the `at` bytes already read.
@@ -271,6 +281,7 @@ Lang Languages::chars(const std::vector<Range>& ranges) {
 }
 
 Lang Languages::literals(Texts sorted) {
+  TG_ASSERT(std::adjacent_find(sorted.begin(), sorted.end(), std::not_fn(by_bytes)) == sorted.end());
   if (sorted.empty()) return nothing;
   if (sorted.size == 1 && sorted[0]->bytes.empty() && sorted[0]->tag == kUnbounded) return empty;
   return intern(with_data(node(Op::kLiterals), sorted));
@@ -281,6 +292,7 @@ Lang Languages::literal(std::string_view bytes) {
   return literals({&only, 1});
 }
 
+// The derivative of literals. It measures the bytes read so far, for `describe_literals`, in the cheapest way open.
 Lang Languages::narrow(Lang e, u32 c) {
   Utf8 utf8(c);
   auto next = [&](const Text* text) { return text->bytes.substr(e->at, utf8.size); };
@@ -314,14 +326,15 @@ Lang Languages::concat(Lang a, Lang b) {
   if (a == nothing || b == nothing) return nothing;
   if (a == empty) return b;
   if (b == empty) return a;
-  auto absorbed = [](Lang e) { return e->nullable() && !e->has(Expr::kLooks); };
-  if ((b == any_text && absorbed(a)) || (a == any_text && absorbed(b))) return any_text;
+  if ((b == any_text && is_optional(a)) || (a == any_text && is_optional(b))) return any_text;
   return intern(node(Op::kConcat, a, b));
 }
 
 // Pops the operands above `from`, and returns their union or intersection.
 Lang Languages::join(Op op, size_t from) {
-  Lang neutral = op == Op::kUnion ? nothing : any_text, absorbing = op == Op::kUnion ? any_text : nothing;
+  TG_ASSERT((op == Op::kUnion || op == Op::kAnd) && from <= operands_.size());
+  Lang neutral = op == Op::kUnion ? nothing : any_text;
+  Lang absorbing = op == Op::kUnion ? any_text : nothing;
   Lang result = nullptr;
   if (operands_.size() == from + 1) result = operands_.back();
   for (size_t i = from; i < operands_.size() && !result; ++i) {
@@ -338,8 +351,10 @@ Lang Languages::join(Op op, size_t from) {
     store_.fuel.spend_on_sort(end - begin);
     std::sort(begin, end, [](Lang x, Lang y) { return pack(x->shape, x->id) < pack(y->shape, y->id); });
     end = std::unique(begin, end);
-    Span<const Lang> parts(begin, (op == Op::kUnion ? drop_subsumed(begin, end) : end) - begin);
-    result = parts.empty() ? neutral : parts.size == 1 ? parts[0] : intern(with_data(node(op), parts));
+    if (op == Op::kUnion) end = drop_subsumed(begin, end);
+    Span<const Lang> parts(begin, end - begin);
+    if (parts.size > 1) result = intern(with_data(node(op), parts));
+    else result = parts.empty() ? neutral : parts[0];
   }
   operands_.resize(from);
   if (result->op != Op::kAnd) return result;
@@ -369,32 +384,17 @@ bool Languages::subsumes(Lang wide, Lang narrow) {
                             wide->lo <= narrow->lo && wide->hi >= narrow->hi);
 }
 
-Lang Languages::unite(Span<const Lang> parts) {
+Lang Languages::join_all(Op op, Span<const Lang> parts) {
   operands_.insert(operands_.end(), parts.begin(), parts.end());
-  return join(Op::kUnion, operands_.size() - parts.size);
-}
-
-Lang Languages::unite(Lang a, Lang b) {
-  Lang parts[] = {a, b};
-  return unite({parts, 2});
-}
-
-Lang Languages::intersect(Span<const Lang> parts) {
-  operands_.insert(operands_.end(), parts.begin(), parts.end());
-  return join(Op::kAnd, operands_.size() - parts.size);
-}
-
-Lang Languages::intersect(Lang a, Lang b) {
-  Lang parts[] = {a, b};
-  return intersect({parts, 2});
+  return join(op, operands_.size() - parts.size);
 }
 
 Lang Languages::repeat(Lang a, u32 lo, u32 hi) {
   if (lo > hi) return nothing;
   if (hi == 0 || a == empty) return empty;
   if (a == nothing) return lo == 0 ? empty : nothing;
-  if (a->nullable() && !a->has(Expr::kLooks)) lo = 0;
-  if (hi == 1 && (lo == 1 || (a->nullable() && !a->has(Expr::kLooks)))) return a;
+  if (is_optional(a)) lo = 0;
+  if (hi == 1 && (lo == 1 || is_optional(a))) return a;
   if (a == any_text || (a == any_char && lo == 0 && hi == kUnbounded)) return any_text;
   // Nested counts that leave no gap are one count; kept apart, their derivatives multiply.
   if (a->op == Op::kRepeat && a->lo <= 1) {
@@ -422,6 +422,7 @@ Lang Languages::sized(Lang a, u32 lo, u32 hi) {
 }
 
 Lang Languages::except(Lang a, Lang finite) {
+  TG_ASSERT(!finite->has(Expr::kHard) && !finite->endless());
   if (a == nothing || finite == nothing) return a;
   if (a == empty) return finite->nullable() ? nothing : empty;
   return intern(node(Op::kExcept, a, finite));

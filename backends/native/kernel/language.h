@@ -18,6 +18,7 @@ struct Text {
   bool simple;  // printable ASCII that JSON does not escape, so it has one spelling
 };
 using Texts = Span<const Text* const>;
+inline bool by_bytes(const Text* x, const Text* y) { return x->bytes < y->bytes; }
 
 enum class Op : u8 {
   kNothing,
@@ -37,6 +38,8 @@ enum class Op : u8 {
   kBehind,    // chars a; `lo` says whether it holds at the start
   kScope,     // a; parts() are the classes it looks behind at, `lo` those that the last character is in
 };
+
+constexpr std::string_view kDecimalChars = "-.0123456789";  // all that a kMultiple reads
 
 struct State;
 
@@ -132,11 +135,11 @@ class Languages {
   Lang literals(Texts sorted);
   Lang literal(std::string_view bytes);
   Lang concat(Lang a, Lang b);
-  Lang unite(Span<const Lang> parts);
-  Lang unite(Lang a, Lang b);
+  Lang unite(Span<const Lang> parts) { return join_all(Op::kUnion, parts); }
+  Lang unite(Lang a, Lang b) { return unite({std::array{a, b}.data(), 2}); }
   Lang repeat(Lang a, u32 lo, u32 hi);
-  Lang intersect(Span<const Lang> parts);
-  Lang intersect(Lang a, Lang b);
+  Lang intersect(Span<const Lang> parts) { return join_all(Op::kAnd, parts); }
+  Lang intersect(Lang a, Lang b) { return intersect({std::array{a, b}.data(), 2}); }
   Lang complement(Lang a);
   Lang sized(Lang a, u32 lo, u32 hi);
   Lang except(Lang a, Lang finite);
@@ -146,7 +149,7 @@ class Languages {
   Lang scope(Lang a);
 
   // derivative.cpp
-  Lang derive(Lang e, u32 c);
+  Lang derive(Lang e, u32 c) { return derive(e, c, {}); }
   bool matches(Lang e, std::string_view text);
   // Drops the bounds that are out of any token's reach, so that many states share one table.
   Lang within_horizon(Lang e);
@@ -173,6 +176,7 @@ class Languages {
 
   Lang intern(Expr e);
   Lang join(Op op, size_t from);
+  Lang join_all(Op op, Span<const Lang> parts);
   Lang* drop_subsumed(Lang* begin, Lang* end);
   bool subsumes(Lang wide, Lang narrow);
   Lang scoped(Lang a, Context context);

@@ -5,18 +5,27 @@ namespace {
 
 bool in_scalar(char c) { return c > ' ' && std::string_view(",:[]{}\"").find(c) == std::string_view::npos; }
 
+// The nearest quote before `closing` that an even number of backslashes leaves unescaped.
 size_t opening_quote(std::string_view text, size_t closing) {
   for (size_t at = closing;;) {
     at = text.rfind('"', at - 1);
-    if ((at - 1 - text.find_last_not_of('\\', at - 1)) % 2 == 0) return at;
+    TG_ASSERT(at > 0 && at < closing);
+    size_t backslashes = at - 1 - text.find_last_not_of('\\', at - 1);
+    if (backslashes % 2 == 0) return at;
   }
 }
 
-size_t opening_bracket(std::string_view text) {
-  for (size_t at = text.size() - 1, depth = 0;; --at) {
+size_t start_of_last_value(std::string_view text) {
+  size_t at = text.size() - 1;
+  if (in_scalar(text[at])) {
+    while (in_scalar(text[at - 1])) --at;
+    return at;
+  }
+  for (size_t depth = 0;; --at) {
     if (text[at] == '"') at = opening_quote(text, at);
     else if (text[at] == ']' || text[at] == '}') ++depth;
-    else if ((text[at] == '[' || text[at] == '{') && --depth == 0) return at;
+    else if (text[at] == '[' || text[at] == '{') --depth;
+    if (depth == 0) return at;
   }
 }
 
@@ -26,17 +35,33 @@ std::string read_string(std::string_view text, size_t& at) {
   for (++at; text[at] != '"';) {
     if (text[at] != '\\') {
       value += text[at++];
-    } else {
-      auto [c, length] = read_escape(text.substr(at));
-      value += Utf8(c).view(), at += length;
+      continue;
     }
+    auto [c, length] = read_escape(text.substr(at));
+    value += Utf8(c).view();
+    at += length;
   }
   ++at;
   return value;
 }
 
-std::string canonical_container(std::string_view text) {
-  std::vector<std::vector<std::string>> open(1);
+// The parts of an object are its keys and values in turn. Sorting the pairs makes their order irrelevant.
+std::string join_parts(std::vector<std::string> parts, bool is_object, Fuel& fuel) {
+  if (is_object) {
+    for (size_t i = 0; i < parts.size() / 2; ++i) parts[i] = parts[2 * i] + parts[2 * i + 1];
+    parts.resize(parts.size() / 2);
+    fuel.spend_on_sort(parts.size());
+    std::sort(parts.begin(), parts.end());
+  }
+  std::string joined = is_object ? "{" : "[";
+  for (const std::string& part : parts) joined.append(part).push_back(',');
+  // A part is copied again for each container around it.
+  fuel.spend(4 * parts.size() + joined.size() / 64);
+  return joined += is_object ? '}' : ']';
+}
+
+std::string canonical_container(std::string_view text, Fuel& fuel) {
+  std::vector<std::vector<std::string>> open(1);  // the parts so far of each open container, above the result
   for (size_t at = 0; at < text.size();) {
     char c = text[at];
     if (c == '"') {
@@ -46,22 +71,18 @@ std::string canonical_container(std::string_view text) {
       size_t begin = at;
       while (in_scalar(text[at])) ++at;
       std::string_view scalar = text.substr(begin, at - begin);
-      open.back().push_back(c > '9' ? std::string(scalar) : canonical_number(scalar));
-    } else if (++at; c == '[' || c == '{') {
-      open.emplace_back();
-    } else if (c == ']' || c == '}') {
-      std::vector<std::string> parts = std::move(open.back());
+      bool is_word = c == 't' || c == 'f' || c == 'n';
+      open.back().push_back(is_word ? std::string(scalar) : canonical_number(scalar));
+    } else {
+      ++at;
+      if (c == '[' || c == '{') open.emplace_back();
+      if (c != ']' && c != '}') continue;
+      std::string joined = join_parts(std::move(open.back()), c == '}', fuel);
       open.pop_back();
-      if (c == '}') {
-        for (size_t i = 0; i < parts.size() / 2; ++i) parts[i] = parts[2 * i] + parts[2 * i + 1];
-        parts.resize(parts.size() / 2);
-        std::sort(parts.begin(), parts.end());
-      }
-      std::string joined(1, c == '}' ? '{' : '[');
-      for (const std::string& part : parts) joined += part + ',';
-      open.back().push_back(joined + c);
+      open.back().push_back(std::move(joined));
     }
   }
+  TG_ASSERT(open.size() == 1 && open[0].size() == 1);
   return open[0][0];
 }
 
@@ -82,30 +103,27 @@ std::pair<u32, size_t> read_escape(std::string_view text) {
 }
 
 std::string canonical_number(std::string_view text) {
-  std::string digits;
-  i64 exponent = 0, written = 0;
   size_t mark = std::min(text.find_first_of("eE"), text.size()), point = text.find('.');
-  for (size_t i = 0; i < mark; ++i) {
-    if (text[i] < '0') continue;
-    exponent -= i > point;
-    if (text[i] != '0' || !digits.empty()) digits += text[i];
-  }
-  for (size_t i = mark + 1; i < text.size(); ++i)
-    if (text[i] >= '0') written = std::min<i64>(written * 10 + text[i] - '0', i64{1} << 56);
-  exponent += text.find('-', mark) == std::string_view::npos ? written : -written;
-  for (; !digits.empty() && digits.back() == '0'; ++exponent) digits.pop_back();
-  return digits.empty() ? "0" : (text[0] == '-' ? "-" : "") + digits + "e" + std::to_string(exponent);
+  i64 exponent = 0;
+  for (char c : text.substr(mark))
+    if (is_digit(c)) exponent = std::min<i64>(exponent * 10 + c - '0', i64{1} << 56);
+  if (text.find('-', mark) != std::string_view::npos) exponent = -exponent;
+  if (point < mark) exponent -= static_cast<i64>(mark - point - 1);
+
+  std::string digits;
+  for (char c : text.substr(0, mark))
+    if (is_digit(c) && (c != '0' || !digits.empty())) digits += c;
+  if (digits.empty()) return "0";
+  for (; digits.back() == '0'; ++exponent) digits.pop_back();
+  return (text[0] == '-' ? "-" : "") + digits + "e" + std::to_string(exponent);
 }
 
-std::string last_value(std::string_view output) {
-  size_t last = output.size() - 1;
-  if (output[last] == ']' || output[last] == '}') return canonical_container(output.substr(opening_bracket(output)));
-  if (output[last] == '"') {
-    size_t at = opening_quote(output, last);
-    return read_string(output, at);
-  }
-  while (in_scalar(output[last - 1])) --last;
-  return std::string(output.substr(last));
+std::string last_value(std::string_view output, Fuel& fuel) {
+  std::string_view value = output.substr(start_of_last_value(output));
+  fuel.spend(value.size() / 4);
+  if (value[0] == '[' || value[0] == '{') return canonical_container(value, fuel);
+  size_t at = 0;
+  return value[0] == '"' ? read_string(value, at) : std::string(value);
 }
 
 }  // namespace tg

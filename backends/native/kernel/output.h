@@ -7,7 +7,7 @@ namespace tg {
 
 // `output` must end with a whole value that sits inside an array or object.
 // A string comes back decoded, a scalar as written, and a container in a form that equal ones share.
-std::string last_value(std::string_view output);
+std::string last_value(std::string_view output, Fuel& fuel);
 
 // The character of the escape that `text` begins with, and the escape's length, which is 0 if it is unfinished.
 // It needs two bytes; any are safe.

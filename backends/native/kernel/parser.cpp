@@ -6,10 +6,7 @@ namespace tg {
 
 Position* Parser::start(u32 root) {
   seeds_.assign(1, {root, Item::kStart, 0, 0, nullptr, &root_});
-  Row* row = row_of_seeds();
-  threads_.clear();
-  for (Scan& scan : row->scans) threads_.push_back({scan.start, &scan});
-  return position_of(row->accepting);
+  return position_of_seeds();
 }
 
 Position* Parser::read(const Position& position, std::string_view output, size_t from) {
@@ -32,10 +29,8 @@ Position* Parser::read(const Position& position, std::string_view output, size_t
     threads_.resize(kept);
     Row* row = ended_.empty() ? nullptr : after_all(output.substr(0, at + 1));
     accepting = row && row->accepting;
-    if (row) {
-      for (Scan& scan : row->scans) threads_.push_back({scan.start, &scan});
-      if (kept > 8) store_.fuel.spend_on_sort(threads_.size()), sort_unique(threads_);
-    }
+    for (Scan& scan : row ? row->scans : Span<Scan>()) threads_.push_back({scan.start, &scan});
+    if (row && kept > 8) sort_unique(threads_, store_.fuel);
     if (threads_.empty() && !accepting) return nullptr;
   }
   return position_of(accepting);
@@ -45,6 +40,10 @@ Position* Parser::read_special(const Position& position, u32 token) {
   seeds_.clear();
   for (Thread thread : position.threads)
     if (thread.scan->token == token) add_seeds(*thread.scan, kUnbounded, nullptr);
+  return position_of_seeds();
+}
+
+Position* Parser::position_of_seeds() {
   Row* row = row_of_seeds();
   if (!row) return nullptr;
   threads_.clear();
@@ -58,14 +57,17 @@ Position* Parser::position_of(bool accepting) {
   u64 hash = accepting;
   for (Thread thread : threads_) hash = mix(mix(hash, thread.state), thread.scan);
   auto same = [&](const Position& p) { return p.accepting == accepting && p.threads.equals(threads_); };
+  // The newest part makes the best home. A shared state cannot be one, since no cache may write to it.
   Position** home = threads_.empty() ? nullptr : &threads_.back().scan->first_position;
   for (Thread thread : threads_)
     if (thread.state && !thread.state->shared && !thread.scan->by_tag) home = &thread.state->first_position;
   if (Position* known = positions_.find(hash, same, home)) return known;
   if (threads_.size() > store_.limits.parser_items) exceed("the grammar is too ambiguous here", "max_parser_items");
   Position position{store_.copy(threads_), accepting, 0, kUnbounded, nullptr, kUnbounded, nullptr};
-  for (Thread thread : threads_)
-    position.earliest_deadline = std::min(position.earliest_deadline, thread.scan->deadline);
+  for (auto [state, scan] : threads_) {
+    TG_ASSERT(state ? !state->final : scan->token != kUnbounded);
+    position.earliest_deadline = std::min(position.earliest_deadline, scan->deadline);
+  }
   return positions_.insert(store_, hash, store_.make(position), home);
 }
 
@@ -74,8 +76,7 @@ Row* Parser::after_all(std::string_view output) {
   bool by_text = std::any_of(ended_.begin(), ended_.end(), [](Thread thread) { return thread.scan->by_text; });
   if (ended_.size() == 1 && !by_text) return after(*ended_[0].scan, ended_[0].state->tag());
   looked_back_ |= by_text;
-  std::string text = by_text ? last_value(output) : std::string();
-  store_.fuel.spend(text.size() / 4);
+  std::string text = by_text ? last_value(output, store_.fuel) : std::string();
   seeds_.clear();
   for (Thread thread : ended_) add_seeds(*thread.scan, thread.state->tag(), &text);
   return row_of_seeds();
@@ -87,7 +88,10 @@ Row* Parser::after(Scan& scan, u32 tag) {
   seeds_.clear();
   add_seeds(scan, tag, nullptr);
   Row* row = row_of_seeds();
-  return scan.by_tag ? after_tag_.add(store_, &scan, tag, row) : scan.after = row;
+  TG_ASSERT(row);  // only a known text can be a duplicate
+  if (scan.by_tag) after_tag_.add(store_, &scan, tag, row);
+  else scan.after = row;
+  return row;
 }
 
 // A finished item is replaced by what it returns to, so that rows do not remember how they were reached.
@@ -99,8 +103,7 @@ void Parser::add_seeds(const Scan& scan, u32 tag, const std::string* text) {
     for (Item item : items)
       if (resolve(item, tag, text)) seeds_.push_back(item);
     if (seeds_.size() <= 2 * store_.limits.parser_items) continue;
-    store_.fuel.spend_on_sort(seeds_.size());
-    sort_unique(seeds_);
+    sort_unique(seeds_, store_.fuel);
     check_items(seeds_.size());
   }
 }
@@ -110,8 +113,8 @@ bool Parser::resolve(Item& item, u32 tag, const std::string* text) {
   const Symbol& symbol = symbols_[item.symbol];
   if (item.step == Item::kLooped) {
     // Without a maximum, all counts past the minimum are alike.
-    bool enough = item.argument || item.count + 1 >= symbol.lo, bounded = symbol.hi != kUnbounded;
-    item.count = enough && !bounded ? symbol.lo : item.count + 1;
+    bool enough = item.argument || item.count + 1 >= symbol.lo;
+    item.count = enough && symbol.hi == kUnbounded ? symbol.lo : item.count + 1;
     item = item.then(Item::kStart, item.argument && item.count < symbol.lo);
   } else if (item.step == Item::kReadMember) {
     item.progress = containers_.after_member(item.progress, tag);
@@ -130,8 +133,7 @@ bool Parser::resolve(Item& item, u32 tag, const std::string* text) {
 
 Row* Parser::row_of_seeds() {
   if (seeds_.empty()) return nullptr;
-  store_.fuel.spend_on_sort(seeds_.size());
-  sort_unique(seeds_);
+  sort_unique(seeds_, store_.fuel);
   u64 hash = 0;
   for (const Item& item : seeds_) hash = mix(hash, item.hash());
   if (Row* known = rows_.find(hash, [&](const Row& row) { return row.kernel.equals(seeds_); })) return known;
@@ -153,6 +155,7 @@ void Parser::close(Row& row) {
   keep_frames(row);
   if (tracks_unique_items_) locate_frames(row);
   keep_scans(row);
+  TG_ASSERT(row.accepting || !row.scans.empty());  // no dead ends
 }
 
 void Parser::add(const Item& item) {
@@ -167,6 +170,8 @@ void Parser::check_items(size_t count) const {
 void Parser::expand(const Item& item) {
   if (item.step == Item::kEnd) return finish(item.frame);
   const Symbol& symbol = symbols_[item.symbol];
+  TG_ASSERT(symbol.productive && item.step != Item::kLooped && item.step < Item::kReadMember);
+  TG_ASSERT(!item.progress || item.progress->symbol == item.symbol);
   switch (symbol.kind) {
     case Symbol::kTerminal:
     case Symbol::kToken:
@@ -255,22 +260,15 @@ void Parser::keep_scans(Row& row) {
   auto key = [](const Expected& e) { return std::pair(address(e.start), pack(e.token, e.deadline)); };
   std::sort(expected_.begin(), expected_.end(), [&](const Expected& x, const Expected& y) { return key(x) < key(y); });
   store_.fuel.spend(4 * expected_.size());
-  auto starts_scan = [&](size_t i) { return i == 0 || key(expected_[i]) != key(expected_[i - 1]); };
-  size_t count = 0;
-  for (size_t i = 0; i < expected_.size(); ++i) count += starts_scan(i);
-  row.scans = store_.zeroed<Scan>(count);
   Span<Item> items = store_.zeroed<Item>(expected_.size());
-  Scan* scan = nullptr;
-  for (size_t i = 0; i < expected_.size(); ++i) {
-    if (starts_scan(i)) {
-      scan = scan ? scan + 1 : row.scans.begin();
-      scan->start = expected_[i].start, scan->token = expected_[i].token, scan->deadline = expected_[i].deadline;
-      scan->next.data = &items[i], scan->remaining = kUnmeasured;
-    }
-    items[i] = expected_[i].next;
-    ++scan->next.size;
+  scans_.clear();
+  for (size_t begin = 0, end = 0; begin < expected_.size(); begin = end) {
+    const Expected& first = expected_[begin];
+    for (; end < expected_.size() && key(expected_[end]) == key(first); ++end) items[end] = expected_[end].next;
+    scans_.push_back({first.start, first.token, first.deadline, {&items[begin], end - begin}});
+    classify(scans_.back());
   }
-  for (Scan& each : row.scans) classify(each);
+  row.scans = store_.copy(scans_);
 }
 
 }  // namespace tg

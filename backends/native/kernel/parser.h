@@ -28,14 +28,14 @@ struct Scan {
   State* start;  // null for a special token
   u32 token, deadline;
   Span<const Item> next;
-  bool by_tag;      // what follows depends on which literal it was
-  bool by_text;     // what follows depends on its text
-  bool may_fail;    // it closes a container that may prove to be a repeat
-  bool scarce;      // its text may use up the last possible key or item
-  bool uninformed;  // it should exclude a text that is unknown
-  Row* after;       // unless by_tag; if by_text, for an unknown text
-  Cost remaining;
-  Position* first_position;  // a home
+  bool by_tag = false;      // what follows depends on which literal it was
+  bool by_text = false;     // what follows depends on its text
+  bool may_fail = false;    // it closes a container that may prove to be a duplicate
+  bool scarce = false;      // its text may use up the last possible key or item
+  bool uninformed = false;  // it should exclude a text that is unknown
+  Row* after = nullptr;     // unless by_tag; if by_text, for an unknown text
+  Cost remaining = kUnmeasured;
+  Position* first_position = nullptr;  // a home
 };
 
 struct Row {
@@ -119,6 +119,7 @@ class Parser {
   Row* after_all(std::string_view output);
   void add_seeds(const Scan& scan, u32 tag, const std::string* text);
   Position* position_of(bool accepting);
+  Position* position_of_seeds();
   Row* row_of_seeds();
   void close(Row& row);
   void keep_frames(Row& row);
@@ -166,6 +167,7 @@ class Parser {
   std::vector<Frame*> frames_;
   std::vector<Return> returns_;
   std::vector<Expected> expected_;
+  std::vector<Scan> scans_;
 };
 
 }  // namespace tg

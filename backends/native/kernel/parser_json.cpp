@@ -16,7 +16,8 @@ void Parser::expand_array(const Item& item, const Symbol& symbol) {
     if (has_room) expect(style.open_array, item.then(Item::kElement));
   } else if (item.step == Item::kElement) {
     Item next = item.then(Item::kAfterElement);
-    next.count += symbol.hi != kUnbounded || item.count < std::max(symbol.lo, symbol.parts.size - 1);
+    // Without a maximum, all counts past the minimum and the prefix are alike.
+    if (symbol.hi != kUnbounded || item.count < std::max(symbol.lo, symbol.parts.size - 1)) ++next.count;
     call(symbol.item(item.count), next);
   } else {
     if (item.count >= symbol.lo) expect(style.close_array, end_of(item.frame));
@@ -70,18 +71,16 @@ void Parser::expand_object(const Item& from, const Symbol& symbol) {
 }
 
 void Parser::classify(Scan& scan) const {
-  auto note = [&](const Item& item) {
+  auto is_scarce = [](const Region& region) { return region.capacity != kImpossible; };
+  for (const Item& item : scan.next) {
+    scan.by_tag |= item.step == Item::kReadMember;
+    if (item.step == Item::kEnd && item.frame->compared) scan.by_text = scan.may_fail = true;
+    if (item.step <= Item::kReadMember) continue;
     const Symbol& symbol = symbols_[item.symbol];
-    auto is_scarce = [](const Region& region) { return region.capacity != kImpossible; };
     scan.by_text = true;
     scan.uninformed |= item.progress->unknown > 0;
     if (symbol.set) scan.scarce |= !symbol.set->roomy;
     else scan.scarce |= std::any_of(symbol.object->regions.begin(), symbol.object->regions.end(), is_scarce);
-  };
-  for (const Item& item : scan.next) {
-    scan.by_tag |= item.step == Item::kReadMember;
-    if (item.step > Item::kReadMember) note(item);
-    if (item.step == Item::kEnd && item.frame->compared) scan.by_text = scan.may_fail = true;
   }
 }
 
@@ -97,7 +96,8 @@ u8 Parser::surroundings(const Item& item) const {
 }
 
 void Parser::locate_frames(const Row& row) {
-  for (bool changed = true; std::exchange(changed, false);) {
+  for (bool changed = true; changed;) {
+    changed = false;
     for (Frame* frame : row.frames) {
       u8 before = frame->surroundings;
       store_.fuel.spend(1 + frame->returns.size);

@@ -10,18 +10,18 @@ constexpr u64 kClassBit = u64{1} << 32;
 void assign_slots(Partition& partition) {
   std::vector<u64> kinds{~u64{0}};
   const Partition::Interval* interval = partition.intervals.begin();
-  u64 last_kind = kinds[0];
   u8 slot = 0;
-  for (u32 byte = 0; byte < 0xF5; byte = byte == 0x7F ? 0xC2 : byte + 1) {
+  for (u32 byte = 0; byte < 256; ++byte) {
+    if (byte >= 0x80 && !is_lead(byte)) continue;
     Range range = byte < 0x80 ? Range{byte, byte} : lead_range(static_cast<u8>(byte));
     while (interval[1].start <= range.lo) ++interval;
+    // JSON's marks, leads with fewer continuations than their peers, and leads that span several intervals.
     bool alone = byte == '"' || byte == '\\' || byte == 0xE0 || byte == 0xED || byte == 0xF0 || byte == 0xF4 ||
                  interval[1].start <= range.hi;
     u64 kind = alone ? pack(5, byte) : pack(byte < 0x20 ? 0 : utf8_size(range.lo), interval->index);
-    if (kind != last_kind) {
+    if (kind != kinds[slot]) {
       slot = static_cast<u8>(std::find(kinds.begin(), kinds.end(), kind) - kinds.begin());
       if (slot == kinds.size()) kinds.push_back(kind);
-      last_kind = kind;
     }
     partition.slots[byte] = slot;
   }
@@ -37,8 +37,7 @@ void Languages::collect_heads(Lang e) {
   }
   store_.fuel.spend(2);
   if (heads_.size() > heads_room_) {
-    store_.fuel.spend_on_sort(heads_.size());
-    sort_unique(heads_);
+    sort_unique(heads_, store_.fuel);
     heads_room_ = std::max(heads_room_, 2 * heads_.size());
   }
   switch (e->op) {
@@ -59,7 +58,7 @@ void Languages::collect_heads(Lang e) {
       }
       break;
     case Op::kMultiple:
-      for (char c : std::string_view("-.0123456789")) heads_.push_back(c);
+      for (char c : kDecimalChars) heads_.push_back(c);
       break;
     case Op::kBehind:
       break;
@@ -82,16 +81,18 @@ bool Languages::is_risky(Lang e) {
   heads_.clear();
   visit_parts(e, 0, [&](Lang part) {
     if (part->op == Op::kChars || part->op == Op::kMultiple) collect_heads(part);
-    for (const Text* text : part->op == Op::kLiterals ? part->texts() : Texts())
-      for (size_t at = 0; at < text->bytes.size();) store_.fuel.spend(1), heads_.push_back(read_char(text->bytes, at));
+    if (part->op != Op::kLiterals) return;
+    for (const Text* text : part->texts()) {
+      store_.fuel.spend(text->length);
+      for (size_t at = 0; at < text->bytes.size();) heads_.push_back(read_char(text->bytes, at));
+    }
   });
   Span<const Partition::Class> classes = partition_of_heads()->classes;
   return std::any_of(classes.begin(), classes.end(), [](auto& each) { return each.cost[0] >= kUnspellable; });
 }
 
 const Partition* Languages::partition_of_heads() {
-  store_.fuel.spend_on_sort(heads_.size());
-  sort_unique(heads_);
+  sort_unique(heads_, store_.fuel);
   u64 hash = 0;
   for (u64 head : heads_) hash = mix(hash, head + 1);
   auto same = [&](const Partition& other) { return other.key.equals(heads_); };
@@ -108,7 +109,10 @@ const Partition* Languages::build_partition() {
   };
   std::vector<u32> starts{0, kFirstSurrogate, kLastSurrogate + 1, kLastChar + 1};
   for (u64 head : heads_)
-    for_ranges(head, [&](Range range) { store_.fuel.spend(8), starts.insert(starts.end(), {range.lo, range.hi + 1}); });
+    for_ranges(head, [&](Range range) {
+      store_.fuel.spend(8);
+      starts.insert(starts.end(), {range.lo, range.hi + 1});
+    });
   sort_unique(starts);
   store_.fuel.spend(80 + starts.size());
 
@@ -120,7 +124,10 @@ const Partition* Languages::build_partition() {
       size_t i = std::lower_bound(starts.begin(), starts.end(), range.lo) - starts.begin();
       for (; starts[i] <= range.hi; ++i) {
         store_.fuel.spend(1);
-        if (twin[group[i]] < first_twin) twin[group[i]] = static_cast<u32>(twin.size()), twin.push_back(0);
+        if (twin[group[i]] < first_twin) {
+          twin[group[i]] = static_cast<u32>(twin.size());
+          twin.push_back(0);
+        }
         group[i] = twin[group[i]];
       }
     });
@@ -138,21 +145,23 @@ const Partition* Languages::build_partition() {
       index = static_cast<u32>(classes.size());
       classes.push_back({range.lo, 0, {kImpossible, kImpossible}, 0});
     }
-    Partition::Class& entry = classes[intervals[i].index = index];
+    intervals[i].index = index;
+    Partition::Class& entry = classes[index];
     entry.size += range.hi - range.lo + 1;
     entry.alphabets |= alphabets_meeting(range);
     for (bool json : {false, true})
       if (entry.cost[json] > 1) entry.cost[json] = std::min(entry.cost[json], spelling.cheapest(range, json));
   }
-  Partition* partition = store_.make<Partition>();
-  partition->key = store_.copy(heads_), partition->classes = store_.copy(classes), partition->intervals = intervals;
+  Partition* partition = store_.make(Partition{store_.copy(heads_), store_.copy(classes), intervals, {}, 0});
   assign_slots(*partition);
   return partition;
 }
 
 const Moves& Languages::moves(Lang e) {
-  // Callers go through all the classes.
-  if (const Moves* known = recall(&Languages::moves_, e)) return store_.fuel.spend(2 + known->next.size / 8), *known;
+  if (const Moves* known = recall(&Languages::moves_, e)) {
+    store_.fuel.spend(2 + known->next.size / 8);  // callers go through all the classes
+    return *known;
+  }
   Moves found{partition(e), {}};
   found.next = store_.zeroed<Lang>(found.partition->classes.size);
   for (u32 i = 0; i < found.next.size; ++i) found.next[i] = derive(e, found.partition->classes[i].sample);

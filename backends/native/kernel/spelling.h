@@ -13,6 +13,7 @@ enum class Mode : u8 { kRaw, kJson, kLooseJson };
 
 inline bool is_json(Mode mode) { return mode != Mode::kRaw; }
 inline bool is_continuation(u8 byte) { return (byte & 0xC0) == 0x80; }
+inline bool is_digit(u32 c) { return c >= '0' && c <= '9'; }
 inline bool is_printable(u32 c) { return c >= 0x20 && c < 0x7F; }
 inline bool needs_escape(u32 c) { return c < 0x20 || c == '"' || c == '\\'; }
 inline u32 utf8_size(u32 c) { return c < 0x80 ? 1 : c < 0x800 ? 2 : c < 0x10000 ? 3 : 4; }
@@ -27,7 +28,8 @@ struct Range {
 // The characters whose UTF-8 starts with this lead byte.
 inline Range lead_range(u8 lead) {
   constexpr u32 kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
-  u32 size = size_from_lead(lead), shift = 6 * (size - 1), lo = (lead & (0x7Fu >> size)) << shift;
+  u32 size = size_from_lead(lead), shift = 6 * (size - 1);
+  u32 lo = (lead & (0x7Fu >> size)) << shift;
   u32 hi = lead == 0xED ? kFirstSurrogate - 1 : std::min(lo + (1u << shift) - 1, kLastChar);
   return {std::max(lo, kLeast[size]), hi};
 }
@@ -48,6 +50,7 @@ inline u32 read_char(std::string_view text, size_t& at) {
   u8 lead = static_cast<u8>(text[at++]);
   if (lead < 0x80) return lead;
   u32 size = size_from_lead(lead), c = lead & (0x7Fu >> size);
+  TG_ASSERT(is_lead(lead) && at + size - 1 <= text.size());
   while (--size) c = c << 6 | (text[at++] & 0x3F);
   return c;
 }
@@ -55,7 +58,7 @@ inline u32 read_char(std::string_view text, size_t& at) {
 constexpr std::string_view kEscapeLetters = "\"\\bfnrt/", kEscapedChars = "\"\\\b\f\n\r\t/";
 
 inline int hex_value(u8 byte) {
-  if (byte >= '0' && byte <= '9') return byte - '0';
+  if (is_digit(byte)) return byte - '0';
   return (byte | 32) >= 'a' && (byte | 32) <= 'f' ? (byte | 32) - 'a' + 10 : -1;
 }
 
@@ -69,9 +72,11 @@ class Spelling {
     for (u32 byte = 0; byte < 256; ++byte) complete &= singles_.has(byte) || (byte >= 0xC0 && !is_lead(byte));
     for (u32 c = 0; c < 0x80; ++c) {
       size_t letter = kEscapedChars.find(static_cast<char>(c));
-      Cost escaped = letter < 7 ? byte_cost('\\') + byte_cost(kEscapeLetters[letter]) : ordinary ? 6 : kUnspellable;
+      Cost escaped = ordinary ? 6 : kUnspellable;  // as \uXXXX
+      if (letter != kEscapedChars.npos) escaped = byte_cost('\\') + byte_cost(kEscapeLetters[letter]);
       ascii_[0][c] = byte_cost(c);
-      ascii_[1][c] = needs_escape(c) ? escaped : c == 0x7F ? std::min(escaped, byte_cost(c)) : byte_cost(c);
+      ascii_[1][c] = needs_escape(c) ? escaped : byte_cost(c);
+      if (c == 0x7F) ascii_[1][c] = std::min(escaped, byte_cost(c));
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -45,7 +46,10 @@ constexpr Cost kUnspellable = Cost{1} << 36;
 constexpr Cost kImpossible = Cost{1} << 61;
 constexpr Cost kUnmeasured = ~Cost{0};
 
-inline Cost plus(Cost a, Cost b) { return std::min(a + b, kImpossible); }
+inline Cost plus(Cost a, Cost b) {
+  TG_ASSERT(a != kUnmeasured && b != kUnmeasured);
+  return std::min(a + b, kImpossible);
+}
 inline Cost times(Cost a, u64 n) { return n != 0 && a > kImpossible / n ? kImpossible : a * n; }
 
 struct LimitError : std::runtime_error {
@@ -76,7 +80,10 @@ struct Span {
 
   T* begin() const { return data; }
   T* end() const { return data + size; }
-  T& operator[](size_t i) const { return data[i]; }
+  T& operator[](size_t i) const {
+    TG_ASSERT(i < size);  // a sanitizer sees only whole chunks of a Store
+    return data[i];
+  }
   bool empty() const { return size == 0; }
   template <class Other>
   bool equals(const Other& other) const {
@@ -99,11 +106,7 @@ inline u64 address(const void* pointer) { return reinterpret_cast<std::uintptr_t
 inline u64 mix(u64 hash, const void* pointer) { return mix(hash, address(pointer)); }
 inline u64 pack(u32 high, u32 low) { return u64{high} << 32 | low; }
 
-inline int count_bits(u64 word) {
-  int count = 0;
-  for (; word; word &= word - 1) ++count;
-  return count;
-}
+inline u32 count_bits(u64 word) { return static_cast<u32>(std::bitset<64>(word).count()); }
 
 struct ByteSet {
   u64 words[4] = {};
@@ -142,7 +145,8 @@ class Fuel {
     listener_ = listener;
   }
   void spend(u64 ticks) {
-    if ((left_ -= static_cast<i64>(ticks)) < 0) draw_reserve();
+    left_ -= static_cast<i64>(ticks);
+    if (left_ < 0) draw_reserve();
   }
   // What a long sort costs beyond its items' own charge.
   void spend_on_sort(size_t count) {
@@ -164,6 +168,12 @@ class Fuel {
   Listener* listener_ = nullptr;
 };
 
+template <class T>
+void sort_unique(std::vector<T>& items, Fuel& fuel) {
+  fuel.spend_on_sort(items.size());
+  sort_unique(items);
+}
+
 // Page faults and TLB misses are most of what makes a large cache slower than a small one.
 inline void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t size) {
 #ifdef MADV_HUGEPAGE
@@ -180,10 +190,11 @@ class Store {
   explicit Store(const Limits& bounds) : limits(bounds) {}
 
   void* allocate(size_t size) {
+    TG_ASSERT(!frozen_);
     size = (size + 7) & ~size_t{7};
     if (size > room_) add_chunk(size);
     room_ -= size;
-    return (top_ += size) - size;
+    return std::exchange(top_, top_ + size);
   }
   template <class T>
   T* make(const T& value = T{}) {
@@ -221,6 +232,8 @@ class Store {
     fuel.spend(12);
     if (++states_ > limits.states) exceed("the constraint needs too many automaton states", "max_states");
   }
+  // From here on threads share the layer without a lock, so it must not grow.
+  void freeze() { frozen_ = true; }
   size_t bytes() const { return bytes_; }
   bool fuller_than(u64 eighths) const {
     return bytes_ > limits.cache_bytes / 8 * eighths || states_ > limits.states / 8 * eighths;
@@ -242,6 +255,7 @@ class Store {
   std::vector<std::unique_ptr<char[]>> chunks_;
   char* top_ = nullptr;
   size_t room_ = 0, bytes_ = 0, states_ = 0;
+  bool frozen_ = false;
 };
 
 // An open-addressing set of pointers, for hash-consing.
@@ -260,7 +274,8 @@ class Interner {
   }
   template <class Same>
   T* find(u64 hash, Same same, T* const* home) const {
-    return home && (!*home || same(**home)) ? *home : find(hash, same);
+    if (home && !*home) return nullptr;  // nothing was ever made from that part
+    return home && same(**home) ? *home : find(hash, same);
   }
   T* insert(Store& store, u64 hash, T* item, T** home = nullptr) {
     if (home && !*home) return *home = item;
@@ -310,8 +325,8 @@ class Memo {
     if (const V* old = find(object, word)) return *const_cast<V*>(old) = value;
     return add(store, object, word, value);
   }
-  // For a key known to be absent.
   V add(Store& store, const void* object, u64 word, V value) {
+    TG_ASSERT(!find(object, word));
     return entries_.insert(store, hash(object, word), store.make(Entry{object, word, value}))->value;
   }
 
@@ -345,6 +360,7 @@ class Scratchpad {
   }
   // Forgets the newest keys. No older key was ever placed beyond one of them.
   void truncate(size_t size) {
+    TG_ASSERT(size <= keys.size());
     for (; keys.size() > size; keys.pop_back()) slot_of(keys.back()).epoch = 0;
   }
 

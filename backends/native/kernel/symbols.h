@@ -1,6 +1,8 @@
 // The context-free layer of a grammar. Counts and JSON containers are symbols of their own, never unrolled.
 #pragma once
 
+#include <numeric>
+
 #include "language.h"
 
 namespace tg {
@@ -28,12 +30,11 @@ struct Region {
   Lang keys;
   u32 value, witnesses;
   u64 capacity;  // keys that are not members; kImpossible from kRoomy up
-  u32 group;     // the first region with the same keys
 };
 
 struct Object {
   Span<const Member> members;
-  Span<const Region> regions;
+  Span<const Region> regions;  // those with the same keys are adjacent
   u32 chains, witnesses;
   bool flexible;  // a member that a later one of its chain has passed over may still come
 };
@@ -86,26 +87,29 @@ class Symbols {
   // Calls `improve` on every own symbol, and again on the users of each one that it improved.
   template <class Improve>
   void relax(Fuel& fuel, Improve improve) const {
-    std::vector<u32> starts(own.size() + 2), users, queue;
+    // The users of symbol i are users[starts[i]] up to users[starts[i + 1]].
+    std::vector<u32> starts(own.size() + 1);
     auto for_uses = [&](auto visit) {
-      for (u32 i = 0; i < own.size(); ++i)
-        for (u32 part : own[i].parts)
-          if (part >= first_id_) visit(part - first_id_, i);
+      for (u32 user = 0; user < own.size(); ++user)
+        for (u32 part : own[user].parts)
+          if (part >= first_id_) visit(part - first_id_, user);
     };
-    for_uses([&](u32 part, u32) { ++starts[part + 2]; });
-    for (size_t i = 2; i < starts.size(); ++i) starts[i] += starts[i - 1];
-    users.resize(starts.back());
-    for_uses([&](u32 part, u32 user) { users[starts[part + 1]++] = user; });
+    for_uses([&](u32 part, u32) { ++starts[part]; });
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    std::vector<u32> users(starts.back()), queue(own.size());
+    for_uses([&](u32 part, u32 user) { users[--starts[part]] = user; });
 
     std::vector<bool> queued(own.size(), true);
-    for (u32 i = 0; i < own.size(); ++i) queue.push_back(i);
+    std::iota(queue.begin(), queue.end(), 0);
     for (size_t head = 0; head < queue.size(); ++head) {
       u32 i = queue[head];
       queued[i] = false;
       fuel.spend(2 + own[i].parts.size / 2);
       if (!improve(first_id_ + i)) continue;
-      for (u32 k = starts[i]; k < starts[i + 1]; ++k)
-        if (!queued[users[k]]) queued[users[k]] = true, queue.push_back(users[k]);
+      for (u32 k = starts[i]; k < starts[i + 1]; ++k) {
+        if (!queued[users[k]]) queue.push_back(users[k]);
+        queued[users[k]] = true;
+      }
     }
   }
 

@@ -1,5 +1,7 @@
 #include "tables.h"
 
+#include <iterator>
+
 #include "bits.h"
 
 namespace tg {
@@ -25,6 +27,7 @@ const Table& Tables::get(State* state, const Forest* forest, bool measured) {
   store_.fuel.spend(2);
   if (state->shared && forest->shared && forest != whole)
     if (const auto* known = base_->tables_.find(state, address(forest))) return **known;
+  // A state holds its own table for the whole vocabulary, unless it was frozen without one.
   bool in_state = forest == whole && (state->table || !state->shared);
   const Table* const* known = in_state ? &state->table : tables_.find(state, address(forest));
   if (known && *known && (!measured || (*known)->farthest != kUnmeasured)) return **known;
@@ -36,9 +39,10 @@ const Table& Tables::get(State* state, const Forest* forest, bool measured) {
     else if (near->op == Op::kExcept && is_json(state->mode)) table = patch(state, forest, measured);
   }
   if (!table) table = build(state, forest, measured, kUnmeasured);
-  if (in_state) return *(state->table = table);
-  return *(known ? tables_.put(store_, state, address(forest), table)
-                 : tables_.add(store_, state, address(forest), table));
+  TG_ASSERT(!(measured && table->farthest == kUnmeasured) && !(in_state && state->shared));
+  if (in_state) state->table = table;
+  else tables_.put(store_, state, address(forest), table);
+  return *table;
 }
 
 const Table& Tables::get_within(State* state, const Forest* forest, Cost slack) {
@@ -49,6 +53,7 @@ const Table& Tables::get_within(State* state, const Forest* forest, Cost slack) 
 }
 
 const Table* Tables::build(State* state, const Forest* forest, bool measured, Cost slack) {
+  TG_ASSERT(measured || slack == kUnmeasured);
   measured_ = measured, slack_ = slack, farthest_ = 0, wide_ = false;
   ids_.clear(), found_.clear();
   bool literal = state->kind == State::kBetween && state->expr->has(Expr::kSimple) && state->mode != Mode::kLooseJson &&
@@ -76,32 +81,41 @@ const Table* Tables::patch(State* state, const Forest* forest, bool measured) {
   State* plain = automaton_.start(all, state->mode);
   Table table = get(plain, forest, measured);
   std::vector<u32> closing;
+  store_.fuel.spend(forest->roots.size / 2);
   for (u32 root : forest->roots)
     if (!find_excluded(root, state, plain, closing)) return nullptr;
 
   // Six more characters escape any set of strings that fits in memory.
   table.farthest = universal && table.farthest != kUnmeasured ? table.farthest + 6 : kUnmeasured;
   if (closing.empty()) return store_.make(table);
-  Exit exit = table.exits[0];
-  ids_.assign(exit.ending.begin(), exit.ending.end());
-  roots_.clear();
-  if (exit.leftover) roots_.assign(exit.leftover->roots.begin(), exit.leftover->roots.end());
   // One node may close an excluded string from one root and a good one from another.
-  if (forest != whole && forest->roots.size > 1 && nested(*forest)) return nullptr;
-  for (u32 index : closing) {
-    const TrieNode& node = trie_.nodes[index];
-    store_.fuel.spend(4 + ids_.size() / 8);
-    for (u32 at = node.begin; at < node.below; ++at)
-      ids_.erase(std::remove(ids_.begin(), ids_.end(), trie_.tokens[at]), ids_.end());
-    roots_.erase(std::remove(roots_.begin(), roots_.end(), index), roots_.end());
-  }
-  exit.ending = store_.copy(ids_);
-  exit.leftover = forest_of(roots_);
+  if (forest != whole && nested(*forest)) return nullptr;
+  TG_ASSERT(table.exits.size == 1);  // the closing quote, untagged
+  Exit exit = without(table.exits[0], closing);
   table.exits = store_.copy(&exit, 1);
   return store_.make(table);
 }
 
+// The exit, less the tokens that leave by one of the `closing` nodes.
+Exit Tables::without(const Exit& exit, std::vector<u32>& closing) {
+  Span<const u32> roots = exit.leftover ? exit.leftover->roots : Span<const u32>();
+  store_.fuel.spend(4 * closing.size() + exit.ending.size / 2 + roots.size / 8);
+  ids_.clear();
+  for (u32 index : closing) add_ending(trie_.nodes[index]);
+  sort_unique(ids_, store_.fuel);
+  sort_unique(closing, store_.fuel);
+  std::vector<u32> ending;
+  for (u32 token : exit.ending)
+    if (!std::binary_search(ids_.begin(), ids_.end(), token)) ending.push_back(token);
+  roots_.clear();
+  std::set_difference(roots.begin(), roots.end(), closing.begin(), closing.end(), std::back_inserter(roots_));
+  return {exit.tag, store_.copy(ending), forest_of(roots_)};
+}
+
+// Whether one of its roots is below another.
 bool Tables::nested(const Forest& forest) const {
+  store_.fuel.spend(forest.roots.size);
+  store_.fuel.spend_on_sort(forest.roots.size);
   std::vector<std::pair<u32, u32>> spans;
   for (u32 root : forest.roots) spans.push_back({trie_.nodes[root].below, trie_.nodes[root].end});
   std::sort(spans.begin(), spans.end());
@@ -109,6 +123,7 @@ bool Tables::nested(const Forest& forest) const {
          spans.end();
 }
 
+// Collects the nodes below `index` whose quote `plain` takes and `state` does not. False if they differ elsewhere.
 bool Tables::find_excluded(u32 index, State* state, State* plain, std::vector<u32>& closing) {
   const TrieNode& node = trie_.nodes[index];
   bool between = state->kind == State::kBetween;
@@ -179,9 +194,13 @@ void Tables::walk_literals(u32 index, Texts texts, u32 at, bool json) {
     char byte = first->bytes[at];
     auto end = std::partition_point(begin + 1, texts.end(), [&](const Text* text) { return text->bytes[at] == byte; });
     if (u32 child = child_by(trie_, node, static_cast<u8>(byte))) {
-      bool accepting = !json && first->bytes.size() == at + 1, final = accepting && end - begin == 1;
+      bool accepting = !json && first->bytes.size() == at + 1;
+      bool final = accepting && end - begin == 1;
       if (accepting) found_.push_back({kUnbounded, child, final, trie_.nodes[child].child_count > 0});
-      if (!final) add_tokens(trie_.nodes[child], 0), walk_literals(child, Texts(begin, end - begin), at + 1, json);
+      if (!final) {
+        add_tokens(trie_.nodes[child], 0);
+        walk_literals(child, Texts(begin, end - begin), at + 1, json);
+      }
     }
     begin = end;
   }
@@ -190,6 +209,12 @@ void Tables::walk_literals(u32 index, Texts texts, u32 at, bool json) {
 void Tables::add_tokens(const TrieNode& node, Cost distance) {
   if (distance > slack_) return;
   farthest_ = std::max(farthest_, distance);
+  add_ending(node);
+}
+
+// Adds the tokens that end at the node. A vocabulary may have any number with the same text.
+void Tables::add_ending(const TrieNode& node) {
+  store_.fuel.spend((node.below - node.begin) / 8);
   for (u32 at = node.begin; at < node.below; ++at) ids_.push_back(trie_.tokens[at]);
 }
 
@@ -221,9 +246,15 @@ const u32* Tables::keep_bits() {
   for (u32 id : ids_) set_bit(bits, id);
   store_.fuel.spend(trie_.words / 32 + ids_.size() / 16);
   u32 sum = 0, weighted = 0;
-  for (u32 i = 0; i < trie_.words; ++i) sum += bits[i], weighted += bits[i] ^ i;
+  for (u32 i = 0; i < trie_.words; ++i) {
+    sum += bits[i];
+    weighted += bits[i] ^ i;
+  }
   u64 hash = mix(0, pack(sum, weighted));
-  auto same = [&](const u32& other) { return std::equal(bits, bits + trie_.words, &other); };
+  auto same = [&](const u32& other) {
+    store_.fuel.spend(trie_.words / 128);
+    return std::equal(bits, bits + trie_.words, &other);
+  };
   for (const Tables* layer = this; layer; layer = layer->base_)
     if (const u32* known = layer->bitsets_.find(hash, same)) return known;
   u32* kept = store_.bits(trie_.words);
@@ -233,6 +264,7 @@ const u32* Tables::keep_bits() {
 
 Span<const Exit> Tables::keep_exits() {
   store_.fuel.spend(2 * found_.size());
+  store_.fuel.spend_on_sort(found_.size());
   auto order = [](const Found& x, const Found& y) { return pack(x.tag, x.node) < pack(y.tag, y.node); };
   std::sort(found_.begin(), found_.end(), order);
   exits_.clear();
@@ -240,8 +272,7 @@ Span<const Exit> Tables::keep_exits() {
     u32 tag = found_[i].tag;
     ids_.clear(), roots_.clear();
     for (; i < found_.size() && found_[i].tag == tag; ++i) {
-      const TrieNode& node = trie_.nodes[found_[i].node];
-      for (u32 at = node.begin; found_[i].ends && at < node.below; ++at) ids_.push_back(trie_.tokens[at]);
+      if (found_[i].ends) add_ending(trie_.nodes[found_[i].node]);
       if (found_[i].goes_on && (roots_.empty() || roots_.back() != found_[i].node)) roots_.push_back(found_[i].node);
     }
     exits_.push_back({tag, store_.copy(ids_), forest_of(roots_)});
@@ -250,7 +281,9 @@ Span<const Exit> Tables::keep_exits() {
 }
 
 const Forest* Tables::forest_of(const std::vector<u32>& roots) {
+  TG_ASSERT(std::is_sorted(roots.begin(), roots.end()));
   if (roots.empty()) return nullptr;
+  store_.fuel.spend(roots.size() / 4);
   u64 hash = 0;
   for (u32 root : roots) hash = mix(hash, u64{root} + 1);
   auto same = [&](const Forest& other) { return other.roots.equals(roots); };
@@ -259,6 +292,7 @@ const Forest* Tables::forest_of(const std::vector<u32>& roots) {
   Forest forest{store_.copy(roots), {}, !base_};
   for (u32 root : roots) {
     const TrieNode& node = trie_.nodes[root];
+    store_.fuel.spend(1 + node.child_count / 8);
     for (u32 i = 0; i < node.child_count; ++i) forest.first.add(trie_.bytes[node.first_child + i]);
   }
   return forests_.insert(store_, hash, store_.make(forest));

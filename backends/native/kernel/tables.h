@@ -48,11 +48,13 @@ class Tables {
   const Table* build(State* state, const Forest* forest, bool measured, Cost slack);
   const Table* patch(State* state, const Forest* forest, bool measured);
   bool find_excluded(u32 node, State* state, State* plain, std::vector<u32>& closing);
+  Exit without(const Exit& exit, std::vector<u32>& closing);
   bool nested(const Forest& forest) const;
   bool walk(u32 node, State* state);
   bool walk_child(u32 child, State* state);
   void walk_literals(u32 node, Texts texts, u32 at, bool json);
   void add_tokens(const TrieNode& node, Cost distance);
+  void add_ending(const TrieNode& node);
   void add_below(const TrieNode& node, u32 length);
   u32* wide_scratch();
   const u32* keep_bits();

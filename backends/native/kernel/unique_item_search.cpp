@@ -19,7 +19,10 @@ CommaTokens::CommaTokens(const Trie& trie) {
 class UniqueItemSearch::Trial {
  public:
   explicit Trial(UniqueItemSearch& owner) : size(owner.output_.size()), owner_(owner), mark_(owner.tracker_.mark()) {}
-  ~Trial() { owner_.output_.resize(size), owner_.tracker_.back_to(mark_); }
+  ~Trial() {
+    owner_.output_.resize(size);
+    owner_.tracker_.back_to(mark_);
+  }
 
   const size_t size;
 
@@ -33,7 +36,12 @@ void UniqueItemSearch::follow(Position& before, size_t from) {
   Position* position = &before;
   for (size_t at = from; at < output.size(); ++at) {
     bool is_bracket = output[at] == '[';
-    if (is_bracket && at > from) position = parser_.read(*position, output.substr(0, at), std::exchange(from, at));
+    // Only at a bracket does the tracker need to know where the parser is.
+    if (is_bracket && at > from) {
+      position = parser_.read(*position, output.substr(0, at), from);
+      from = at;
+    }
+    TG_ASSERT(position);
     if (at == from && !(parser_.surroundings(*position) & kInTrackedSet)) tracker_.leave();
     u32 notes = tracker_.mark().notes;
     tracker_.read(output.substr(0, at + 1), is_bracket ? parser_.distinct_items_of_next_set(*position) : 0);
@@ -45,10 +53,8 @@ void UniqueItemSearch::follow(Position& before, size_t from) {
 void UniqueItemSearch::remove_dead_ends(Position& position, const CommaTokens& commas, u32* mask) {
   if (tracker_.may_be_duplicate())
     for (u32 root : trie_.roots) walk(trie_.nodes[root], position, mask);
-  const std::vector<u32>& tokens = tracker_.is_between_items() ? commas.all
-                                   : tracker_.is_inside()      ? commas.after_close
-                                                               : commas.after_open_and_close;
-  for (u32 token : tokens) {
+  const std::vector<u32>& closing = tracker_.is_inside() ? commas.after_close : commas.after_open_and_close;
+  for (u32 token : tracker_.is_between_items() ? commas.all : closing) {
     if (!has_bit(mask, token)) continue;
     Trial trial(*this);
     output_ += trie_.texts[token];
@@ -93,7 +99,8 @@ bool UniqueItemSearch::has_way_out(Position& position) {
     }
     size_t size = trial.size + forks_.size() - 1;
     tracker_.back_to(fork.mark);
-    output_.resize(size), output_ += static_cast<char>(--fork.next_byte);
+    output_.resize(size);
+    output_ += static_cast<char>(--fork.next_byte);
     Position* next = parser_.read(*fork.position, output_, size);
     if (!next || (completions_ && completions_->of(*next) >= kUnspellable)) continue;
     follow(*fork.position, size);
@@ -108,6 +115,7 @@ bool UniqueItemSearch::enter(Position& position) {
   store_.fuel.spend(32);
   auto [verdict, is_new] = searched_.add({address(&position), tracker_.fingerprint(output_)});
   if (!is_new) return verdicts_[verdict];
+  TG_ASSERT(verdict == verdicts_.size());
   verdicts_.push_back(false);
   forks_.push_back({&position, tracker_.mark(), worth_trying(position), 256, verdict});
   return false;

@@ -18,6 +18,7 @@ u64 path_step(u32 depth, u64 step) { return mix(mix(mix(1, u64{depth}), step), k
 }  // namespace
 
 void UniqueItemTracker::back_to(const Mark& mark) {
+  TG_ASSERT(mark.levels <= levels_.size());
   now_ = mark;
   levels_.resize(mark.levels);
   notes_.truncate(mark.notes);
@@ -26,7 +27,8 @@ void UniqueItemTracker::back_to(const Mark& mark) {
 u64 UniqueItemTracker::fingerprint(std::string_view output) const {
   u64 hash = mix(mix(now_.content, leaf_path()), u64{now_.lexeme});
   if (now_.lexeme != Mark::kNone) hash = mix(hash, now_.leaf);
-  return now_.lexeme < Mark::kEscape ? hash : mix(hash, hash_of_bytes(output.substr(now_.begin)));
+  if (now_.lexeme == Mark::kNone || now_.lexeme == Mark::kString) return hash;
+  return mix(hash, hash_of_bytes(output.substr(now_.begin)));  // an unfinished escape or number
 }
 
 void UniqueItemTracker::read(std::string_view output, u32 distinct_items) {
@@ -46,7 +48,7 @@ void UniqueItemTracker::read(std::string_view output, u32 distinct_items) {
   } else if (byte == 't' || byte == 'f' || byte == 'n') {
     begin_leaf(Mark::kNone, offset, byte);
     end_leaf(kEndOfLeaf);
-  } else if (byte == '-' || (byte >= '0' && byte <= '9')) {
+  } else if (byte == '-' || is_digit(byte)) {
     begin_leaf(Mark::kMantissa, offset, '0');
     read_in_number(output);
   }
@@ -142,11 +144,11 @@ bool UniqueItemTracker::read_in_number(std::string_view output) {
   char byte = output.back();
   if (byte == 'e' || byte == 'E') {
     now_.lexeme = Mark::kExponent;
-  } else if (byte >= '0' && byte <= '9') {
-    bool is_leading = now_.leaf == '0';
+  } else if (is_digit(byte)) {
     if (now_.lexeme == Mark::kExponent) return true;
-    if (byte == '0') now_.zeros += !is_leading;
-    else extend_leaf(pack(std::exchange(now_.zeros, 0), static_cast<u8>(byte)));
+    bool has_significant_digit = now_.leaf != '0';
+    if (byte != '0') extend_leaf(pack(std::exchange(now_.zeros, 0), static_cast<u8>(byte)));
+    else if (has_significant_digit) ++now_.zeros;
   } else if (byte != '-' && byte != '+' && byte != '.') {
     end_leaf(hash_of_bytes(canonical_number(output.substr(now_.begin, output.size() - 1 - now_.begin))));
     return false;

@@ -61,7 +61,10 @@ class UniqueItemTracker {
     bool operator==(const Note& o) const { return key == o.key; }
   };
 
-  const Level& innermost() const { return levels_[now_.level - 1]; }
+  const Level& innermost() const {
+    TG_ASSERT(is_inside() && now_.level <= now_.levels);
+    return levels_[now_.level - 1];
+  }
   u64 leaf_path() const { return innermost().wants_key ? innermost().path : innermost().slot; }
   void push(const Level& level);
   void open(u32 offset, bool is_object, u32 distinct_items);
