@@ -104,17 +104,19 @@ CASES = {
 
 
 def steps(name, vocabulary, count):
-    """Makes and compiles a case, then follows its masks, yielding after each operation."""
+    """Makes and compiles a case, follows its masks, then asks for a budget. Yields the name of each finished step."""
     rng = random.Random(0)
     compiled = tg.compile(CASES[name](), vocabulary, "native")
     matcher = compiled.matcher()
-    yield
+    yield "compile"
     for _ in range(count):
         allowed = [token for token in allowed_ids(matcher, vocabulary) if token not in vocabulary.eos_ids]
-        yield
+        yield "mask"
         if not allowed:
+            assert matcher.can_end()
             break
         assert matcher.accept(rng.choice(allowed))
-        yield
+        yield "accept"
+    yield "walk"
     compiled.matcher(max_tokens=10**6)
-    yield
+    yield "budget"
