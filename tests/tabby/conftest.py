@@ -27,7 +27,7 @@ def home(host, smollm_dir, tmp_path_factory) -> Path:
 
 @pytest.fixture(scope="session")
 def url(home):
-    with running([*LAUNCHER, str(home)], home / "log") as url:
+    with running([*LAUNCHER, "--key-order", "any", str(home)], home / "log") as url:
         yield url
 
 

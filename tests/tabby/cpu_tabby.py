@@ -69,6 +69,10 @@ def stand_in_for_v2() -> type:
 
 def count_tokenizers(kinds: list[type]) -> None:
     def alive() -> int:
+        for kind in kinds:  # Token healing fills these caches of ExLlama's own, with or without the hook.
+            for name in ("get_tokens_with_prefix_string", "get_tokens_with_prefix_id"):
+                if hasattr(kind, name):
+                    getattr(kind, name).cache_clear()
         gc.collect()
         return sum(type(thing) in kinds for thing in gc.get_objects())
 

@@ -38,6 +38,7 @@ PARROTS = {
         {},
     ),
     "muse": (["<|start|>", "<|message|>", "<|eom|>", "<|eot|>"], _MESSAGES.replace("END", "<|eot|>"), {}),
+    "plain": ([], None, {"reasoning": True, "reasoning_end_token": "DONE THINKING", "tool_format": "qwen3_coder"}),
     "drafting": ([], None, {}),
 }
 
@@ -75,8 +76,7 @@ def install_copy(host: Host, folder: Path, smollm_dir: Path) -> Path:
         (home / "models" / name / "tabby_config.yml").write_text(json.dumps({"model": model, **sections}))
 
     shutil.copytree(smollm_dir, home / "models" / "smol", copy_function=os.symlink)
-    # SmolLM2 does not think, so its first full stop plays the end of the thinking.
-    configure("smol", {"reasoning": True, "reasoning_end_token": ".", "tool_format": "qwen3_coder"})
+    configure("smol", {})
     for name, (markers, template, settings) in PARROTS.items():
         make_parrot(home / "models" / name, smollm_dir, markers, template)
         configure(name, settings, draft_model={"draft_mode": "ngram"} if name == "drafting" else {})

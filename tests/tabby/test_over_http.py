@@ -1,27 +1,23 @@
-"""The OpenAI routes of unedited TabbyAPI checkouts, started through the hook, with SmolLM2 loaded."""
+"""The OpenAI routes of unedited TabbyAPI checkouts, started through the hook."""
 
 from __future__ import annotations
 
 import json
 import re
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import jsonschema
 import openai
 import pytest
 from server.clients import PET, PET_TOOL, Pet, chat_text, client_for
 
-from .installation import LAUNCHER, install_copy
-
 ASK = [{"role": "user", "content": "Describe a cat that is three years old."}]
-THINKING = {"response_prefix": "<think>"}
+CAT = '{"kind": "cat", "age": 3}'
 
 
 @pytest.fixture(autouse=True)
 def model(load):
-    load("smol")
+    load("plain", "one two 3, 4, 5, 6, 7")
 
 
 def complete(http: httpx.Client, **fields) -> httpx.Response:
@@ -42,8 +38,9 @@ def text_of(response: httpx.Response) -> str:
         {"outlines_type": "json", "json": json.dumps(PET)},
     ],
 )
-def test_schema(http, fields):
-    jsonschema.validate(json.loads(text_of(complete(http, **fields))), PET)
+def test_schema(http, load, fields):
+    load("plain", '{"kind": "cat", "age": 345}')
+    assert json.loads(text_of(complete(http, **fields))) == {"kind": "cat", "age": 3}
 
 
 @pytest.mark.parametrize(
@@ -55,8 +52,8 @@ def test_schema(http, fields):
         ({"structured_outputs": {"choice": ["🐈", "🐕"]}}, "🐈|🐕"),
         ({"outlines_type": "choices", "choices": ["Fred"], "stop_at": "done"}, "Fred"),
         ({"regex": "ab;|ab;cd", "stop_at": ";"}, "ab;"),
-        ({"prompt": "1, 2, 3,", "stop_at": "6"}, " 4, 5, 6"),
-        ({"prompt": "1, 2, 3,", "max_tokens": 2, "json_schema": {}, "grammar_string": ""}, " 4"),
+        ({"stop_at": "6"}, "one two 3, 4, 5, 6"),
+        ({"json_schema": {}, "grammar_string": ""}, "one two 3, 4, 5, 6, 7"),
         ({"prompt": "The answer is unbeliev", "token_healing": True, "regex": "[0-9]{2}"}, r"\d\d"),
     ],
 )
@@ -90,12 +87,38 @@ def test_engine_choice(http, engine):
         ("regex_pattern", 5),
         ("grammar_string", "root ::= missing"),
         ("grammar_engine", "unheard-of"),
+        ("grammar_engine", "xgrammar"),
+        ("guided_regexp", "a"),
+        ("json_shema", PET),
     ],
 )
 def test_bad_constraint_is_400(http, route, stream, field, value):
     response = http.post(route, json={"prompt": "a", "messages": ASK, "max_tokens": 5, "stream": stream, field: value})
     assert response.status_code == 400
     assert response.json()["error"].items() >= {"type": "invalid_request_error", "param": field}.items()
+
+
+def test_tabbyapis_own_and_unknown_fields_pass(http):
+    assert text_of(complete(http, regex="one", rep_pen=1.0, stop_sequence=["x"], of_some_front_end=1)) == "one"
+
+
+def test_the_operators_options_are_defaults(http, load):
+    """The server was started with --key-order any."""
+    load("plain", '{"age": 3, "kind": "cat"}')
+    assert list(json.loads(text_of(complete(http, json_schema=PET)))) == ["age", "kind"]
+    options = {"key_order": "schema", "whitespace": "compact"}
+    assert list(json.loads(text_of(complete(http, json_schema=PET, grammar_options=options)))) == ["kind", "age"]
+
+
+def test_without_max_tokens_the_answer_finishes_within_the_context(http, load):
+    load("plain", '"' + " ".join(map(str, range(100))))
+    options = {"finish_within_max_tokens": True}
+    body = {"prompt": " a" * 990, "max_tokens": None, "json_schema": {"type": "string"}, "grammar_options": options}
+    assert json.loads(text_of(complete(http, **body))).startswith("0 1 2 3")
+
+
+def test_the_log_names_the_engine(home):
+    assert "Constraints are enforced by the native engine" in (home / "log").read_text()
 
 
 def test_oversized_constraints_are_400(http):
@@ -121,33 +144,29 @@ def test_a_stop_string_that_breaks_the_constraint_fails_that_request_alone(http,
     assert http.get("/health").status_code == 200
 
 
-def test_chat_parse(client):
-    reply = client.chat.completions.parse(model="smol", messages=ASK, response_format=Pet, max_tokens=80, temperature=0)
-    assert isinstance(reply.choices[0].message.parsed, Pet)
-
-
 def test_chat_streams_each_choice_under_its_own_matcher(client):
     texts = ["", ""]
     for chunk in client.chat.completions.create(
-        model="smol", messages=ASK, n=2, stream=True, temperature=0, extra_body={"guided_regex": "[a-z]{4} [0-9]{3}"}
+        model="plain", messages=ASK, n=2, stream=True, temperature=0, extra_body={"guided_regex": "[a-z]{4} [0-9]{3}"}
     ):
         texts[chunk.choices[0].index] += chunk.choices[0].delta.content or ""
     assert all(re.fullmatch("[a-z]{4} [0-9]{3}", text) for text in texts)
 
 
 @pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "add_pet"}}])
-def test_required_tool_call(client, choice):
+def test_required_tool_call(client, load, choice):
+    load("plain", f'<tool_call>{{"name": "add_pet", "arguments": {CAT}}}</tool_call>')
     options = {"tools": [PET_TOOL], "tool_choice": choice, "parallel_tool_calls": False, "temperature": 0}
-    whole = client.chat.completions.create(model="smol", messages=ASK, max_tokens=100, **options)
+    whole = client.chat.completions.create(model="plain", messages=ASK, max_tokens=100, **options)
     with client.chat.completions.stream(
-        model="smol", messages=ASK, max_tokens=100, stream_options={"include_usage": True}, **options
+        model="plain", messages=ASK, max_tokens=100, stream_options={"include_usage": True}, **options
     ) as stream:
         streamed = stream.get_final_completion()
     for reply in (whole.choices[0], streamed.choices[0]):
         [call] = reply.message.tool_calls
         assert (call.function.name, reply.finish_reason) == ("add_pet", "tool_calls")
         assert not reply.message.content
-        Pet.model_validate_json(call.function.arguments)
+        assert call.function.arguments == CAT
 
 
 def test_tools_that_promise_nothing_are_left_to_tabbyapi(http):
@@ -157,15 +176,12 @@ def test_tools_that_promise_nothing_are_left_to_tabbyapi(http):
     assert "x-grammar-engine" not in response.headers
 
 
-@pytest.mark.parametrize("options", [{}, {"reasoning": {"budget": 3}}])
-def test_the_constraint_waits_for_the_end_of_the_thinking(client, options):
-    body = {**THINKING, "guided_choice": ["Felix", "Tom"], "grammar_options": options}
-    messages = [{"role": "user", "content": "What is the capital of France?"}]
-    reply = client.chat.completions.create(
-        model="smol", messages=messages, max_tokens=60, temperature=0, extra_body=body
-    )
-    assert reply.choices[0].message.reasoning_content.strip()
-    assert reply.choices[0].message.content.strip() in ("Felix", "Tom")
+@pytest.mark.parametrize(("options", "thinking"), [({}, "one two three four"), ({"reasoning": {"budget": 1}}, "one")])
+def test_the_constraint_waits_for_an_end_marker_of_several_tokens(client, load, options, thinking):
+    load("plain", "one two three fourDONE THINKINGTom")
+    body = {"response_prefix": "<think>", "guided_choice": ["Tom"], "grammar_options": options}
+    reply = client.chat.completions.create(model="plain", messages=ASK, max_tokens=60, temperature=0, extra_body=body)
+    assert (reply.choices[0].message.reasoning_content, reply.choices[0].message.content) == (thinking, "Tom")
 
 
 def test_auth_comes_first(url):
@@ -187,14 +203,11 @@ def test_unload_frees_the_tokenizer_and_a_reload_works(http, load):
     assert http.post("/v1/model/unload").status_code == 200
     assert http.get("/test/tokenizers").json() == 0
     assert http.post("/v1/grammar/validate", json={"regex": "a"}).status_code == 503
-    load("smol")
+    load("plain")
     assert text_of(complete(http, regex="abc")) == "abc"
 
 
-def test_a_moved_seam_stops_the_start(host, smollm_dir, tmp_path):
-    home = install_copy(host, tmp_path, smollm_dir)
-    for path in (home / "endpoints").rglob("*.py"):
-        path.write_text(path.read_text().replace("apply_chat_template", "render_prompt"))
-    result = subprocess.run([*LAUNCHER, str(home), "--host", "127.0.0.1"], capture_output=True, text=True, timeout=300)
-    assert result.returncode == 2
-    assert "endpoints.OAI.router:apply_chat_template is missing" in result.stderr
+def test_a_real_model_answers_the_openai_client(client, load):
+    load("smol")
+    reply = client.chat.completions.parse(model="smol", messages=ASK, response_format=Pet, max_tokens=80, temperature=0)
+    assert isinstance(reply.choices[0].message.parsed, Pet)

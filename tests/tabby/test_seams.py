@@ -1,7 +1,8 @@
-"""The hook without TabbyAPI: its checks, and the launcher's answer to a folder that is something else."""
+"""How the hook starts: its checks, and the launcher's answer to a folder that is something else."""
 
 from __future__ import annotations
 
+import shutil
 import subprocess
 import sys
 
@@ -12,6 +13,8 @@ from support import admits
 from tabby_grammar.tabby import SeamMoved
 from tabby_grammar.tabby.admission import _json_between
 from tabby_grammar.tabby.seams import seam
+
+from .installation import CHECKOUTS, LAUNCHER
 
 
 @pytest.mark.parametrize(
@@ -49,6 +52,29 @@ def test_the_launcher_stops_in_another_program(tmp_path, files, message):
     command = [sys.executable, "-m", "tabby_grammar.cli", "tabby", str(tmp_path), "--port", "1"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, message in result.stderr) == (2, True), result.stderr
+
+
+def test_the_launcher_stops_in_one_line_when_no_engine_can_serve(tmp_path):
+    (tmp_path / "endpoints").mkdir()
+    (tmp_path / "endpoints" / "server.py").touch()
+    (tmp_path / "main.py").write_text("import endpoints.server")
+    absent = ["tabby_grammar.backends.native._kernel", "llguidance", "xgrammar", "outlines_core"]
+    absent += ["lmformatenforcer", "formatron", "kbnf"]
+    program = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
+    program += "from tabby_grammar.cli import main; sys.exit(main(['tabby', '.']))"
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=tmp_path)
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 2 and "native" in line and "llguidance" in line
+
+
+@pytest.mark.parametrize("checkout", CHECKOUTS, ids=lambda path: path.name)
+def test_a_moved_seam_stops_the_start(checkout, tmp_path):
+    home = shutil.copytree(checkout, tmp_path / "tabby", ignore=shutil.ignore_patterns(".git", "models", "venv"))
+    for path in (home / "endpoints").rglob("*.py"):
+        path.write_text(path.read_text().replace("apply_chat_template", "render_prompt"))
+    result = subprocess.run([*LAUNCHER, str(home), "--host", "127.0.0.1"], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 2
+    assert "endpoints.OAI.router:apply_chat_template is missing" in result.stderr
 
 
 def test_enforced_calls_stand_between_the_models_own_tags():

@@ -138,6 +138,11 @@ def test_the_answer_is_in_the_final_channel(load, chat, family, engine):
     assert parts(chat(json_schema=NOTE, grammar_engine=engine)) == (None, answer, "stop")
 
 
+def test_the_answers_header_may_take_its_other_form(load, chat, family):
+    load(family, {"harmony": "<|channel|>final <|constrain|>json<|message|>", "muse": "<|message|>"}[family] + CAT)
+    assert parts(chat(response_format={"type": "json_object"})) == (None, CAT, "stop")
+
+
 def test_a_prompt_may_have_opened_a_channel(load, chat, family):
     think, then, final = CHANNELS[family]
     load(family, f"{think}Well, hm.{then}{final} yes")
