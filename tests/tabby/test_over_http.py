@@ -39,8 +39,8 @@ def text_of(response: httpx.Response) -> str:
     ],
 )
 def test_schema(http, load, fields):
-    load("plain", '{"kind": "cat", "age": 345}')
-    assert json.loads(text_of(complete(http, **fields))) == {"kind": "cat", "age": 3}
+    load("plain", '{"kind": "cat", "age": 305}')
+    assert json.loads(text_of(complete(http, **fields))) == {"kind": "cat", "age": 30}
 
 
 @pytest.mark.parametrize(
