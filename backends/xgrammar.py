@@ -19,20 +19,21 @@ from tabby_grammar.vocabulary import Vocabulary
 
 from .libraries.base import WHITESPACE_RUN, LibraryEngine
 from .libraries.compilation import Compilation
+from .libraries.doubles import INWARDS, check_values, fit_bounds
 from .libraries.matcher import Cursor, LibraryGrammar, Mask, TokenTable, write_ids
 from .libraries.plain_schema import make_plain
 from .libraries.repeated_keys import with_unique_keys
 from .libraries.schema import BASIC_KEYWORDS, read_schema
 from .libraries.trees import json_regex, needs_escape, take_pattern
 
-_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
-_KEYWORDS = BASIC_KEYWORDS | _BOUNDS | {"prefixItems"}
+_KEYWORDS = BASIC_KEYWORDS.union(INWARDS, ("prefixItems",))
 _WHITESPACE: dict[str, dict[str, Any]] = {
     "flexible": {"max_whitespace_cnt": WHITESPACE_RUN},
     "compact": {"any_whitespace": False, "separators": (",", ":")},
     "spaced": {"any_whitespace": False, "separators": (", ", ": ")},
 }
 _BY_ESCAPE = r' | ("\\" basic_escape basic_string_sub)'
+_REGEX_PIECE = re.compile(r"\\U.{8}|\\.|\[(?:\\.|[^\\\]])*\]|\(\?|\?")
 _CACHE_BYTES = 64 << 20  # By default the compiler keeps every grammar for ever.
 # Its negated classes admit surrogates, which UTF-8 forbids: this byte followed by one of those.
 _SURROGATE_LEAD, _SURROGATE_REST = b"\xed", rb"[\xa0-\xbf]"
@@ -111,6 +112,8 @@ class XGrammarEngine(LibraryEngine[_Table]):
         work, needs_mending = Work(compilation.limits, "giving xgrammar so many keys or such counts"), False
         for node in document.nodes():
             work.spend(_square(len(node.get("properties", ()))))
+            fit_bounds(node, compilation)
+            check_values(node, 2**63 - 1, compilation)
             if (pattern := take_pattern(node, compilation, partial(_regex, work))) is not None:
                 node["pattern"] = f"^{pattern}$"
             if any(needs_escape(key) or not key.isascii() for key in node.get("properties", ())):
@@ -159,8 +162,20 @@ def _regex(work: Work, pattern: tree.Node) -> str:
         return max(parts) if isinstance(node, tree.Alternatives) else sum(parts) or 1
 
     work.spend(_square(tree.fold(pattern, span)))
-    # In a schema it reads \U as the letter U.
-    return re.sub(r"\\(?:U(.{8})|.)", lambda m: chr(int(m[1], 16)) if m[1] else m[0], json_regex(pattern))
+    return _REGEX_PIECE.sub(_respelled, json_regex(tree.fold(pattern, _without_empty_branch)))
+
+
+def _without_empty_branch(node: tree.Node, parts: list[tree.Node]) -> tree.Node:
+    others = [part for part in parts if part != tree.EMPTY]
+    if isinstance(node, tree.Alternatives) and 0 < len(others) < len(parts):
+        return tree.optional(tree.alternatives(others))
+    return tree.with_parts(node, parts) if parts else node
+
+
+def _respelled(piece: re.Match[str]) -> str:
+    if piece[0] == "?":
+        return "{0,1}"  # In a schema, (ab+)? and (ab+|) would admit "b", and \U would be the letter U.
+    return re.sub(r"\\(?:U(.{8})|.)", lambda escape: chr(int(escape[1], 16)) if escape[1] else escape[0], piece[0])
 
 
 def _mended(grammar: str) -> str:

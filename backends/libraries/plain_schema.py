@@ -20,13 +20,15 @@ from .compilation import Compilation
 from .schema_graph import Document, Node
 
 _BOUNDS = (("minLength", "maxLength"), ("minItems", "maxItems"), ("minProperties", "maxProperties"))
-# Keywords whose meaning depends on one another, so that they cannot come from two schemas.
-_GROUPS = ({"properties", "patternProperties", "additionalProperties"}, {"prefixItems", "items"})
+_MEMBERS = frozenset(("properties", "patternProperties", "additionalProperties"))
+_ITEMS = frozenset(("prefixItems", "items"))
 _STEPS_PER_REWRITE = 100
 
 
-def make_plain(document: Document, compilation: Compilation, *, extra_keys: bool | None) -> None:
-    """Rewrite in place, waiving what has no plain form."""
+def make_plain(
+    document: Document, compilation: Compilation, *, extra_keys: bool | None, can_bar_keys: bool = False
+) -> None:
+    """Rewrite in place, waiving what has no plain form. With `can_bar_keys`, a property's schema may be `False`."""
     planer = _Planer(document, compilation)
     # Before anything is rewritten, since closing an object could make branches look disjoint that are not.
     for node in document.nodes():
@@ -36,7 +38,7 @@ def make_plain(document: Document, compilation: Compilation, *, extra_keys: bool
     for node in document.nodes():
         if node.get("type") == ["object"] and extra_keys is False:
             node.setdefault("additionalProperties", False)
-    _prune(document, compilation)
+    _prune(document, compilation, can_bar_keys)
     for node in document.nodes():
         if node.get("type") == ["object"] and extra_keys is None:
             close(node)
@@ -78,6 +80,8 @@ class _Planer:
     def __init__(self, document: Document, compilation: Compilation) -> None:
         self._document, self._compilation = document, compilation
         self._spend = Work(compilation.limits, "simplifying the schema").spend
+        self._joined: dict[frozenset[int], tuple[Node, ...]] = {}  # With the two parts, so that their ids stay theirs.
+        self._sources: dict[int, frozenset[int]] = {}
 
     def check_one_of(self, node: Node) -> None:
         branches = [branch for branch in node.get("oneOf", ()) if branch is not False]
@@ -141,11 +145,10 @@ class _Planer:
             return replace(node, {"enum": []})
         self._spend(_STEPS_PER_REWRITE * (1 + len(part.get("properties", ()))))
         part = Node.at(part.place, part)
-        for group in _GROUPS:
-            used = group & (node.keys() | part.keys())
-            if group & node.keys() and group & part.keys() and used not in ({"properties"}, {"items"}):
-                self._compilation.waive(f"{' with '.join(sorted(used))} from two schemas at once", place)
-                replace(part, {key: value for key, value in part.items() if key not in group})
+        if _MEMBERS & node.keys() and _MEMBERS & part.keys():
+            self._absorb_members(node, part, place)
+        if _ITEMS & node.keys() and _ITEMS & part.keys():
+            self._absorb_items(node, part)
         for key, value in part.items():
             if key not in node:
                 node[key] = value
@@ -157,14 +160,51 @@ class _Planer:
                 node[key] = node[key] + value
             elif key == "$ref":
                 node["allOf"] = [*node.get("allOf", ()), self._document.targets[value]]
-            elif key == "properties":
-                node[key] = node[key] | {name: _both(node[key].get(name), child) for name, child in value.items()}
-            elif key == "items":
-                node[key] = _both(node[key], value)
+            elif key == "enum":
+                self._spend(20 * (len(value) + len(node[key])))
+                theirs = {*map(json_key, value)}
+                node[key] = [ours for ours in node[key] if json_key(ours) in theirs]
             elif key.startswith(("min", "max", "exclusive")):
                 node[key] = (max if "min" in key.lower() else min)(node[key], value)
             elif json_key(node[key]) != json_key(value):
                 self._compilation.waive(f"{key} from two schemas at once", place)
+
+    def _absorb_members(self, node: Node, part: Node, place: str) -> None:
+        """Move the keywords about members out of `part`. Their meaning depends on their neighbours."""
+        theirs, their_rest = part.pop("properties", {}), part.pop("additionalProperties", None)
+        if part.pop("patternProperties", None) or "patternProperties" in node:
+            return self._compilation.waive("patternProperties beside the properties of another schema", place)
+        ours, our_rest = node.get("properties", {}), node.get("additionalProperties")
+        self._spend(_STEPS_PER_REWRITE * len(ours))
+        node["properties"] = {
+            key: self._both(ours.get(key, our_rest), theirs.get(key, their_rest)) for key in ours | theirs
+        }
+        if their_rest is not None:
+            node["additionalProperties"] = self._both(our_rest, their_rest)
+
+    def _absorb_items(self, node: Node, part: Node) -> None:
+        ours, theirs = node.get("prefixItems", []), part.pop("prefixItems", [])
+        our_rest, their_rest = node.get("items"), part.pop("items", None)
+        if count := max(len(ours), len(theirs)):
+            self._spend(_STEPS_PER_REWRITE * count)
+            ours, theirs = ours + [our_rest] * (count - len(ours)), theirs + [their_rest] * (count - len(theirs))
+            node["prefixItems"] = [*map(self._both, ours, theirs)]
+        if their_rest is not None:
+            node["items"] = self._both(our_rest, their_rest)
+
+    def _both(self, left: Any, right: Any) -> Any:
+        """What satisfies two subschemas, either of which may be None for absent."""
+        if left is False or right is False:
+            return False
+        if not left or not right or left is right:
+            return left if left or right is None else right
+        # One node for each set of the caller's subschemas, or joining recursive ones would never end.
+        sources = self._sources.get(id(left), frozenset([id(left)])) | self._sources.get(id(right), {id(right)})
+        self._spend(len(sources))
+        if sources not in self._joined:
+            node = Node.at(right.place, {"allOf": [left, right]})
+            self._joined[sources], self._sources[id(node)] = (node, left, right), sources
+        return self._joined[sources][0]
 
     def _filter_enum(self, node: Node) -> None:
         types = node.pop("type", list(TYPES))
@@ -203,13 +243,7 @@ _VALUE_TESTS: dict[str, Any] = {
 }
 
 
-def _both(left: Any, right: Any) -> Any:
-    if left is False or right is False:
-        return False
-    return Node.at(right.place, {"allOf": [left, right]}) if left and left is not right else right
-
-
-def _prune(document: Document, compilation: Compilation) -> None:
+def _prune(document: Document, compilation: Compilation, can_bar_keys: bool) -> None:
     """Take out the subschemas that nothing satisfies. The converters turn them into broken JSON, or into anything."""
     nodes = list(document.nodes())[::-1]
     empty = {id(False)}
@@ -220,10 +254,13 @@ def _prune(document: Document, compilation: Compilation) -> None:
         empty.update(map(id, found))
     else:
         raise LimitExceeded("the schema's references go deeper than max_nesting")
-    if id(document.root) in empty:
+    if id(document.root) in empty or not document.has_finite_value():
         raise InvalidGrammar("nothing satisfies the schema")
     for node in document.nodes():
-        if barred := [key for key, value in node.get("properties", {}).items() if id(value) in empty]:
+        barred = {key: False for key, value in node.get("properties", {}).items() if id(value) in empty}
+        if barred and can_bar_keys:
+            node["properties"] = node["properties"] | barred
+        elif barred:
             # Closing the object keeps the barred keys out, at the price of the other undeclared ones.
             node["properties"] = {key: value for key, value in node["properties"].items() if key not in barred}
             node["additionalProperties"] = False

@@ -77,13 +77,18 @@ def format_pattern(name: str) -> tree.Node:
     return syntax.parse_regex(FORMATS[name].written)
 
 
-def take_pattern(node: Node, compilation: Compilation, rewrite: Callable[[tree.Node], str]) -> str | None:
-    """Remove a string's `pattern` or `format`, and return it rewritten to match the whole string."""
+def take_pattern(
+    node: Node, compilation: Compilation, rewrite: Callable[[tree.Node], str], name: str = ""
+) -> str | None:
+    """Remove a string's `pattern` or `format`, and return it rewritten to match the whole string.
+
+    `name` is the keyword that errors blame, where that is another.
+    """
     if "pattern" in node and node.pop("format", None):
         compilation.waive("format beside pattern", f"{node.place}/format")
     if (keyword := next((keyword for keyword in ("pattern", "format") if keyword in node), None)) is None:
         return None
-    source, place = node.pop(keyword), f"{node.place}/{keyword}"
+    source, place = node.pop(keyword), f"{node.place}/{name or keyword}"
     try:
         if keyword == "pattern":
             pattern = syntax.parse_regex(source, flavor="ecma", search=True, limits=compilation.limits)
@@ -94,7 +99,7 @@ def take_pattern(node: Node, compilation: Compilation, rewrite: Callable[[tree.N
         pattern = plain_pattern(pattern, compilation)
         text = rewrite(pattern)
     except UnsupportedFeature as error:
-        compilation.waive(f"this {keyword} ({error.message})", place)
+        compilation.waive(f"this {name or keyword} ({error.message})", place)
         return None
     except GrammarError as error:
         raise type(error)(str(error), place) from None

@@ -4,40 +4,34 @@ from __future__ import annotations
 
 import json
 import re
-from contextlib import suppress
-from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, ClassVar
 
 from tabby_grammar import syntax
 from tabby_grammar.constraints import Constraint, JsonSchema
-from tabby_grammar.errors import GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
+from tabby_grammar.errors import GrammarError, InvalidGrammar
 from tabby_grammar.limits import Limits
 from tabby_grammar.schema.document import KEYWORDS_BY_TYPE
-from tabby_grammar.schema.string_formats import FORMATS
 from tabby_grammar.syntax import tree
 from tabby_grammar.vocabulary import Vocabulary
 
 from ..libraries.base import WHITESPACE_RUN, LibraryEngine
-from ..libraries.closing import close, joined_subschemas
 from ..libraries.compilation import Compilation
 from ..libraries.embedding import EmbeddedSchemas, StandIn
 from ..libraries.matcher import LibraryGrammar, TokenTable
-from ..libraries.plain_schema import make_plain
 from ..libraries.repeated_keys import with_unique_keys
 from ..libraries.schema import BASIC_KEYWORDS, read_schema
 from ..libraries.schema_graph import Document, Node
-from ..libraries.trees import format_pattern, map_leaves, take_pattern
+from ..libraries.trees import map_leaves
 from .cursor import MatcherCursor
 from .error_mapping import limit_error, problem_of
+from .schemas import adapted, leave_out
 
 # Where text is forced, llguidance would allow only one tokenizer's spelling of it.
 _HEADER = '%llguidance {"no_forcing": true}\n'
 _KEYWORDS = BASIC_KEYWORDS.union(
     KEYWORDS_BY_TYPE["number"], ("prefixItems", "patternProperties", "minProperties", "maxProperties")
 )
-# It lacks the other formats, or is lax about leap days and leap seconds.
-_OWN_FORMATS = ("duration", "email", "hostname", "ipv4", "ipv6", "uri", "uuid")
 _SPACES = rf"[ \t\n\r]{{1,{WHITESPACE_RUN}}}"
 _WHITESPACE: dict[str, dict[str, Any]] = {
     "flexible": {"whitespace_pattern": _SPACES},
@@ -107,8 +101,9 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         return _Table(vocabulary, self._llg)
 
     def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
-        document = _read(constraint, compilation)
-        options = _adapt_document(constraint, document, _WHITESPACE, compilation)
+        document = read_schema(constraint, _KEYWORDS, compilation)
+        document = adapted(document, constraint.extra_keys, compilation, counts_keys=True)
+        options = _options(document, _WHITESPACE[constraint.whitespace])
         return with_unique_keys(
             self._grammar(*self._start_schema(document, options, table, compilation), table), document
         )
@@ -121,7 +116,6 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         def expression(node: Node) -> str:
             return "%json " + _write(document, node, options)
 
-        are_patterns_rewritten = False
         while True:
             text = expression(document.root)
             root = self._matcher(f"{_HEADER}start: {text}", table, compilation)
@@ -130,12 +124,6 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
             problem = problem_of(root)
             if "Unsatisfiable" in problem:
                 raise InvalidGrammar(f"nothing satisfies the schema: {problem.partition(': ')[2]}")
-            if "regex" in problem and not are_patterns_rewritten:
-                # Rust reads less than ECMA-262 does. Our parser takes the rest, and says what is wrong with a typo.
-                for node in document.nodes():
-                    _rewrite_pattern(node, compilation)
-                are_patterns_rewritten = True
-                continue
             suspects = _suspects(document, problem)
             if not suspects:
                 raise limit_error(problem) or compilation.refusal(f"this schema: {problem}")
@@ -145,7 +133,7 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
             node, keyword = next(alone, suspects[0])
             compilation.waive(f"this {keyword}: {problem}", f"{node.place}/{keyword}")
             for node, keyword in suspects:
-                _leave_out(node, keyword)
+                leave_out(node, keyword)
 
     def compile_composition(self, constraint: Constraint, table: _Table, compilation: Compilation) -> LibraryGrammar:
         from tabby_grammar.compose import to_grammar
@@ -153,8 +141,11 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         def expression(schema: JsonSchema, place: str | None) -> str:
             try:
                 self.check_key_order(schema, compilation)
-                document = _read(schema, compilation, is_embedded=True)
-                options = _adapt_document(schema, document, _EMBEDDED_WHITESPACE, compilation)
+                document = read_schema(schema, _KEYWORDS, compilation)
+                if not document.is_bracketed(document.root):
+                    raise compilation.refusal("a schema in a composition unless its type is object or array")
+                document = adapted(document, schema.extra_keys, compilation, counts_keys=False)
+                options = _options(document, _EMBEDDED_WHITESPACE[schema.whitespace])
                 return self._start_schema(document, options, table, compilation)[1]
             except GrammarError as error:
                 inner = (error.place or "").removeprefix("#")
@@ -220,47 +211,8 @@ def _write(document: Document, node: Node, options: dict[str, Any]) -> str:
     return json.dumps({**document.data(node), "x-guidance": options})
 
 
-def _read(constraint: JsonSchema, compilation: Compilation, *, is_embedded: bool = False) -> Document:
-    """The schema, with its objects closed as `extra_keys` says."""
-    document = read_schema(constraint, _KEYWORDS, compilation)
-    if is_embedded and not document.is_bracketed(document.root):
-        raise compilation.refusal("a schema in a composition unless its type is object or array")
-    if constraint.extra_keys is False:
-        make_plain(document, compilation, extra_keys=False)
-    elif constraint.extra_keys is None:
-        if joined := joined_subschemas(document):
-            # llguidance can join more than we can. What only it can join stays open.
-            with suppress(UnsupportedFeature, LimitExceeded):
-                plain = document.copy()
-                make_plain(plain, replace(compilation, lenient=False), extra_keys=None)
-                return plain
-        for node in list(document.nodes()):
-            if id(node) not in joined:
-                close(node)
-    return document
-
-
-def _adapt_document(
-    constraint: JsonSchema, document: Document, spacings: dict[str, Any], compilation: Compilation
-) -> dict[str, Any]:
-    """Rewrite the schema in place, and return the options that llguidance needs for it."""
-    nodes = list(document.nodes())
-    for node in nodes:
-        _adapt(node, compilation)
-    options: dict[str, Any] = spacings[constraint.whitespace] | _ESCAPES[any(map(_tells_keys_apart, nodes))]
-    return options
-
-
-def _adapt(node: Node, compilation: Compilation) -> None:
-    if "format" in node and node["format"] not in _OWN_FORMATS:
-        node["allOf"] = [*node.get("allOf", ()), Node.at(node.place, _format_keywords(node.pop("format")))]
-    if "minProperties" in node and _may_count_a_key_twice(node):
-        compilation.waive("minProperties that undeclared keys must make up", f"{node.place}/minProperties")
-
-
-def _may_count_a_key_twice(node: Node) -> bool:
-    is_open = node.get("additionalProperties") is not False or "patternProperties" in node
-    return is_open and node["minProperties"] > len(set(node.get("required", ()))) + 1
+def _options(document: Document, spacing: dict[str, Any]) -> dict[str, Any]:
+    return spacing | _ESCAPES[any(map(_tells_keys_apart, document.nodes()))]
 
 
 def _tells_keys_apart(node: Node) -> bool:
@@ -268,30 +220,7 @@ def _tells_keys_apart(node: Node) -> bool:
     return ("properties" in node or "patternProperties" in node) and node.get("additionalProperties") is not False
 
 
-@cache
-def _format_keywords(name: str) -> dict[str, Any]:
-    longest = FORMATS[name].longest
-    return {"pattern": f"^(?:{syntax.print_regex(format_pattern(name))})$"} | (
-        {"maxLength": longest} if longest else {}
-    )
-
-
-def _rewrite_pattern(node: Node, compilation: Compilation) -> None:
-    if "pattern" in node:
-        alone = Node.at(node.place, {"pattern": node.pop("pattern")})
-        if (pattern := take_pattern(alone, compilation, syntax.print_regex)) is not None:
-            node["pattern"] = f"^(?:{pattern})$"
-
-
 def _suspects(document: Document, problem: str) -> list[tuple[Node, str]]:
     """The uses of the keywords that an error is about, children first."""
     keywords = next((keywords for phrase, keywords in _PARTLY_ENFORCED.items() if phrase in problem), ())
     return [(node, keyword) for node in document.nodes() for keyword in keywords if keyword in node][::-1]
-
-
-def _leave_out(node: Node, keyword: str) -> None:
-    value = node.pop(keyword)
-    if keyword == "oneOf":
-        node["allOf"] = [*node.get("allOf", ()), Node.at(node.place, {"anyOf": value})]
-    elif keyword == "patternProperties":
-        node.pop("additionalProperties", None)

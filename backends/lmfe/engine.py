@@ -6,14 +6,16 @@ import json
 import re
 import threading
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tabby_grammar.constraints import JsonSchema
 from tabby_grammar.errors import GrammarError, LimitExceeded
+from tabby_grammar.limits import Work
 from tabby_grammar.syntax import charsets, tree
+from tabby_grammar.syntax.automata import Automaton
 from tabby_grammar.vocabulary import Vocabulary
 
 from ..libraries.base import WHITESPACE_RUN, LibraryEngine
@@ -25,7 +27,7 @@ from ..libraries.sandbox import Sandbox
 from ..libraries.schema import BASIC_KEYWORDS, read_schema
 from ..libraries.schema_graph import Document, Node
 from ..libraries.trees import NEEDS_ESCAPE, as_pattern, map_leaves, needs_escape, plain_pattern, take_pattern
-from .parser_checks import CONTROLS, Guard, GuardedParser, JsonPosition
+from .parser_checks import CONTROLS, Guard, GuardedParser, JsonPosition, recount_items
 
 _MOST_INLINED_NODES = 10_000
 _RECENT_MASKS = 256
@@ -103,7 +105,8 @@ class _Automaton:
     """Its states are parsers. They never change, but share one scratch context, so a lock guards them all."""
 
     def __init__(self, lmfe: Any, table: _Table, parser: Any, position: JsonPosition | None) -> None:
-        guard = Guard(lmfe.LMFormatEnforcerException, lru_cache(64)(lambda text, barred: frozenset(text) - barred))
+        as_set = lru_cache(64)(lambda text, barred: frozenset(text) - barred)
+        guard = Guard(lmfe.LMFormatEnforcerException, as_set, partial(recount_items, lmfe) if position else None)
         self.initial = GuardedParser(guard, parser, position)
         self._table, self._failure = table, guard.failure
         self._enforcer = lmfe.TokenEnforcer(table.data, self.initial)
@@ -261,9 +264,16 @@ def _adapt(node: Node, table: _Table, compilation: Compilation) -> None:
             raise compilation.refusal(f"the text {text!r:.60}, for its escapes or its leading space", place)
         table.check_spelling(text, compilation, place)
 
-    pattern = take_pattern(
-        node, compilation, lambda pattern: table.print_regex(map_leaves(pattern, unescaped), compilation)
-    )
+    def rewrite(pattern: tree.Node) -> str:
+        pattern = map_leaves(pattern, unescaped)
+        automaton = Automaton(Work(compilation.limits).spend, largest_count=1)
+        first, last = automaton.add(pattern)
+        states = automaton.closure([first])
+        if last not in states and {*automaton.moves(states).values()} == {charsets.spans(" ")}:
+            raise compilation.refusal("a string's leading space")
+        return table.print_regex(pattern, compilation)
+
+    pattern = take_pattern(node, compilation, rewrite)
     if pattern is not None:
         node["pattern"] = f"(?:{pattern})"
     elif not node:
@@ -290,5 +300,7 @@ def _adapt(node: Node, table: _Table, compilation: Compilation) -> None:
             node.setdefault("properties", {})
         elif not node.get("properties"):
             node.pop("properties", None)
-    elif node.get("items") is False:
-        del node["items"]
+    elif node.get("maxItems") == 0:
+        node["items"] = {"type": "null"}
+    elif node.get("maxLength") == 0:  # It would take that for no bound.
+        replace(node, {"type": "string", "enum": [""]})

@@ -1,7 +1,8 @@
 """Keeps lm-format-enforcer's parsers honest, from outside.
 
 Its JSON parser admits trailing commas, raw control characters and fractions among integers, and does not count a
-string's leading spaces. Its enforcer answers any exception but its own with a mask of EOS alone.
+string's leading spaces, and it miscounts items. Its enforcer answers any exception but its own with a mask of EOS
+alone.
 """
 
 from __future__ import annotations
@@ -55,6 +56,26 @@ class Guard:
     failure: type[Exception]
     as_set: Callable[[str, frozenset[str]], frozenset[str]]
     """The characters of a string less the barred ones, cached: wide alphabets are most of the library's time."""
+    recount: Callable[[Any], None] | None
+    """What puts a new parser's counts of items right, if it is one of JSON."""
+
+
+def recount_items(lmfe: Any, parser: Any) -> None:
+    """The library counts some items twice and some not at all, so each open array's count is taken from its commas."""
+    if isinstance(parser, lmfe.UnionParser):
+        for option in parser.parsers:
+            recount_items(lmfe, option)
+        return
+    stack = parser.object_stack
+    for depth, array in enumerate(stack, 1):
+        if isinstance(array, lmfe.jsonschemaparser.ListParsingState) and array.seen_list_opener:
+            if array.max_items == 0:
+                del stack[depth:]  # It always offers a first item.
+            # It adds the item that is still on the stack.
+            count = array.parsed_string.count(",") + (depth == len(stack))
+            if array.num_items_seen != count:
+                stack[depth - 1] = array = array._clone()
+                array.num_items_seen = count
 
 
 class GuardedParser:
@@ -72,9 +93,10 @@ class GuardedParser:
             raise self._guard.failure(f"{type(error).__name__}: {error}") from error
 
     def add_character(self, char: str) -> GuardedParser:
-        return GuardedParser(
-            self._guard, self._call("add_character", char), self.position and self.position.after(char)
-        )
+        parser = self._call("add_character", char)
+        if self._guard.recount:
+            self._guard.recount(parser)
+        return GuardedParser(self._guard, parser, self.position and self.position.after(char))
 
     def get_allowed_characters(self) -> frozenset[str]:
         barred = self.position.barred() if self.position else frozenset()

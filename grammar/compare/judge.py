@@ -55,19 +55,42 @@ def _not_json(spelling: str) -> None:
     raise ValueError(spelling)
 
 
-def _ecma_pattern(_validator: object, pattern: str, instance: object, _schema: object) -> Iterator[Exception]:
-    """`pattern` as the standard has it. jsonschema uses Python's `re`, whose `\\s`, `\\d` and `$` differ."""
-    import jsonschema
+def _ecma_search(pattern: str, text: str) -> bool:
+    """A pattern as the standard has it. jsonschema uses Python's `re`, whose `\\s`, `\\d` and `$` differ."""
     import regress
 
-    if not isinstance(instance, str):
-        return
     try:
-        found = regress.Regex(pattern, "u").find(instance) is not None
+        return regress.Regex(pattern, "u").find(text) is not None
     except regress.RegressError:
-        found = re.search(pattern, instance) is not None
-    if not found:
+        return re.search(pattern, text) is not None
+
+
+def _pattern(_validator: Any, pattern: str, instance: object, _schema: object) -> Iterator[Exception]:
+    import jsonschema
+
+    if isinstance(instance, str) and not _ecma_search(pattern, instance):
         yield jsonschema.ValidationError(f"no match for {pattern!r}")
+
+
+def _pattern_properties(validator: Any, patterns: Any, instance: object, _schema: object) -> Iterator[Exception]:
+    for key, value in instance.items() if isinstance(instance, dict) else ():
+        for pattern, subschema in patterns.items():
+            if _ecma_search(pattern, key):
+                yield from validator.descend(value, subschema)
+
+
+def _additional_properties(validator: Any, subschema: Any, instance: object, schema: Any) -> Iterator[Exception]:
+    patterns = schema.get("patternProperties", ())
+    for key, value in instance.items() if isinstance(instance, dict) else ():
+        if key not in schema.get("properties", ()) and not any(_ecma_search(pattern, key) for pattern in patterns):
+            yield from validator.descend(value, subschema)
+
+
+_ECMA_KEYWORDS = {
+    "pattern": _pattern,
+    "patternProperties": _pattern_properties,
+    "additionalProperties": _additional_properties,
+}
 
 
 def _schema_validator(source: str) -> Callable[[str], bool]:
@@ -76,7 +99,7 @@ def _schema_validator(source: str) -> Callable[[str], bool]:
 
     schema = json.loads(source, parse_float=_exact_number)
     extend: Callable[..., Any] = jsonschema.validators.extend
-    draft = extend(jsonschema.validators.validator_for(schema), {"pattern": _ecma_pattern})
+    draft = extend(jsonschema.validators.validator_for(schema), _ECMA_KEYWORDS)
     # An empty registry, because the default one fetches remote references.
     validator = draft(schema, registry=Registry())
 

@@ -94,6 +94,36 @@ LANGUAGES = {
         narrow=dict.fromkeys(NO_RANGES, "writes only declared keys"),
         extra_keys=True,
     ),
+    "no invented key": schema({"properties": {"a": INTEGER}, "required": ["b"]}, ['{"a":1,"b":2}'], ['{"b":1,"z":2}']),
+    "no key is listed": schema({"type": "object", "properties": {}, "additionalProperties": INTEGER}, ['{"z":2}'], []),
+    "keys of every schema that applies": schema(
+        {
+            "type": "object",
+            "properties": {"in": {"type": "object", "properties": {"x": INTEGER}}},
+            "allOf": [{"properties": {"in": {"properties": {"y": INTEGER}}}}],
+            "anyOf": [{"properties": {key: INTEGER}, "required": [key]} for key in "lr"],
+        },
+        ['{"l":1,"in":{"x":1,"y":2}}', '{"r":1}'],
+        ['{"l":1,"z":1}', '{"l":1,"in":{"z":1}}', '{"l":1,"r":""}'],
+    ),
+    "opened from outside": schema(
+        {"type": "object", "allOf": [{"properties": {"a": INTEGER}}], "unevaluatedProperties": True},
+        ['{"a":1,"z":2}'],
+        ['{"a":""}'],
+        narrow=dict.fromkeys(NO_RANGES, "writes only declared keys"),
+    ),
+    "keys that match a pattern": schema(
+        {"type": "object", "properties": {"a": INTEGER}, "patternProperties": {r"^\d+$": INTEGER}},
+        ['{"a":1,"12":2}'],
+        ['{"z":2}', '{"٣":2}'],
+        ALL[1:],
+    ),
+    "too few listed keys to close": schema(
+        {"type": "object", "properties": {"a": INTEGER}, "required": ["a"], "minProperties": 3},
+        ['{"a":1,"y":1,"z":1}'],
+        ['{"a":1,"z":1}', '{"a":1,"z":1,"z":1}'],
+        ALL[1:],
+    ),
     "no extra keys": schema({"type": "object", "properties": {"a": INTEGER}}, ["{}"], ['{"z":2}'], extra_keys=False),
     "undeclared required key": schema(
         {"type": "object", "required": ["a"], "additionalProperties": INTEGER}, ['{"a":1}'], ["{}", '{"a":""}']
@@ -116,7 +146,7 @@ LANGUAGES = {
         {"type": "object", "properties": {"é": INTEGER}}, ['{"é":1}'], ['{"é":""}'], ("lmfe",)
     ),
     "a key is not counted twice": schema(
-        {"type": "object", "minProperties": 2}, ['{"a":1,"b":1}'], ['{"a":1,"a":1}'], ALL
+        {"type": "object", "minProperties": 2}, ['{"a":1,"b":1}'], ['{"a":1,"a":1}'], ALL[1:]
     ),
     "one character in two escapes": schema({"type": "string", "minLength": 2}, ['"ab"'], ['"\\ud83d\\ude00"']),
     "one character at most": schema({"type": "string", "maxLength": 1}, ['"a"'], ['"\x05"']),
@@ -146,6 +176,43 @@ LANGUAGES = {
     "unknown format": schema({"type": "string", "format": "colour", "x-note": {"not": {}}}, ['"x"'], ["1"]),
     "range": schema({"type": "integer", "minimum": 5, "exclusiveMaximum": 20}, ["5", "19"], ["4", "20"], NO_RANGES),
     "draft 4 range": schema({"type": "integer", "minimum": 5, "exclusiveMinimum": True}, ["6"], ["5"], NO_RANGES),
+    "close exclusive bound": schema(
+        {"type": "number", "exclusiveMinimum": 0, "maximum": 0.5}, ["0.25", "0.001"], ["0", "0.0"], NO_RANGES
+    ),
+    "close exclusive bound of another schema": schema(
+        {"allOf": [{"type": "number", "exclusiveMaximum": -1}, {"minimum": -1.5}]}, ["-1.25"], ["-1"], NO_RANGES
+    ),
+    "bound that is no double": schema(
+        {"type": "number", "minimum": 2**53 + 1}, [str(2**53 + 2)], [str(2**53), f"{2**53}.5"], NO_RANGES
+    ),
+    "64-bit range": schema(
+        {"type": "integer", "minimum": 0, "maximum": 2**63 - 1}, [str(2**63 - 1)], [str(2**63)], NO_RANGES
+    ),
+    "range beyond 64 bits": schema({"type": "integer", "minimum": 2**64}, [str(2**64)], [str(2**63 - 1)], ALL),
+    "long integer": schema(
+        {"enum": [1234567890123456789]}, ["1234567890123456789"], ["1234567890123456768"], ("llguidance",)
+    ),
+    "ECMA's dot": schema({"type": "string", "pattern": "^.+$"}, ['"ab"'], ['"a\\rb"', '"\u2028"']),
+    "ECMA's space": schema({"type": "string", "pattern": r"^a\s$"}, ['"a "'], ['"a\x85"']),
+    "class without the quote": schema({"type": "string", "pattern": r'^[^"\\]+$'}, ['"a"'], ['"\\""', '"\\\\"']),
+    "optional group that ends in a loop": schema(
+        {"type": "string", "pattern": r"^a(\.\d+)?(-b+|)$"}, ['"a"', '"a.12-b"'], ['"a1"', '"ab"']
+    ),
+    "leading space": schema({"type": "string", "pattern": "^ a$"}, ['" a"'], ['"a"'], ("lmfe",)),
+    "empty string": schema({"type": "string", "maxLength": 0}, ['""'], ['"a"']),
+    "three flags": schema(
+        {"type": "array", "items": {"type": "boolean"}, "minItems": 3, "maxItems": 4},
+        ["[true,true,true]", "[true,true,true,true]"],
+        ["[true,true]", "[true,true,true,true,true]"],
+    ),
+    "space before a comma": schema({"type": "array", "items": INTEGER, "maxItems": 2}, ["[1,2]"], ["[1,2 ,3]"]),
+    "no items": schema({"type": "array", "items": False}, ["[]"], ["[1]", "[null]"]),
+    "joined recursion": schema(
+        {"allOf": [record([], a={"$ref": "#"}), {"properties": {"a": {"$ref": "#"}}}]},
+        ['{"a":{"a":{}}}'],
+        ['{"a":{"a":1}}'],
+        ("outlines",),
+    ),
     "multipleOf": schema({"type": "integer", "multipleOf": 5}, ["15"], ["16"], ALL[1:]),
     "item counts": schema(
         {"type": "array", "items": STRING, "minItems": 2, "maxItems": 3},
