@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from importlib import import_module
+from contextlib import suppress
+from importlib import import_module, metadata
 from typing import Any, ClassVar, Generic, TypeVar
 
 from tabby_grammar import syntax
@@ -20,7 +22,21 @@ from .matcher import LibraryGrammar, TokenTable
 WHITESPACE_RUN = 84
 """The longest run of whitespace in flexible JSON, as on the native engine."""
 
+OLDEST_VERSIONS = {
+    "llguidance": ("llguidance", "1.8"),
+    "xgrammar": ("xgrammar", "0.2.9"),
+    "outlines_core": ("outlines-core", "0.2.14"),
+    "lmformatenforcer": ("lm-format-enforcer", "0.11.3"),
+    "formatron": ("formatron", "0.5"),
+    "kbnf": ("kbnf", "0.4.2"),
+}
+"""By module, its distribution and the oldest release that is tested. A host may have installed an older one."""
+
 Table = TypeVar("Table", bound=TokenTable)
+
+
+def _release(version: str) -> list[int]:
+    return [*map(int, re.findall(r"\d+", version)[:3])]
 
 
 class LibraryEngine(ABC, Generic[Table]):
@@ -34,7 +50,13 @@ class LibraryEngine(ABC, Generic[Table]):
     """Whether the library imports torch where that is installed, though we use nothing that needs it."""
 
     def require(self, module: str) -> Any:
-        """The module, or an error that names the extra which installs it."""
+        """The module, or an error that names the extra which installs it. A library that is too old is not imported."""
+        distribution, oldest = OLDEST_VERSIONS[module.partition(".")[0]]
+        with suppress(metadata.PackageNotFoundError):  # Then the import says what is missing.
+            if _release(found := metadata.version(distribution)) < _release(oldest):
+                raise EngineUnavailable(
+                    f"the {self.name} engine needs {distribution} {oldest} or newer, but {found} is installed"
+                )
         try:
             return import_module(module)
         except ImportError as error:

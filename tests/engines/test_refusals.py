@@ -1,13 +1,16 @@
 """What an engine does with a constraint that is beyond it, malformed or too costly, and when its library fails."""
 
+import re
 import sys
 from importlib.metadata import entry_points
 
 import pytest
 from loguru import logger
+from packaging.version import Version
 
 import tabby_grammar as tg
-from support import BYTE_VOCABULARY, admits, allowed_ids
+from support import BYTE_VOCABULARY, ROOT, admits, allowed_ids
+from tabby_grammar.backends.libraries.base import OLDEST_VERSIONS
 from tabby_grammar.constraints import Intersection
 
 NEGATION = tg.JsonSchema({"type": "array", "items": {"type": "string", "not": {"const": "a"}}})
@@ -156,3 +159,30 @@ def test_a_missing_library_names_the_extra(library, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(tg.EngineUnavailable, match=rf"tabby-grammar\[{library}\]"):
         entry_points(group="tabby_grammar.engines")[library].load()()
+
+
+@pytest.mark.parametrize(
+    ("name", "distribution", "found", "needed"),
+    [
+        ("llguidance", "llguidance", "1.7.6", "1.8"),
+        ("xgrammar", "xgrammar", "0.1.25", "0.2.9"),
+        ("outlines", "outlines_core", "0.2.9", "0.2.14"),
+        ("formatron", "kbnf", "0.4.1", "0.4.2"),
+        ("formatron", "formatron", "0.4.11", "0.5"),
+        ("lmfe", "lm_format_enforcer", "0.10.12", "0.11.3"),
+    ],
+)
+def test_a_library_that_is_too_old_counts_as_missing(name, distribution, found, needed, tmp_path, monkeypatch):
+    folder = tmp_path / f"{distribution}-{found}.dist-info"
+    folder.mkdir()
+    (folder / "METADATA").write_text(f"Name: {distribution}\nVersion: {found}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(tg.EngineUnavailable, match=f"{needed} or newer, but {found} is installed"):
+        entry_points(group="tabby_grammar.engines")[name].load()()
+
+
+def test_the_extras_install_libraries_that_are_new_enough():
+    extras = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
+    for distribution, oldest in OLDEST_VERSIONS.values():
+        floors = re.findall(rf'"{distribution}>=([\d.]+)', extras)
+        assert floors and all(Version(floor) >= Version(oldest) for floor in floors), distribution
