@@ -5,9 +5,8 @@ import random
 import re
 from decimal import localcontext
 
-from engines import random_cases
-
 import pytest
+from engines import random_cases
 
 import tabby_grammar as tg
 from support import BYTE_VOCABULARY, allowed_ids

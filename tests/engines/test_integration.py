@@ -79,7 +79,7 @@ def test_the_listing(capsys):
     listing = capsys.readouterr().out
     assert "native (installed, the default)" in listing
     assert re.search(r"outlines \(installed\)\n.*outlines-core.*llguidance", listing)
-    assert listing.count("can repeat an undeclared key") == 5
+    assert listing.count("can repeat an undeclared key") == 1
     assert main(["engines", "--json"]) == 0
     engines = json.loads(capsys.readouterr().out)
     assert all(engine["summary"] and "Regex" in engine["supports"] for engine in engines.values())
