@@ -11,6 +11,7 @@ from typing import Any, Literal
 from ..compose import Reasoning, ToolCalls, parse
 from ..compose.parsing import CutOff
 from .refusal import blaming
+from .thinking_gap import ThinkingGap
 
 # Mistral's chat templates take back only ids of this shape, and the others take any.
 _ID_CHARACTERS, _ID_LENGTH = string.ascii_letters + string.digits, 9
@@ -28,6 +29,7 @@ class ReplyReader:
         self._phase: Literal["undecided", "thinking", "gap", "answer", "content", "calls"] = "answer"
         if reasoning is not None:
             self._phase = "thinking" if reasoning.opened else "undecided"
+        self._gap = reasoning and ThinkingGap(reasoning.answer)
         self._held = ""
 
     def feed(self, text: str) -> dict[str, Any]:
@@ -36,7 +38,9 @@ class ReplyReader:
 
     async def finish(self, text: str = "") -> dict[str, Any]:
         """The last delta, with what was held back and any `tool_calls`. They are parsed off the event loop."""
-        return await asyncio.to_thread(self._read, text, last=True) if self._tool_calls else self._read(text, last=True)
+        if self._tool_calls or (self._gap and self._gap.may_matter):
+            return await asyncio.to_thread(self._read, text, last=True)
+        return self._read(text, last=True)
 
     def _read(self, text: str, *, last: bool) -> dict[str, Any]:
         self._held += text
@@ -60,10 +64,10 @@ class ReplyReader:
             thinking, found = self._take_until([self._end], last)
             if found:
                 self._held, self._phase = self._held[len(self._end) :], "gap"
-        if self._phase == "gap":
-            self._held = self._held.lstrip()
-            if self._held:
-                self._phase = "answer"
+        if self._phase == "gap" and self._gap:
+            answer = self._gap.answer_in(self._held) if last else self._gap.answer_begun_in(self._held)
+            if answer is not None:
+                self._held, self._phase = answer, "answer"
         return thinking
 
     def _take_content(self, last: bool) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
+import time
 
 import pytest
 
@@ -21,6 +22,11 @@ TAGGED = f"<tool_call>{CALL}</tool_call>"
     [
         ({}, {}, " plain <think> text", "", " plain <think> text", 0),
         (THINKS, {}, "\n<think>a </thin b</think>\n\nanswer", "a </thin b", "answer", 0),
+        ({"regex": " yes"}, {"in_reasoning": True}, "so</think>\n\n yes", "so", " yes", 0),
+        ({"regex": " yes"}, {"in_reasoning": True}, "so</think>\n\n y", "so", " y", 0),
+        ({"regex": "yes| yellow"}, {"in_reasoning": True}, "so</think>\n yes", "so", "yes", 0),
+        ({"guided_choice": ["\n", "a"]}, {"in_reasoning": True}, "so</think>\n\n", "so", "\n", 0),
+        ({**TOOLS, "regex": "a"}, {"in_reasoning": True}, f"so</think>\n{TAGGED}", "so", "", 1),
         (THINKS, {}, " <thin ice", "", " <thin ice", 0),
         (THINKS, {}, "<thi", "", "<thi", 0),
         ({}, {"in_reasoning": True}, "cut off </thi", "cut off </thi", "", 0),
@@ -82,3 +88,12 @@ def test_ids_are_the_models_own_or_ones_that_mistrals_template_takes():
     ids = [call["id"] for call in calls_in(with_id + with_id + without, "mistral-v13")]
     assert ids[0] == "abcDEF234" and len(set(ids)) == 3
     assert all(re.fullmatch("[A-Za-z0-9]{9}", each) for each in ids)
+
+
+def test_an_answer_that_cannot_begin_with_whitespace_streams_after_thinking():
+    reader = ReplyReader(reasoning=read_request({"regex": "a+"}, in_reasoning=True).reasoning)
+    delta, deadline = reader.feed("</think>\n\naa"), time.monotonic() + 60
+    while not delta and time.monotonic() < deadline:
+        time.sleep(0.01)
+        delta = reader.feed("")
+    assert delta == {"content": "aa"}
