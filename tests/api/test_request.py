@@ -194,6 +194,8 @@ def test_engine_and_stop_at():
         ({"tool_choice": {"type": "function", "function": {"name": "first"}}}, {"one"}),
         ({"guided_choice": ["words"]}, {"words", "one", "other", "two"}),
         ({"guided_choice": ["silence"]}, {"one", "other", "two"}),
+        ({"regex": "a", "tool_choice": {"type": "auto", "disable_parallel_tool_use": True}}, {"one", "other"}),
+        ({"regex": "a", "tool_choice": {"type": "allowed_tools", "mode": "auto", "tools": TOOLS[1:]}}, {"other"}),
     ],
 )
 def test_tools(fields, admitted):
@@ -211,6 +213,11 @@ def test_reasoning_follows_the_prompt_unless_the_request_says():
     assert constraint(None, in_reasoning=True) == tg.Reasoning(answer, opened=True)
     assert constraint(True, reasoning_markers=("(", ")")) == tg.Reasoning(answer, start="(", end=")")
     assert constraint({"end": "]", "budget": 9}) == tg.Reasoning(answer, end="]", budget=9)
+
+
+def test_a_thinking_budget_holds_without_a_constraint():
+    request = read_request({"grammar_options": {"reasoning": {"budget": 9}}})
+    assert request.constraint == tg.Reasoning(tg.FreeText(), budget=9)
 
 
 def test_the_mixin_reads_like_the_dict():

@@ -28,6 +28,7 @@ from tabby_grammar.api import (
     read_request,
     shadow,
 )
+from tabby_grammar.api.allowance import Allowance
 from tabby_grammar.api.routing import draw
 
 BOTH = {"native": 1, "llguidance": 1}
@@ -234,6 +235,19 @@ def test_what_one_engine_of_a_split_refuses_goes_to_the_other():
     assert error_of(host.post(grammar_engine="llguidance", **finish))["code"] == "unsupported_feature"
 
 
+def test_a_malformed_constraint_is_not_tried_on_the_other_engine():
+    host = Host(routing=Routing(split=BOTH))
+    host.post(regex="(")
+    assert sorted(
+        host.metric("errors_total", engine=name, role="serving", code="invalid_grammar") for name in BOTH
+    ) == [0, 1]
+
+
+def test_an_engine_that_breaks_is_500_and_quotes_nothing(monkeypatch):
+    monkeypatch.setattr(dispatch, "compile_with_status", lambda *_, **__: {}["secret"])
+    assert error_of(Host().post(regex="a"), 500)["message"] == "the native engine failed"
+
+
 def test_metrics_per_engine():
     host = Host()
     for _ in range(3):
@@ -286,11 +300,12 @@ def test_a_shadow_that_refuses_is_only_counted():
     host.wait_for(1, "errors_total", code="unsupported_feature", **SHADOW)
 
 
-def test_a_shadow_that_falls_behind_gives_up(monkeypatch):
+@pytest.mark.parametrize("rate", [0, 1])
+def test_a_shadow_that_falls_behind_gives_up_what_it_sampled(rate, monkeypatch):
     monkeypatch.setattr(shadow, "MAX_BACKLOG", 0)
-    host = Host(routing=SHADOWED)
+    host = Host(routing=Routing(shadow="llguidance", shadow_rate=rate))
     assert host.post("aaa", regex="a+").text == "aaa"
-    assert host.metric("shadow_dropped_total") == 1
+    assert host.metric("shadow_dropped_total") == rate
 
 
 def test_a_slow_compile_fills_the_queue_but_holds_up_no_cached_constraint(monkeypatch):
@@ -343,6 +358,15 @@ def test_masks_that_keep_costing_too_much_end_their_request_alone(seconds, writt
                 break
         assert count == written
         assert (written < 500) == ("max_token_seconds" in str(guide.outcome().error))
+
+
+def test_cheap_tokens_save_up_no_time():
+    allowance = Allowance(0.01, "native")
+    for _ in range(1000):
+        allowance.earn()
+    allowance.spend(1.1)
+    with pytest.raises(tg.LimitExceeded):
+        allowance.check()
 
 
 def test_a_body_is_read_off_the_event_loop(monkeypatch):
