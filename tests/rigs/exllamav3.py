@@ -54,7 +54,9 @@ def _add_gumbel_noise(logits: torch.Tensor, out: torch.Tensor, seed: int) -> Non
 
 
 extension.__getattr__ = _missing_kernel
-extension.exl3_moe_cpu_core_order = lambda: ([], 0)  # Asked at import, for layers that never run here.
+# Called at import, for layers that never run here.
+extension.exl3_moe_cpu_core_order = lambda: ([], 0)
+extension.exl3_moe_cpu_set_memops = lambda _: None
 extension.apply_logit_bitmask = _apply_logit_bitmask
 extension.gumbel_noise_f16 = extension.gumbel_noise_f32 = _add_gumbel_noise
 extension.gumbel_noise_log = lambda probabilities, out, seed: _add_gumbel_noise(probabilities.log(), out, seed)
@@ -86,7 +88,7 @@ with _without_gpu_libraries():
 class _TorchWithoutCuda:
     """torch as the generator sees it: pinning memory and waiting for the GPU do nothing."""
 
-    cuda = SimpleNamespace(synchronize=lambda *_: None)
+    cuda = SimpleNamespace(synchronize=lambda *_: None, current_stream=lambda _: _TorchWithoutCuda.cuda)
 
     def __getattr__(self, name: str):
         return getattr(torch, name)
@@ -126,6 +128,7 @@ def cpu_model(config: Config, logits: Forward | None = None) -> Model:
     model = Model.from_config(config)
     model.logits = logits or RandomLogits(config.vocab_size)
     model.output_device = torch.device("cpu")
+    model.fwd_modules = []  # No layer is on a device, so there is no pipeline to plan.
     model.prefill = _store
     model.forward = partial(_forward, model)
     return model
