@@ -198,7 +198,7 @@ class _Generator(GenerateJsonSchema):
         return text_schema(strings.COMPLEX)
 
     def fraction_schema(self, schema: Any) -> JsonSchemaValue:
-        bounds = {name: float(bound) for name, bound in schema.items() if name in _BOUNDS}
+        bounds: dict[str, Any] = {name: float(bound) for name, bound in schema.items() if name in _BOUNDS}
         number = self.float_schema(core_schema.float_schema(**bounds))
         return number if bounds else {"anyOf": [number, strings.format_schema("fraction")]}
 

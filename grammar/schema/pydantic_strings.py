@@ -208,7 +208,8 @@ def json_pattern(described: Any, resolve: Callable[[Schema], Schema], depth: int
         member = f"{_JSON_SCALARS['string']}: ?{inner(described.get('additionalProperties', True))}"
         return rf"\{{{listed(member)}\}}"
     if kind == "object" and keywords <= {"properties", "required", "additionalProperties"}:
-        choices, may_be_empty = [], True
+        choices: list[str] = []
+        may_be_empty = True
         for name, value in described.get("properties", {}).items():
             member = f"{literal(json.dumps(name, ensure_ascii=False))}: ?{inner(value)}"
             is_optional = name not in described.get("required", ())
