@@ -4,13 +4,36 @@ namespace tg {
 namespace {
 
 // Punctuation is plain, so its shortest spelling is known.
-Cost bytes_of(Lang punctuation) { return punctuation->cost[0]; }
+Cost bytes_of(Lang punctuation) {
+  TG_ASSERT(!punctuation->has(Expr::kHard));
+  return punctuation->cost[0];
+}
 
 template <class... Costs>
 Cost sum(Costs... costs) {
   Cost total = 0;
   ((total = plus(total, costs)), ...);
   return total;
+}
+
+// All of a member but its key's text and its value, from the comma before it.
+Cost member_punctuation(const Style& style) {
+  return sum(bytes_of(style.next_key), bytes_of(style.quote), bytes_of(style.colon));
+}
+
+// The brackets and commas that are left, if `items` more are to come.
+Cost array_punctuation(const Item& item, const Style& style, u64 items) {
+  bool is_after_item = item.step == Item::kAfterElement;
+  TG_ASSERT(is_after_item || items > 0);
+  Cost open = item.step == Item::kStart ? bytes_of(style.open_array) : 0;
+  u64 commas = is_after_item ? items : items - 1;
+  return sum(open, times(bytes_of(style.next_item), commas), bytes_of(style.close_array));
+}
+
+// The items that must still come. After an opening bracket or a comma, one must.
+u64 items_owed(const Item& item, const Symbol& symbol, u32 written) {
+  u32 at_least = item.step == Item::kAfterElement ? written : written + 1;
+  return std::max(symbol.lo, at_least) - written;
 }
 
 }  // namespace
@@ -21,7 +44,9 @@ const std::vector<Cost>& Completions::measure_symbols() {
   symbols_.relax(store_.fuel, [&](u32 id) {
     Cost cost = symbols_[id].productive ? within_symbol({id, Item::kStart, 0, 0, nullptr, nullptr}) : kImpossible;
     Cost& known = of_own_[id - symbols_.first_id()];
-    return cost < known && (known = cost, true);
+    if (cost >= known) return false;
+    known = cost;
+    return true;
   });
   settled_ = true;
   return of_own_;
@@ -41,7 +66,9 @@ Cost Completions::of(Thread thread) {
   return plus(within_terminal, after(*thread.scan));
 }
 
+// What follows a listed key depends on which key it is, so each that is still possible is priced.
 Cost Completions::of_key_thread(State* state, const Scan& scan) {
+  TG_ASSERT(scan.by_tag && state != automaton_.dead);
   if (state->final) return after_tag(scan, state->tag());
   const Spelling& spelling = languages_.spelling;
   Cost best = kImpossible;
@@ -79,7 +106,8 @@ Cost Completions::after(Scan& scan) {
   for (const Item& item : scan.next) {
     const Symbol& symbol = symbols_[item.symbol];
     // Passing over members may swap each one that is owed for a dearer one.
-    Cost dearest = any_member(*symbol.object, *symbol.style), dearest_key = 0;
+    Cost dearest = dearest_member(*symbol.object, *symbol.style);
+    Cost dearest_key = 0;
     u64 rank = u64{symbol.lo} + symbol.object->witnesses + item.progress->unknown;
     for (const Region& region : symbol.object->regions)
       if (symbol.lo > u64{item.progress->count} + 1 && symbols_[region.value].productive &&
@@ -92,8 +120,8 @@ Cost Completions::after(Scan& scan) {
 }
 
 // The dearest member, not counting the text of a free key.
-Cost Completions::any_member(const Object& object, const Style& style) {
-  if (const Cost* known = any_member_.find(&object)) return *known;
+Cost Completions::dearest_member(const Object& object, const Style& style) {
+  if (const Cost* known = dearest_member_.find(&object)) return *known;
   store_.fuel.spend(object.members.size / 2);
   Cost dearest = 0;
   for (const Member& member : object.members)
@@ -101,35 +129,48 @@ Cost Completions::any_member(const Object& object, const Style& style) {
       dearest = std::max(dearest, plus(member.key->cost[1], of_symbol(member.value)));
   for (const Region& region : object.regions)
     if (symbols_[region.value].productive) dearest = std::max(dearest, of_symbol(region.value));
-  return any_member_.add(store_, &object, 0,
-                         sum(dearest, bytes_of(style.next_key), bytes_of(style.quote), bytes_of(style.colon)));
+  return dearest_member_.add(store_, &object, 0, plus(dearest, member_punctuation(style)));
 }
 
 // Older rows first, without recursion: a chain of frames is as long as the output is deep.
 Cost Completions::of_frame(Frame* wanted) {
   if (!wanted->row || wanted->row->measured) return wanted->remaining;
-  for (unmeasured_.assign(1, wanted->row); !unmeasured_.empty();) {
+  unmeasured_.assign(1, wanted->row);
+  while (!unmeasured_.empty()) {
     Row* row = unmeasured_.back();
-    size_t height = unmeasured_.size();
-    for (Frame* frame : row->measured ? Span<Frame* const>() : row->frames)
-      for (const Item& item : frame->returns)
-        if (Row* older = item.frame->row; older && older != row && !older->measured) unmeasured_.push_back(older);
     store_.fuel.spend(1 + row->frames.size);
-    if (unmeasured_.size() > height) continue;
-    unmeasured_.pop_back();
-    for (bool improved = !row->measured; improved;) {
-      improved = false;
-      for (Frame* frame : row->frames) {
-        for (Item item : frame->returns) {
-          parser_.resolve(item, kUnbounded, nullptr);
-          Cost cost = plus(within_symbol(item), item.frame->remaining);
-          if (cost < frame->remaining) frame->remaining = cost, improved = row->frames.size > 1;
-        }
+    if (row->measured) {
+      unmeasured_.pop_back();
+      continue;
+    }
+    for (Frame* frame : row->frames) {
+      for (const Item& item : frame->returns) {
+        Row* older = item.frame->row;
+        if (older && older != row && !older->measured) unmeasured_.push_back(older);
       }
     }
-    row->measured = true;
+    if (unmeasured_.back() == row) measure_frames(*row);
   }
   return wanted->remaining;
+}
+
+// The frames of one row may return to each other, so they are lowered until none improves.
+void Completions::measure_frames(Row& row) {
+  bool improved;
+  do {
+    improved = false;
+    for (Frame* frame : row.frames) {
+      for (Item item : frame->returns) {
+        TG_ASSERT(!item.frame->row || item.frame->row == &row || item.frame->row->measured);
+        parser_.resolve(item, kUnbounded, nullptr);
+        Cost cost = plus(within_symbol(item), item.frame->remaining);
+        if (cost >= frame->remaining) continue;
+        frame->remaining = cost;
+        improved = true;
+      }
+    }
+  } while (improved && row.frames.size > 1);
+  row.measured = true;
 }
 
 Cost Completions::within_symbol(const Item& item) {
@@ -164,13 +205,15 @@ Cost Completions::within_symbol(const Item& item) {
 Cost Completions::within_array(const Item& item, const Symbol& symbol) {
   const Style& style = *symbol.style;
   if (item.step == Item::kStart && symbol.lo == 0) return bytes_of(style.empty_array);
-  bool after_item = item.step == Item::kAfterElement;
-  u32 at = item.count, end = std::max(symbol.lo, at + !after_item);
-  Cost cost = sum(item.step == Item::kStart ? bytes_of(style.open_array) : 0,
-                  times(bytes_of(style.next_item), end - at - !after_item), bytes_of(style.close_array));
-  for (; at < end && at + 1 < symbol.parts.size; ++at)
-    store_.fuel.spend(1), cost = plus(cost, of_symbol(symbol.item(at)));
-  return plus(cost, times(of_symbol(symbol.item(at)), end - at));
+  u64 owed = items_owed(item, symbol, item.count);
+  Cost cost = array_punctuation(item, style, owed);
+  // Each item of the prefix has its own symbol, and the rest share the last.
+  u32 at = item.count;
+  for (; owed > 0 && at + 1 < symbol.parts.size; ++at, --owed) {
+    store_.fuel.spend(1);
+    cost = plus(cost, of_symbol(symbol.item(at)));
+  }
+  return plus(cost, times(of_symbol(symbol.item(at)), owed));
 }
 
 // Each item that is owed is priced at the dearest that it may have to be.
@@ -178,10 +221,8 @@ Cost Completions::within_set(const Item& item, const Symbol& symbol) {
   const Style& style = *symbol.style;
   if (item.step == Item::kStart && symbol.lo == 0) return bytes_of(style.empty_array);
   const Progress* progress = item.progress ? item.progress : containers_.start(item.symbol);
-  bool after_item = item.step == Item::kAfterElement;
-  u64 owed = std::max(symbol.lo, progress->count + !after_item) - progress->count;
-  Cost cost = sum(item.step == Item::kStart ? bytes_of(style.open_array) : 0,
-                  times(bytes_of(style.next_item), owed - !after_item), bytes_of(style.close_array));
+  u64 owed = items_owed(item, symbol, progress->count);
+  Cost cost = array_punctuation(item, style, owed);
   if (owed == 0) return cost;
 
   u64 rank = owed + progress->unknown;
@@ -190,20 +231,24 @@ Cost Completions::within_set(const Item& item, const Symbol& symbol) {
   Cost quotes = 2 * bytes_of(style.quote);
   std::vector<Cost> prices;
   for (const Example& example : languages_.shortest(strings, rank, true)) prices.push_back(example.cost + quotes);
-  Cost begun =
-      prices.empty() ? kImpossible : prices[std::min<size_t>(progress->unknown, prices.size() - 1)] - quotes / 2;
+  Cost begun = kImpossible;  // a string whose opening quote is written
+  if (!prices.empty()) begun = prices[std::min<size_t>(progress->unknown, prices.size() - 1)] - bytes_of(style.quote);
   for (const Example& example : languages_.shortest(scalars, rank, false)) prices.push_back(example.cost);
   std::sort(prices.begin(), prices.end());
   // Containers are priced only to tell whether they can be spelled: a budget refuses them.
   Cost each = std::min(prices.size() >= rank ? prices[rank - 1] : kImpossible, of_symbol(symbol.parts[0]));
-  return item.step == Item::kUniqueString ? sum(cost, begun, times(each, owed - 1)) : plus(cost, times(each, owed));
+  if (item.step == Item::kUniqueString) return sum(cost, begun, times(each, owed - 1));
+  return plus(cost, times(each, owed));
 }
 
 Cost Completions::within_object(const Item& item, const Symbol& symbol) {
   const Style& style = *symbol.style;
   const Progress* progress = item.progress ? item.progress : containers_.start(item.symbol);
   Cost owed = members_owed(progress, item.step == Item::kKey);
-  auto without_comma = [&] { return owed >= kImpossible ? owed : owed - bytes_of(style.next_key); };
+  auto without_comma = [&] {
+    TG_ASSERT(owed >= bytes_of(style.next_key));
+    return owed >= kImpossible ? owed : owed - bytes_of(style.next_key);
+  };
   switch (item.step) {
     case Item::kStart:
       if (owed == bytes_of(style.close_object)) return bytes_of(style.empty_object);
@@ -226,52 +271,82 @@ Cost Completions::members_owed(const Progress* progress, bool at_least_one) {
   const Object& object = *symbol.object;
   const Style& style = *symbol.style;
   store_.fuel.spend(object.members.size / 2 + object.regions.size);
-  Cost punctuation = sum(bytes_of(style.next_key), bytes_of(style.quote), bytes_of(style.colon));
-  auto price = [&](const Member& member) { return sum(punctuation, member.key->cost[1], of_symbol(member.value)); };
 
-  Cost cost = bytes_of(style.close_object), cheapest = kImpossible;
-  u64 unmet = object.witnesses - count_bits(progress->met), chosen = unmet;
+  Cost cost = bytes_of(style.close_object);
+  u64 required = 0;
   for (u32 i = 0; i < object.members.size; ++i) {
-    if (progress->is_closed(i)) continue;
-    if (object.members[i].required) cost = plus(cost, price(object.members[i])), ++chosen;
-    else cheapest = std::min(cheapest, price(object.members[i]));
+    if (progress->is_closed(i) || !object.members[i].required) continue;
+    cost = plus(cost, member_price(object.members[i], style));
+    ++required;
   }
+  u64 unmet = object.witnesses - count_bits(progress->met);
   u64 wanted = std::max<u64>(symbol.lo - std::min(symbol.lo, progress->count), at_least_one);
-  u64 extra = wanted - std::min(wanted, chosen), rank = unmet + extra + progress->unknown;
-  auto free_price = [&](const Region& region) {
-    return sum(punctuation, free_key(progress, region, rank), of_symbol(region.value));
-  };
-  for (u32 bit = 0; bit < object.witnesses; ++bit) {
-    Cost best = progress->met >> bit & 1 ? 0 : kImpossible;
-    for (const Region& region : object.regions)
-      if (best && region.witnesses >> bit & 1) best = std::min(best, free_price(region));
-    cost = plus(cost, best);
-  }
-  if (extra > 0) {
-    // A roomy region serves every time. Of the scarce ones, any may be the last with a key left.
-    Cost roomy = kImpossible, scarce = 0;
-    auto usable = [&](const Region& region) { return symbols_[region.value].productive; };
-    for (const Region& region : object.regions) {
-      if (!usable(region)) continue;
-      if (region.capacity == kImpossible) roomy = std::min(roomy, free_price(region));
-      else if (languages_.live(containers_.unseen_keys(progress, region)))
-        scarce = std::max(scarce, free_price(region));
-    }
-    u64 capacity = free_capacity(object, usable), free_left = capacity - std::min(capacity, progress->free_count());
-    Cost free = capacity == kImpossible ? roomy : scarce;
-    std::vector<Cost> prices;
-    for (u32 i = 0; extra > 1 && i < object.members.size; ++i)
-      if (!progress->is_closed(i) && !object.members[i].required) prices.push_back(price(object.members[i]));
-    std::sort(prices.begin(), prices.end());
-    for (size_t i = 0; extra > 0 && i < std::max<size_t>(prices.size(), 1); ++i, --extra) {
-      Cost member = prices.empty() ? cheapest : prices[i];
-      if (member >= free && free_left >= extra) break;
-      cost = plus(cost, member);
-    }
-    cost = extra > free_left ? kImpossible : plus(cost, times(free, extra));
-  }
+  u64 extras = wanted - std::min(wanted, required + unmet);
+  // Free keys must all differ, so each is priced as the longest of as many as there may be.
+  u64 rank = unmet + extras + progress->unknown;
+  if (unmet > 0) cost = plus(cost, witnesses_owed(progress, rank));
+  if (extras > 0) cost = plus(cost, extras_owed(progress, extras, rank));
   if (settled_) progress->remaining[at_least_one] = cost;
   return cost;
+}
+
+// One free member for each witness that the object still lacks.
+Cost Completions::witnesses_owed(const Progress* progress, u64 rank) {
+  const Object& object = *symbols_[progress->symbol].object;
+  Cost cost = 0;
+  for (u32 bit = 0; bit < object.witnesses; ++bit) {
+    if (progress->met >> bit & 1) continue;
+    Cost best = kImpossible;
+    for (const Region& region : object.regions)
+      if (region.witnesses >> bit & 1) best = std::min(best, free_member_price(progress, region, rank));
+    cost = plus(cost, best);
+  }
+  return cost;
+}
+
+// Members that only make up the number: the cheapest optional ones, until free ones are cheaper and enough.
+Cost Completions::extras_owed(const Progress* progress, u64 count, u64 rank) {
+  const Symbol& symbol = symbols_[progress->symbol];
+  const Object& object = *symbol.object;
+  u64 capacity = free_capacity(object, [&](const Region& region) { return symbols_[region.value].productive; });
+  u64 free_left = capacity - std::min(capacity, progress->free_count());
+  Cost free_price = free_extra(progress, rank, capacity == kImpossible);
+
+  std::vector<Cost> prices;
+  for (u32 i = 0; i < object.members.size; ++i)
+    if (!progress->is_closed(i) && !object.members[i].required)
+      prices.push_back(member_price(object.members[i], *symbol.style));
+  size_t usable = std::min<u64>(prices.size(), count);
+  std::partial_sort(prices.begin(), prices.begin() + usable, prices.end());
+
+  Cost cost = 0;
+  for (size_t i = 0; i < usable; ++i, --count) {
+    if (prices[i] >= free_price && free_left >= count) break;
+    cost = plus(cost, prices[i]);
+  }
+  return count > free_left ? kImpossible : plus(cost, times(free_price, count));
+}
+
+// A region with endless keys serves every time. Without one, any region may be the last with a key left.
+Cost Completions::free_extra(const Progress* progress, u64 rank, bool has_endless_keys) {
+  Cost cheapest_endless = kImpossible, dearest_scarce = 0;
+  for (const Region& region : symbols_[progress->symbol].object->regions) {
+    if (!symbols_[region.value].productive) continue;
+    if (region.capacity == kImpossible)
+      cheapest_endless = std::min(cheapest_endless, free_member_price(progress, region, rank));
+    else if (languages_.live(containers_.unseen_keys(progress, region)))
+      dearest_scarce = std::max(dearest_scarce, free_member_price(progress, region, rank));
+  }
+  return has_endless_keys ? cheapest_endless : dearest_scarce;
+}
+
+Cost Completions::member_price(const Member& member, const Style& style) const {
+  return sum(member_punctuation(style), member.key->cost[1], of_symbol(member.value));
+}
+
+Cost Completions::free_member_price(const Progress* progress, const Region& region, u64 rank) {
+  const Style& style = *symbols_[progress->symbol].style;
+  return sum(member_punctuation(style), free_key(progress, region, rank), of_symbol(region.value));
 }
 
 // Enough for any of the region's `rank` shortest unused keys.
@@ -286,6 +361,7 @@ Cost Completions::free_key(const Progress* progress, const Region& region, u64 r
 }
 
 Cost Completions::nth_shortest(Lang e, u64 rank, bool json) {
+  TG_ASSERT(rank > 0);
   if (rank == 1) return languages_.distance(e, json);
   if (const Cost* known = nth_shortest_.find(e, rank)) return *known;
   std::vector<Example> examples = languages_.shortest(e, rank, json);

@@ -2,6 +2,7 @@
 //
 // It is the shortest one, or a little more where unique keys or items are still owed. Some single
 // byte always lowers it, which is why a budget that covers it can never leave the mask empty.
+// A budget that does not cover it needs a plan: see planner.h.
 #pragma once
 
 #include "parser.h"
@@ -35,13 +36,19 @@ class Completions {
   }
   Cost of_key_thread(State* state, const Scan& scan);
   Cost of_frame(Frame* frame);
+  void measure_frames(Row& row);
   Cost within_symbol(const Item& item);
   Cost within_array(const Item& item, const Symbol& symbol);
   Cost within_set(const Item& item, const Symbol& symbol);
   Cost within_object(const Item& item, const Symbol& symbol);
   Cost members_owed(const Progress* progress, bool at_least_one);
+  Cost witnesses_owed(const Progress* progress, u64 rank);
+  Cost extras_owed(const Progress* progress, u64 count, u64 rank);
+  Cost free_extra(const Progress* progress, u64 rank, bool has_endless_keys);
+  Cost member_price(const Member& member, const Style& style) const;
+  Cost free_member_price(const Progress* progress, const Region& region, u64 rank);
   Cost free_key(const Progress* progress, const Region& region, u64 rank);
-  Cost any_member(const Object& object, const Style& style);
+  Cost dearest_member(const Object& object, const Style& style);
   Cost nth_shortest(Lang e, u64 rank, bool json);
 
   Store& store_;
@@ -53,7 +60,7 @@ class Completions {
   const std::vector<Cost>* of_primitives_;
   std::vector<Cost> of_own_;
   bool settled_ = false;
-  Memo<Cost> nth_shortest_, any_member_;
+  Memo<Cost> nth_shortest_, dearest_member_;
   std::vector<Row*> unmeasured_;
 };
 

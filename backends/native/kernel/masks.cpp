@@ -14,11 +14,17 @@ const Mask& Masks::learn(Position& position, bool measured) {
             measured ? farthest_ : kUnmeasured,
             static_cast<u32>(std::min<size_t>(overhead, 1 << 30)),
             0};
-  return *(position.mask = store_.make(mask));
+  position.mask = store_.make(mask);
+  return *position.mask;
 }
 
 void Masks::gather(const Position& position, bool measured, Allowance allowance) {
-  pending_.clear(), followed_.clear(), bitsets_.clear(), lists_.clear(), doubtful_.clear();
+  TG_ASSERT(measured || (allowance.slack == kUnmeasured && allowance.token_number == 0));
+  pending_.clear();
+  followed_.clear();
+  bitsets_.clear();
+  lists_.clear();
+  doubtful_.clear();
   farthest_ = 0;
   for (auto [state, scan] : position.threads) {
     if (state) {
@@ -44,23 +50,36 @@ void Masks::gather(const Position& position, bool measured, Allowance allowance)
 
 void Masks::visit(Visit visit, bool measured, Allowance allowance) {
   Scan& scan = *visit.scan;
-  bool doubtful = visit.doubtful || scan.uninformed, limited = allowance.slack != kUnmeasured && !doubtful;
-  bool overdue = allowance.token_number > scan.deadline;
   const Table& table = tables_.get(visit.state, visit.forest, measured);
   if (!table.bits && table.ids.empty() && table.exits.empty()) return;
-  Cost remaining = measured && !doubtful ? completions_.after(scan) : 0;
-  if (measured && !doubtful) farthest_ = std::max(farthest_, plus(table.farthest, remaining));
+  bool doubtful = visit.doubtful || scan.uninformed;
 
-  // What a key leads to depends on which it is, so under a tight budget each token is tried.
-  if (limited && scan.by_tag && plus(table.farthest, remaining) > allowance.slack) doubtful = true, limited = false;
-  bool affordable = !limited || remaining <= allowance.slack;
-  Cost slack = limited ? allowance.slack - remaining : kUnmeasured,
-       distance = overdue ? automaton_.distance(visit.state) : 1;
-  if (overdue) slack = std::min(slack, distance - 1);
-  if (affordable && distance > 0) {
+  // The bytes that a token may leave of this terminal. Doubtful tokens are held to the budget when they are tried.
+  Cost slack = kUnmeasured;
+  bool affordable = true;
+  if (measured && !doubtful) {
+    TG_ASSERT(table.farthest != kUnmeasured);
+    Cost remaining = completions_.after(scan);
+    Cost farthest = plus(table.farthest, remaining);
+    farthest_ = std::max(farthest_, farthest);
+    // What a key leads to depends on which it is, so under a tight budget each token is tried.
+    if (scan.by_tag && farthest > allowance.slack) doubtful = true;
+    else if (remaining > allowance.slack) affordable = false;
+    else if (allowance.slack != kUnmeasured) slack = allowance.slack - remaining;
+  }
+
+  // Past a deadline, a token must bring the terminal's end nearer.
+  bool may_stay = affordable;
+  if (allowance.token_number > scan.deadline) {
+    Cost distance = automaton_.distance(visit.state);
+    if (distance == 0) may_stay = false;
+    else slack = std::min(slack, distance - 1);
+  }
+  if (may_stay) {
     const Table& inside = slack == kUnmeasured ? table : tables_.get_within(visit.state, visit.forest, slack);
     take(inside.bits, inside.ids, doubtful);
   }
+
   for (const Exit& exit : table.exits) {
     if (affordable) take(nullptr, exit.ending, doubtful || scan.may_fail);
     bool unsure = doubtful || scan.may_fail || scan.scarce;
@@ -84,8 +103,9 @@ void Masks::take(const u32* bits, Span<const u32> ids, bool doubtful) {
     return;
   }
   doubtful_.insert(doubtful_.end(), ids.begin(), ids.end());
-  if (bits) store_.fuel.spend(trie_.texts.size());
-  for (u32 token = 0; bits && token < trie_.texts.size(); ++token)
+  if (!bits) return;
+  store_.fuel.spend(trie_.texts.size());
+  for (u32 token = 0; token < trie_.texts.size(); ++token)
     if (has_bit(bits, token)) doubtful_.push_back(token);
 }
 
@@ -103,11 +123,14 @@ void Masks::write(Position& position, std::string& output, u32* out) {
   store_.fuel.spend(mask.overhead / 12);
   write_sure(mask.bitsets, mask.lists, out);
   // A mask that keeps coming back has paid for a bitset of its own.
-  if (mask.overhead > 0 && (mask.paid += mask.overhead + 64) > 8 * trie_.words) {
+  if (mask.overhead > 0) mask.paid += mask.overhead + 64;
+  if (mask.overhead > 0 && mask.paid > 8 * trie_.words) {
     // Not a copy of `out`, which the caller's other threads can write to.
     u32* merged = store_.bits(trie_.words);
     write_sure(mask.bitsets, mask.lists, merged);
-    mask.bitsets = store_.copy<const u32*>(&merged, 1), mask.lists = {}, mask.overhead = 0;
+    mask.bitsets = store_.copy<const u32*>(&merged, 1);
+    mask.lists = {};
+    mask.overhead = 0;
   }
   try_each(mask.doubtful, position, kUnmeasured, output, out);
 }
@@ -120,6 +143,7 @@ void Masks::write_within(Position& position, Allowance allowance, std::string& o
 
 void Masks::try_each(Span<const u32> tokens, const Position& position, Cost slack, std::string& output, u32* out) {
   for (u32 token : tokens) {
+    TG_ASSERT(!trie_.texts[token].empty());
     if (has_bit(out, token)) continue;
     TrialText trial(output);
     output += trie_.texts[token];

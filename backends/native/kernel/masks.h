@@ -16,12 +16,12 @@ struct Mask {
   Span<const u32> doubtful;
   Cost farthest;  // no sure token leaves a longer completion; or kUnmeasured
   u32 overhead;   // of writing it in pieces rather than as one bitset
-  u32 paid;
+  u32 paid;       // in overhead so far
 };
 
 // What a token budget or a deadline asks of the next token.
 struct Allowance {
-  Cost slack;        // the longest completion that it may leave, or kUnmeasured
+  Cost slack;        // the longest completion that it may leave, in bytes, or kUnmeasured
   u32 token_number;  // from 1; 0 ignores deadlines
 };
 

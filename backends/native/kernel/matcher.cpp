@@ -12,6 +12,10 @@ std::unique_lock<std::mutex> hold(std::mutex& mutex, Caller& caller) {
   return lock;
 }
 
+bool has_any(const std::vector<u32>& mask) {
+  return std::any_of(mask.begin(), mask.end(), [](u32 word) { return word != 0; });
+}
+
 }  // namespace
 
 // The locks and fuel of one operation.
@@ -74,8 +78,7 @@ void Matcher::check_feasible() {
   // A longer token may still hold the bytes that have none of their own.
   if (bytes >= kUnspellable && grammar_->risky) {
     restrict_mask();
-    const std::vector<u32>& allowed = restriction_.allowed;
-    if (std::any_of(allowed.begin(), allowed.end(), [](u32 word) { return word != 0; })) return;
+    if (has_any(restriction_.allowed)) return;
     throw UnsupportedError("the vocabulary has no tokens for some bytes that this constraint needs");
   }
   const Plan& plan = cache_->planner.of(*first.position);
@@ -177,6 +180,8 @@ void Matcher::restrict_mask() {
     }
   }
   shapes |= allowed != unbudgeted;
+  // No dead ends. The first step may have one if bytes are missing, and is then refused.
+  TG_ASSERT(step.position->accepting || (number == 1 && grammar_->risky) || has_any(allowed));
   valid_for = number;
 }
 

@@ -96,7 +96,8 @@ void Planner::admit_leaving(const Position& position, Cost slack, std::string& o
       const std::string& text = trie_.texts[token];
       TrialText trial(output);
       output += text;
-      Position* next = text.empty() ? parser_.read_special(position, token) : parser_.read(position, output, trial.size);
+      Position* next =
+          text.empty() ? parser_.read_special(position, token) : parser_.read(position, output, trial.size);
       if (next && of(*next).tokens <= slack) set_bit(mask, token);
     }
   }

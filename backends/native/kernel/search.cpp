@@ -30,13 +30,16 @@ bool Languages::search_live(Lang e) {
   if (const bool* known = recall(&Languages::live_, e)) return *known;
   bool result = true;
   if (e->op == Op::kConcat) {
+    // A loop, since a concatenation nests as deep as it is long.
     Lang rest = e;
     for (; result && rest->op == Op::kConcat && rest->has(Expr::kHard); rest = rest->b) result = live(rest->a);
     result = result && live(rest);
   } else if (e->op == Op::kUnion) {
     result = std::any_of(e->parts().begin(), e->parts().end(), [&](Lang part) { return live(part); });
+  } else if (e->op == Op::kRepeat) {
+    result = live(e->a);
   } else {
-    result = e->op == Op::kRepeat ? live(e->a) : explore_live(e);
+    result = explore_live(e);
   }
   return live_.put(store_, e, 0, result);
 }
@@ -109,6 +112,7 @@ Cost Languages::explore_distance(Lang start, bool json) {
     leads.pop();
     Visit visit = visits[lead.index];
     if (visit.exact) {
+      TG_ASSERT(lead.estimate >= visit.spent);
       for (size_t i = visit.parent; i; i = visits[i].parent)
         distances_.put(store_, visits[i].e, json, lead.estimate - visits[i].spent);
       return lead.estimate;
@@ -124,7 +128,8 @@ Cost Languages::explore_distance(Lang start, bool json) {
       if (!is_new && best->second <= spent) continue;
       best->second = spent;
       const Cost* known = recall(&Languages::distances_, next, json);
-      Cost rest = known ? *known : next->nullable() ? 0 : std::max<Cost>(next->cost[json], 1);
+      Cost lower_bound = next->nullable() ? 0 : std::max<Cost>(next->cost[json], 1);
+      Cost rest = known ? *known : lower_bound;
       leads.push({plus(spent, rest), visits.size()});
       visits.push_back({next, spent, lead.index, known || rest == 0 || !next->has(Expr::kHard)});
     }
@@ -132,6 +137,7 @@ Cost Languages::explore_distance(Lang start, bool json) {
   return kImpossible;
 }
 
+// How many strings it has, up to `cap`: breadth first, with the number of paths to each expression.
 u64 Languages::count(Lang e, u64 cap) {
   if (e->endless() || (e->op == Op::kExcept && e->a->endless())) return cap;
   if (e->op == Op::kLiterals) return std::min<u64>(e->size, cap);
@@ -139,7 +145,7 @@ u64 Languages::count(Lang e, u64 cap) {
   std::unordered_map<Lang, u64> level{{e, 1}}, deeper;
   std::unordered_set<Lang> seen;
   u64 ended = 0;
-  for (size_t depth = 0; !level.empty(); ++depth, level.swap(deeper), deeper.clear()) {
+  for (size_t depth = 0; !level.empty(); ++depth) {
     u64 open = 0;
     for (auto [state, paths] : level) {
       if (state->endless()) return cap;
@@ -149,25 +155,34 @@ u64 Languages::count(Lang e, u64 cap) {
       for (u32 i = 0; i < options.next.size; ++i) {
         if (!live(options.next[i])) continue;
         store_.fuel.spend(10);
-        u64 more = times(paths, options.partition->classes[i].size), &total = deeper[options.next[i]];
-        total = plus(total, more), open = plus(open, more);
+        u64 more = times(paths, options.partition->classes[i].size);
+        u64& total = deeper[options.next[i]];
+        total = plus(total, more);
+        open = plus(open, more);
       }
     }
     // Every open path has a string of its own, and a path longer than its states has a cycle.
     if (ended + open >= cap || depth >= seen.size()) return cap;
+    level.swap(deeper);
+    deeper.clear();
   }
   return ended;
 }
 
+// Up to `most` of the cheapest strings, cheapest first.
 std::vector<Example> Languages::shortest(Lang start, u64 most, bool json) {
   std::map<std::pair<const Partition*, u32>, std::vector<u32>> known_chars;
   auto cheapest_chars = [&](const Partition* partition, u32 index) {
     std::vector<u32>& found = known_chars[{partition, index}];
     if (!found.empty()) return &found;
     u64 wide = 0;
-    for (auto* interval = partition->intervals.begin(); interval->start <= kLastChar; ++interval)
-      for (u32 c = interval->start; interval->index == index && c < interval[1].start && wide < most; ++c)
-        found.push_back(c), wide += c >= 0x80;
+    for (auto* interval = partition->intervals.begin(); interval->start <= kLastChar; ++interval) {
+      if (interval->index != index) continue;
+      for (u32 c = interval->start; c < interval[1].start && wide < most; ++c) {
+        found.push_back(c);
+        wide += c >= 0x80;
+      }
+    }
     store_.fuel.spend(partition->intervals.size + 2 * found.size());
     auto cheaper = [&](u32 x, u32 y) { return spelling.char_cost(x, json) < spelling.char_cost(y, json); };
     std::stable_sort(found.begin(), found.end(), cheaper);

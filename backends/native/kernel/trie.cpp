@@ -13,7 +13,8 @@ AlphabetBits alphabets_of_text(std::string_view text) {
   for (size_t at = 0; at < text.size() && bits;) {
     u8 lead = static_cast<u8>(text[at]);
     if (lead < 0x80) {
-      bits &= alphabets_of(lead), ++at;
+      bits &= alphabets_of(lead);
+      ++at;
       continue;
     }
     if (!is_lead(lead) || at + size_from_lead(lead) > text.size()) return 0;
@@ -48,6 +49,7 @@ Trie::Trie(std::vector<std::string> all) : texts(std::move(all)), words(static_c
   std::vector<u32> groups[kGroups];
   for (u32 id = 0; id < texts.size(); ++id) {
     if (texts[id].empty()) continue;
+    TG_ASSERT(texts[id].size() <= kLongestToken);
     if (texts[id].size() == 1) singles.add(static_cast<u8>(texts[id][0]));
     longest = std::max(longest, texts[id].size());
     u32 group = group_of(texts[id]);
@@ -73,7 +75,10 @@ Trie::Trie(std::vector<std::string> all) : texts(std::move(all)), words(static_c
 
 void Trie::add_trie(const std::vector<u32>& sorted, bool summarised) {
   u32 first = static_cast<u32>(tokens.size()), root = static_cast<u32>(nodes.size());
-  for (u32 id : sorted) tokens.push_back(id), lengths.push_back(static_cast<u8>(count_chars(texts[id])));
+  for (u32 id : sorted) {
+    tokens.push_back(id);
+    lengths.push_back(static_cast<u8>(count_chars(texts[id])));
+  }
   auto add_node = [&](u8 byte, u32 begin, u32 end) {
     nodes.push_back({0, begin, begin, end, 0, 0, kNoAlphabet, false, 0, 0});
     bytes.push_back(byte);
@@ -92,6 +97,7 @@ void Trie::add_trie(const std::vector<u32>& sorted, bool summarised) {
       u32 begin = at;
       char byte = texts[tokens[at]][offset];
       while (at < end && texts[tokens[at]][offset] == byte) ++at;
+      TG_ASSERT(nodes.size() == first_child || bytes.back() < static_cast<u8>(byte));
       add_node(static_cast<u8>(byte), begin, at);
     }
     nodes[index].first_child = first_child;
@@ -114,6 +120,7 @@ void Trie::summarise(TrieNode& node, u32 offset) {
   }
   node.alphabet = narrowest(bits);
   node.depth = static_cast<u8>(count_chars(sample.substr(0, offset)));
+  TG_ASSERT(node.depth < longest && longest <= kLongestSummarised);
   node.height = longest - node.depth;
 }
 
