@@ -1,17 +1,18 @@
 """Token budgets and free text, on the Llama 3 vocabulary: do outputs finish, and what does that cost?
 
-    python benchmarks/budget.py CORPUS [--schemas 500] [--only finish far text]
+    python benchmarks/budget.py CORPUS [--schemas 500] [--only finish near far text]
 
-CORPUS is anything that `tabby-grammar compare` reads. The exit status is 1 when `finish` misses its target.
+CORPUS is anything that `tabby-grammar compare` reads. The exit status is 1 when `finish` or `near` misses its target.
 """
 
 import argparse
 import json
+import math
 import sys
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from time import perf_counter_ns
+from time import perf_counter_ns, process_time_ns
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from support import LLAMA3_EOS, llama3_encoding
 
 BUDGETS = (64, 256, 1024)
 LEAST_ACCEPTED = 0.95
+LEAST_UNTOUCHED = {1.1: 0.95, 1.5: 0.99}  # by budget, as a multiple of the answer's own tokens
 FAR_BUDGETS = (4096, 1_000_000)
 PROSE = (
     "First, the total is 17 + 25 = 42, which is < 50, so the smaller box will do. Wait: is that right? "
@@ -116,6 +118,46 @@ def verdict(case, compiled, budget, models):
     return "not judged" if None in verdicts else "valid"
 
 
+def timed_steps(constraint, vocabulary, ids, budget):
+    """CPU nanoseconds for each token on a new grammar, or None if the budget or a token is refused."""
+    mask, times = np.zeros(vocabulary.mask_words, np.int32), []
+    try:
+        matcher = tg.compile(constraint, vocabulary, "native").matcher(max_tokens=budget)
+    except tg.GrammarError:
+        return None
+    for token in ids:
+        start = process_time_ns()
+        matcher.fill_mask(mask)
+        if not (mask[token >> 5] >> (token & 31) & 1 and matcher.accept(token)):
+            return None
+        times.append(process_time_ns() - start)
+    return times
+
+
+def near(cases, vocabulary):
+    """Replay each schema's first valid instance under budgets that it only just fits."""
+    runs = {room: [] for room in (None, *LEAST_UNTOUCHED)}
+    for case in cases:
+        if not case.valid:
+            continue
+        ids = [*llama3_encoding().encode_ordinary(case.valid[0]), LLAMA3_EOS]
+        if free := timed_steps(case.constraint, vocabulary, ids, None):
+            runs[None].append(free)
+            for room in LEAST_UNTOUCHED:
+                runs[room].append(timed_steps(case.constraint, vocabulary, ids, math.ceil(room * len(ids))))
+    print(f"{len(runs[None])} answers; µs for each token on a new grammar")
+    print(f"{'budget':>10}{'untouched':>11}", *(f"{name:>8}" for name in ("mean", "median", "99%", "99.9%", "most")))
+    missed = False
+    for room, answers in runs.items():
+        untouched = [times for times in answers if times]
+        share, steps = len(untouched) / len(answers), np.concatenate(untouched) / 1000
+        figures = (f"{figure:>8.1f}" for figure in (steps.mean(), *np.percentile(steps, [50, 99, 99.9, 100])))
+        print(f"{f'{room} times' if room else 'none':>10}{share:>11.1%}", *figures)
+        missed |= share < LEAST_UNTOUCHED.get(room, 1)
+    if missed:
+        sys.exit("the target is missed")
+
+
 def replay(matcher, ids, mask):
     """Nanoseconds to mask and accept the tokens, or None where one is refused."""
     fill_mask, accept = matcher.fill_mask, matcher.accept
@@ -199,7 +241,7 @@ def text(_cases, vocabulary):
 
 
 def main():
-    parts = {part.__name__: part for part in (finish, far, text)}
+    parts = {part.__name__: part for part in (finish, near, far, text)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--schemas", type=int, default=500, help="how many to take, evenly spaced")
