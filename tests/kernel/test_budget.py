@@ -115,6 +115,7 @@ def test_json_escapes_a_delete_character_that_has_no_token():
 
 def test_a_member_is_not_passed_over_if_only_a_long_key_could_replace_it():
     schema = {"properties": {"a": {}, "b": {}}, "propertyNames": {"pattern": "^(a|b|d{200})$"}, "minProperties": 2}
-    compiled = tg.compile(tg.JsonSchema({"type": "object", **schema}), lacking(b""))
+    constraint = tg.JsonSchema({"type": "object", **schema}, key_order="schema", extra_keys=True)
+    compiled = tg.compile(constraint, lacking(b""))
     for budget, allowed in (150, False), (250, True):
         assert all(map(compiled.matcher(max_tokens=budget).accept, b'{"b"')) == allowed

@@ -152,7 +152,8 @@ def test_hostile_walks_finish_on_toy_vocabularies(schema, missing):
 
 @pytest.mark.parametrize("schema", EVERY_SCHEMA, ids=range(len(EVERY_SCHEMA)))
 def test_hostile_walks_finish_on_llama_3(llama3_vocabulary, schema):
-    assert_finishes(tg.compile(tg.JsonSchema(schema), llama3_vocabulary), schema, (0, 1, 6), random.Random(0))
+    compiled = tg.compile(tg.JsonSchema(schema, extra_keys=True), llama3_vocabulary)
+    assert_finishes(compiled, schema, (0, 1, 6), random.Random(0))
 
 
 @pytest.mark.parametrize(
