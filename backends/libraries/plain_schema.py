@@ -17,11 +17,12 @@ from tabby_grammar.schema.values import json_key
 
 from .closing import close
 from .compilation import Compilation
-from .schema_graph import Document, Node
+from .schema_graph import LISTS, MAPS, SINGLES, Document, Node
 
 _BOUNDS = (("minLength", "maxLength"), ("minItems", "maxItems"), ("minProperties", "maxProperties"))
 _MEMBERS = frozenset(("properties", "patternProperties", "additionalProperties"))
 _ITEMS = frozenset(("prefixItems", "items"))
+_NESTING = frozenset((*LISTS, *MAPS, *SINGLES))
 _STEPS_PER_REWRITE = 100
 
 
@@ -137,7 +138,7 @@ class _Planer:
 
     @staticmethod
     def _implies(target: Node, siblings: Node) -> bool:
-        return all(key in target and json_key(target[key]) == json_key(value) for key, value in siblings.items())
+        return all(key in target and _same(target[key], value) for key, value in siblings.items())
 
     def _absorb(self, node: Node, part: Node | bool, place: str) -> None:
         """Add the keywords of `part` to `node`."""
@@ -166,7 +167,7 @@ class _Planer:
                 node[key] = [ours for ours in node[key] if json_key(ours) in theirs]
             elif key.startswith(("min", "max", "exclusive")):
                 node[key] = (max if "min" in key.lower() else min)(node[key], value)
-            elif json_key(node[key]) != json_key(value):
+            elif not _same(node[key], value):
                 self._compilation.waive(f"{key} from two schemas at once", place)
 
     def _absorb_members(self, node: Node, part: Node, place: str) -> None:
@@ -241,6 +242,16 @@ _VALUE_TESTS: dict[str, Any] = {
     "exclusiveMinimum": lambda value, bound: value > bound,
     "exclusiveMaximum": lambda value, bound: value < bound,
 }
+
+
+def _same(left: Any, right: Any) -> bool:
+    """Whether two keywords' values are plainly equal. Nested subschemas are not compared, since they may form loops."""
+
+    def is_flat(value: Any) -> bool:
+        members = value.values() if type(value) is dict else value if isinstance(value, list) else [value]
+        return all(_NESTING.isdisjoint(member) for member in members if isinstance(member, Node))
+
+    return left is right or (is_flat(left) and is_flat(right) and json_key(left) == json_key(right))
 
 
 def _prune(document: Document, compilation: Compilation, can_bar_keys: bool) -> None:

@@ -20,6 +20,8 @@ from ..libraries.plain_schema import make_plain
 from ..libraries.schema_graph import Document, Node
 from ..libraries.trees import format_pattern, map_leaves, take_pattern
 
+# It lacks the other formats, or is lax about leap days and leap seconds.
+_OWN_FORMATS = ("duration", "email", "hostname", "ipv4", "ipv6", "uri", "uuid")
 _DIGITS_OF_A_DOUBLE = 15
 _CONTROLS = charsets.spans("\0\t", "\x0b\x1f")
 
@@ -81,7 +83,7 @@ def _adapt_numbers(node: Node, compilation: Compilation) -> None:
 
 
 def _adapt_patterns(node: Node, compilation: Compilation) -> None:
-    """It reads a pattern as Rust does, in which `.`, `\\s` and `\\w` are not ECMA's, and its formats are lax."""
+    """It reads a pattern as Rust does, in which `.`, `\\s` and `\\w` are not ECMA's."""
 
     def rewritten(pattern: str, keyword: str) -> str | None:
         text = take_pattern(Node.at(node.place, {"pattern": pattern}), compilation, _regex, keyword)
@@ -95,7 +97,7 @@ def _adapt_patterns(node: Node, compilation: Compilation) -> None:
             compilation.waive("two patterns that match the same keys", f"{node.place}/patternProperties")
         if len(node["patternProperties"].keys() - {None}) < len(patterns):
             leave_out(node, "patternProperties")
-    if "format" in node:
+    if "format" in node and node["format"] not in _OWN_FORMATS:
         _add_part(node, _format_keywords(node.pop("format")))
 
 

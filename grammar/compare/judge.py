@@ -51,6 +51,10 @@ def _exact_number(spelling: str) -> int | Decimal:
     return int(value) if abs(value.adjusted()) < 400 and value == value.to_integral_value() else value
 
 
+def _is_integer(_checker: object, value: object) -> bool:
+    return type(value) is int or (isinstance(value, Decimal) and value == value.to_integral_value())
+
+
 def _not_json(spelling: str) -> None:
     raise ValueError(spelling)
 
@@ -99,7 +103,8 @@ def _schema_validator(source: str) -> Callable[[str], bool]:
 
     schema = json.loads(source, parse_float=_exact_number)
     extend: Callable[..., Any] = jsonschema.validators.extend
-    draft = extend(jsonschema.validators.validator_for(schema), _ECMA_KEYWORDS)
+    base = jsonschema.validators.validator_for(schema)
+    draft = extend(base, _ECMA_KEYWORDS, type_checker=base.TYPE_CHECKER.redefine("integer", _is_integer))
     # An empty registry, because the default one fetches remote references.
     validator = draft(schema, registry=Registry())
 

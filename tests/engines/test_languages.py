@@ -213,6 +213,15 @@ LANGUAGES = {
         ['{"a":{"a":1}}'],
         ("outlines",),
     ),
+    "recursion joined with each branch": schema(
+        record([], a={"properties": {"b": {"$ref": "#"}}, "anyOf": [record([], b={"$ref": "#"}), record(c=INTEGER)]}),
+        ['{"a":{"b":{"a":{"c":1}}}}'],
+        ['{"a":{"b":1}}'],
+        ("outlines",),
+    ),
+    "email of bounded length": schema(
+        {"type": "string", "format": "email", "maxLength": 1024}, ['"a@b.cd"'], ['"a"'], ALL[1:]
+    ),
     "multipleOf": schema({"type": "integer", "multipleOf": 5}, ["15"], ["16"], ALL[1:]),
     "item counts": schema(
         {"type": "array", "items": STRING, "minItems": 2, "maxItems": 3},
