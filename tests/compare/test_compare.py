@@ -39,7 +39,7 @@ def test_outcomes(report):
         ["passed", "passed"],
     ]
     assert report.cases[1].results["llguidance"].blocked == ['"a\\/']
-    assert report.cases[5].valid_texts > 0
+    assert (report.cases[5].valid_texts, report.cases[5].invalid_texts) == (1, 0)
 
 
 def test_figures_cover_what_all_engines_generate(report):
@@ -115,10 +115,10 @@ def test_bad_arguments(arguments, problem, capsys):
 
 @pytest.mark.slow
 def test_all_six_engines_on_the_example_corpus():
-    summary = compare(CORPUS, BYTE_VOCABULARY, seconds=60).summary()
-    assert len(summary) == 6 and summary["native"]["passed"] == summary["native"]["cases"]
-    for figures in summary.values():
-        assert figures["passed"] >= 5 and figures["let invalid through"] == figures["crashed"] == 0
+    report = compare(CORPUS, BYTE_VOCABULARY, seconds=60)
+    assert len(report.engines) == 6
+    outcomes = {(case.id, engine): result.outcome for case in report.cases for engine, result in case.results.items()}
+    assert {key: outcome for key, outcome in outcomes.items() if outcome != "passed"} == {}
 
 
 @pytest.mark.slow

@@ -172,9 +172,11 @@ def test_misuse_raises(engine, pieces):
     read_only = np.zeros(words, np.int32)
     read_only.flags.writeable = False
     strided = np.zeros(2 * words, np.int32)[::2]
-    for mask in (np.zeros(words - 1, np.int32), np.zeros(words, np.int16), read_only, strided, [0] * words):
-        with pytest.raises((TypeError, ValueError, BufferError)):
+    for mask in (np.zeros(words - 1, np.int32), np.zeros(words, np.int16), read_only, strided):
+        with pytest.raises(ValueError):
             matcher.fill_mask(mask)
+    with pytest.raises(TypeError):
+        matcher.fill_mask([0] * words)
     for token in (-1, len(pieces)):
         with pytest.raises(ValueError):
             matcher.accept(token)
@@ -186,7 +188,7 @@ def test_misuse_raises(engine, pieces):
 def test_forced_bytes_begin_every_continuation(engine, pieces):
     matcher = start(tg.Choice(["abcd", "abce"]), pieces, engine)
     before = allowed_ids(matcher, pieces)
-    assert b"abc".startswith(matcher.forced_bytes())
+    assert matcher.forced_bytes() == (b"abc" if engine in ("native", "llguidance") else b"")
     assert allowed_ids(matcher, pieces) == before
 
 

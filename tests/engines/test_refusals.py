@@ -134,7 +134,7 @@ def test_a_failure_of_llguidance_is_not_an_end():
     with pytest.raises(tg.LimitExceeded, match="max_parser_items"):
         for _ in range(200):
             assert ord("a") in allowed_ids(matcher, BYTE_VOCABULARY) and matcher.accept(ord("a"))
-    with pytest.raises(tg.GrammarError):
+    with pytest.raises(tg.LimitExceeded, match="max_parser_items"):
         matcher.can_end()
 
 
