@@ -95,11 +95,17 @@ def case(family, seed):
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, "regexes"])
-def test_no_invalid_text_gets_through(library, family):
-    """Some engines refuse most of a family, and those that compile in a child process are slow."""
-    seeds = range(60 if library in ("llguidance", "xgrammar") or family == "numbers" else 15)
-    taken = [check(library, *case(family, seed)) for seed in seeds]
-    assert sum(taken) >= (500 if library in ("llguidance", "xgrammar") else 10)
+@pytest.mark.parametrize("name", ["llguidance", "xgrammar"])
+def test_no_invalid_text_gets_through(name, family):
+    assert sum(check(name, *case(family, seed)) for seed in range(60)) >= 500
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", [*FAMILIES, "regexes"])
+@pytest.mark.parametrize("name", ["outlines", "formatron", "lmfe"])
+def test_nor_on_the_engines_that_compile_in_a_child_process(name, family):
+    seeds = range(60 if family == "numbers" else 15)  # They refuse every range.
+    assert sum(check(name, *case(family, seed)) for seed in seeds) >= 10
 
 
 def compiles(constraint):
