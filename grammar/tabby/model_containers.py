@@ -94,21 +94,28 @@ def _flush_after(path: str, service: GrammarService) -> None:
 
 
 def _watch(path: str) -> None:
-    original = seam(path, "params", "filter_trigger")
+    original = seam(path, "params", "filter_trigger", "disconnect_handler")
 
     @wraps(original)
     async def stream_generate(*args: Any, **kwargs: Any) -> AsyncIterator[dict[str, Any]]:
         params = argument(original, "params", args, kwargs)
         stop_at = getattr(params, "stop_at", None)
+        finished = False
         async with aclosing(original(*args, **kwargs)) as chunks:
             async for chunk in chunks:
                 if chunk and chunk.get("finish_reason"):
+                    finished = True
                     kept = stop_at if stop_at and chunk.get("stop_str") == stop_at else ""
                     if isinstance(params.json_schema, Ticket):
                         _check(params.json_schema, chunk, kept)
                     if kept:
                         yield {"text": kept}
                 yield chunk
+        # A job that is cancelled just ends, and TabbyAPI would report what there is as a whole reply.
+        client_left = getattr(argument(original, "disconnect_handler", args, kwargs), "disconnected", False)
+        if isinstance(params.json_schema, Ticket) and not (finished or client_left):
+            reason = RequestError("the model was unloaded; try again", code="model_not_loaded", status=503)
+            params.json_schema.exchange.fail(reason)
 
     replace(path, stream_generate)
 

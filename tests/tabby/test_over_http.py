@@ -207,6 +207,18 @@ def test_unload_frees_the_tokenizer_and_a_reload_works(http, load):
     assert text_of(complete(http, regex="abc")) == "abc"
 
 
+def test_a_reply_that_an_unload_cuts_short_is_an_error(http, load, host):
+    if (host.checkout / "backends" / "exllamav2").exists():
+        pytest.skip("the ExLlama releases of this TabbyAPI do not wake a request whose job is cancelled")
+    load("plain", " ".join(map(str, range(300))))
+    body = {"messages": ASK, "regex": "[0-9 ]+!", "max_tokens": 900, "temperature": 0, "stream": True}
+    with http.stream("POST", "/v1/chat/completions", json=body) as response:
+        events = (line for line in response.iter_lines() if line.startswith("data:"))
+        next(events)
+        assert http.post("/v1/model/unload").status_code == 200
+        assert "model_not_loaded" in list(events)[-1]
+
+
 def test_a_real_model_answers_the_openai_client(client, load):
     load("smol")
     reply = client.chat.completions.parse(model="smol", messages=ASK, response_format=Pet, max_tokens=80, temperature=0)
