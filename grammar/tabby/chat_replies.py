@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import wraps
+from itertools import accumulate
 from typing import Any
 
 from ..api import ReplyReader, RequestError
@@ -90,9 +91,10 @@ async def _deltas(
             thinking += delta.get("reasoning_content", "")
             delta["reasoning_content"] = shown.feed(thinking, last=last or bool(delta.get("content")))
             # Logprobs are given for the content alone, and wait for any that the reader holds back.
-            in_content = in_content or bool(delta.get("content"))
             if in_content:
                 logprobs += chunk.get("logprobs_content", ())
+            elif delta.get("content"):
+                in_content, logprobs = True, _logprobs_from(delta["content"], chunk)
             if delta.get("content"):
                 delta["logprobs"], logprobs = logprobs, []
             if delta.get("tool_calls") and chunk["finish_reason"] == "stop":
@@ -100,3 +102,11 @@ async def _deltas(
             yield chunk, delta
             if last:
                 return
+
+
+def _logprobs_from(content: str, chunk: dict[str, Any]) -> list[Any]:
+    """Those of the tokens from `content` on. TabbyAPI merges chunks when it is busy, so thinking may come first."""
+    entries = chunk.get("logprobs_content", [])
+    start = chunk.get("text", "").rfind(content)
+    ends = accumulate(len(entry.token) for entry in entries)
+    return [entry for entry, end in zip(entries, ends, strict=True) if end > start]

@@ -63,8 +63,9 @@ def test_logprobs_are_those_of_the_answer(load, chat, host):
     if host.container == "exllamav2":
         pytest.skip("TabbyAPI gives no chat logprobs on ExLlamaV2")
     load("tags", "Hm.</think>one two")
-    choice = chat(regex="one two", response_prefix="<think>", logprobs=1, top_logprobs=1)
-    assert [entry.token for entry in choice.logprobs.content] == ["one", " two"]
+    for _ in range(10):  # TabbyAPI merges some chunks, differently each time.
+        choice = chat(regex="one two", response_prefix="<think>", logprobs=1, top_logprobs=1)
+        assert [entry.token for entry in choice.logprobs.content] == ["one", " two"]
 
 
 def test_the_header_that_the_operator_suppresses_is_left_out(load, chat, host):
@@ -132,10 +133,11 @@ CHANNELS = {
 def test_the_answer_is_in_the_final_channel(load, chat, family, engine):
     think, then, final = CHANNELS[family]
     answer = '{"note": "a <|end|> b <|eom|> c <|message|> d"}'
+    fields = {"json_schema": NOTE, "grammar_engine": engine, "grammar_options": {"key_order": "schema"}}
     load(family, f"{think}Not {{JSON}} yet.{then}{final}{answer}")
-    assert parts(chat(json_schema=NOTE, grammar_engine=engine)) == ("Not {JSON} yet.", answer, "stop")
+    assert parts(chat(**fields)) == ("Not {JSON} yet.", answer, "stop")
     load(family, final + answer)
-    assert parts(chat(json_schema=NOTE, grammar_engine=engine)) == (None, answer, "stop")
+    assert parts(chat(**fields)) == (None, answer, "stop")
 
 
 def test_the_answers_header_may_take_its_other_form(load, chat, family):
