@@ -10,7 +10,7 @@ from typing import Any
 
 from .constraints import Constraint, Ebnf, JsonSchema
 from .engine import EngineGrammar, Matcher
-from .errors import EngineUnavailable, GrammarError, LimitExceeded, UnsupportedFeature
+from .errors import EngineUnavailable, GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
 from .limits import Limits
 from .lookup import checked_names, default_engine, engine_names, load_engine
 from .vocabulary.lru import Lru
@@ -108,6 +108,12 @@ def _build(
                 return CompiledGrammar(constraint, vocabulary, name, grammar, size)
             except (EngineUnavailable, UnsupportedFeature, LimitExceeded) as error:
                 refusals[name] = error
+            except InvalidGrammar:
+                # A library only says that nothing satisfies a schema. The default engine can say where and why.
+                if name != default_engine() and isinstance(constraint, JsonSchema):
+                    with suppress(UnsupportedFeature, LimitExceeded):
+                        _try_on_bytes(default_engine(), constraint, limits)
+                raise
         raise _refusal(refusals, constraint, limits)
     finally:
         # Their tracebacks lead back to this frame; the cycle would keep a half-built grammar until the next collection.
@@ -132,10 +138,14 @@ def _refusal(refusals: dict[str, GrammarError], constraint: Constraint, limits: 
 
 def _can_enforce(name: str, constraint: Constraint, limits: Limits) -> bool:
     try:
-        load_engine(name).compile(constraint, _prepared_for_bytes(name), limits=limits, lenient=False)
+        _try_on_bytes(name, constraint, limits)
     except GrammarError:
         return False
     return True
+
+
+def _try_on_bytes(name: str, constraint: Constraint, limits: Limits) -> None:
+    load_engine(name).compile(constraint, _prepared_for_bytes(name), limits=limits, lenient=False)
 
 
 @cache

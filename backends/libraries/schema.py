@@ -37,6 +37,7 @@ _IDLE_WHEN_EMPTY = frozenset(
 )
 _PART_OF_ANOTHER = frozenset({"then", "else", "minContains", "maxContains"})
 _CHARACTERS_PER_STEP = 8
+_LARGEST_EXACT_COUNT = 64
 
 
 def read_schema(constraint: JsonSchema, keywords: Collection[str], compilation: Compilation) -> Document:
@@ -120,7 +121,7 @@ class _Copier:
             plain = [plain_pattern(pattern, self._compilation) for pattern in (format_pattern(name), *patterns)]
         except UnsupportedFeature:
             return True  # The engine will refuse the pattern, with its place.
-        automaton = Automaton(self._spend)
+        automaton = Automaton(self._spend, largest_count=_LARGEST_EXACT_COUNT)
         ends = [automaton.add(pattern) for pattern in plain]
         # Each tree has a run of states of its own, and a text goes on only while every run has one.
         runs = [range(*pair) for pair in pairwise([*(first for first, _ in ends), len(automaton)])]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from decimal import Decimal
 from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -12,8 +12,8 @@ from typing import Any
 
 from ..errors import GrammarError, InvalidGrammar
 from ..limits import Limits
-from ..syntax import tree
 from .document import KEYWORDS_BY_TYPE, RESPELLED, TYPES, Document, Schema
+from .format_clashes import Overlap, drop_clashing_formats
 from .hints import subschema_hint, type_hint
 from .patterns import Patterns
 from .references import References
@@ -22,15 +22,13 @@ from .text import parse_schema, walk
 from .values import exact, json_key
 from .wrapper import wrapped_key
 
-Overlap = Callable[[str, Sequence[tree.Node]], bool]
-"""Whether some string of a format is in all of these trees."""
-
 _SMALL = 50_000
 _BRACKET_COST = 8  # for parsing a list or an object, and a first look at it
 _DRAFT = re.compile(r"json-schema\.org/draft[-/](\d{1,4})")
 _LARGEST_COUNT = 2**31 - 2
 _MOST_DIGITS = 400
 _NO_TYPE = ("", "TYPE_UNSPECIFIED")  # from Go and from Gemini's SDKs
+_WHOLE_NUMBER = re.compile("-?[0-9]{1,19}")
 _IN_PLACE = frozenset({"$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"})
 _OPEN_BOUNDS = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
 
@@ -60,7 +58,7 @@ class _Reader:
         self._schemas: dict[int, Schema] = {}
         self._unread: deque[Schema] = deque()
         self._target_numbers: dict[int, int] = {}
-        self._formatted: list[Schema] = []
+        self._has_format = False
         self._lone_conditions: list[Schema] = []
         self._has_unevaluated = False
 
@@ -79,10 +77,8 @@ class _Reader:
                 self.one_schema(schema, "if", schema.source["if"])
         if document.targets:
             self._refuse_loops()
-        for schema in self._formatted:
-            # The standard makes a format an annotation, so it gives way to patterns that leave nothing of it.
-            if (patterns := self._patterns_on(schema)) and not overlap(schema["format"], patterns):
-                del schema["format"]
+        if self._has_format:
+            drop_clashing_formats(document, self._schemas.values(), overlap, self._spend)
         return document
 
     def _fill(self, schema: Schema) -> None:
@@ -138,7 +134,7 @@ class _Reader:
         raise self._document.invalid(f"{keyword} takes {expected}", schema, keyword)
 
     def _names(self, names: Any, holder: object, key: str) -> list[str]:
-        if names == {}:  # Lua's empty list
+        if names in (None, {}):  # Go's and Lua's empty lists
             return []
         if not isinstance(names, list) or not set(map(type, names)) <= {str}:
             raise self._document.invalid("expected a list of property names", holder, key)
@@ -202,7 +198,7 @@ class _Reader:
 
     def items(self, schema: Schema, keyword: str, value: Any) -> None:
         source = schema.source
-        if not isinstance(value, list):
+        if not isinstance(value, list) or (not value and "prefixItems" in source):
             return self.one_schema(schema, keyword, value)
         if source.get("prefixItems") is not None:
             raise self._document.invalid("beside prefixItems, items takes one schema", schema, keyword)
@@ -228,6 +224,8 @@ class _Reader:
             self.one_schema(schema, name, schema.source[name])
 
     def count(self, schema: Schema, keyword: str, value: Any) -> None:
+        if isinstance(value, str) and _is_geminis(schema) and _WHOLE_NUMBER.fullmatch(value):
+            value = int(value)
         count = exact(self._number(schema, keyword, value))
         if not isinstance(count, int) or count < 0:
             raise self._document.invalid(f"{keyword} takes a whole number, 0 or more", schema, keyword)
@@ -268,10 +266,12 @@ class _Reader:
     def format(self, schema: Schema, keyword: str, value: Any) -> None:
         if isinstance(value, str) and value in FORMATS:
             schema[keyword] = value
-            self._formatted.append(schema)
+            self._has_format = True
 
     def listed_values(self, schema: Schema, keyword: str, value: Any) -> None:
         values = [value] if keyword == "const" else self._of_kind(schema, keyword, value, list, "a list of values")
+        if schema.get("type", ())[-1:] == ("integer",) and _is_geminis(schema):
+            values = [int(v) if isinstance(v, str) and _WHOLE_NUMBER.fullmatch(v) else v for v in values]
         if not set(map(type, values)) <= {str}:
             for part, _ in walk(values):
                 if type(part) in (int, Decimal):
@@ -298,20 +298,6 @@ class _Reader:
             schema = part
         schema[keyword] = value
 
-    def _patterns_on(self, schema: Schema) -> list[tree.Node]:
-        """The patterns that every string of the schema must match."""
-        if "allOf" not in schema and "$ref" not in schema:
-            return [self._document.patterns[schema["pattern"]]] if "pattern" in schema else []
-        parts = {id(schema): schema}
-        pending = [schema]
-        for part in pending:
-            self._spend(10 + len(part.get("allOf", ())))
-            for more in (*part.get("allOf", ()), "$ref" in part and self._document.targets[part["$ref"]]):
-                if isinstance(more, Schema) and id(more) not in parts:
-                    parts[id(more)] = more
-                    pending.append(more)
-        return [self._document.patterns[part["pattern"]] for part in pending if "pattern" in part]
-
     def _refuse_loops(self) -> None:
         """A reference that comes back without entering an array or object would keep any validator busy for ever."""
         targets, leads_to = self._document.targets, dict[int, list[int]]()
@@ -333,6 +319,11 @@ class _Reader:
         except CycleError as error:
             message = "this schema applies itself to the same value without end"
             raise self._document.invalid(message, targets[min(error.args[1])]) from None
+
+
+def _is_geminis(schema: Schema) -> bool:
+    """Gemini's API names types in upper case, and writes counts and the members of an enum as strings."""
+    return str(schema.source.get("type")).isupper()
 
 
 _Rule = Callable[[_Reader, Schema, str, Any], None]

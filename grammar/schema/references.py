@@ -155,6 +155,8 @@ class References:
     def _checked(self, target: object, schema: Source, keyword: str) -> Source | bool:
         if isinstance(target, dict | bool):
             return target
+        if target == []:  # PHP's empty object
+            return True
         problem = "nothing" if target is None else "a value that is not a schema"
         raise self._document.invalid(f"{schema[keyword][:200]!r} points to {problem}", schema, keyword)
 

@@ -22,6 +22,12 @@ SPELLINGS = {
     "Lua's empty list": ({"type": "object", "properties": {"a": INT}, "required": {}}, '{"a":1}', "1"),
     "Gemini's types": ({"type": "ARRAY", "items": {"type": "BOOLEAN"}}, "[true]", "[1]"),
     "a format that the pattern rules out": ({**CLOCK, "format": "time"}, '"09:30"', '"09:30:00Z"'),
+    "Gemini's counts": ({"type": "ARRAY", "items": INT, "minItems": "1"}, "[1]", "[]"),
+    "Gemini's enum": ({"type": "INTEGER", "format": "enum", "enum": ["101", "201"]}, "101", '"101"'),
+    "PHP's empty definition": ({"type": "array", "items": {"$ref": "#/$defs/a"}, "$defs": {"a": []}}, "[]", "1"),
+    "a format that the enum rules out": ({"type": "string", "format": "time", "enum": ["09:00"]}, '"09:00"', '""'),
+    "a format under a reference": ({**CLOCK, "$ref": "#/$defs/t", "$defs": {"t": {"format": "time"}}}, '"09:30"', '""'),
+    "a format in another part": ({"allOf": [{"format": "time"}, CLOCK]}, '"09:30"', '"24:00"'),
     "the same under allOf": ({"format": "time", "allOf": [CLOCK]}, '"09:30"', '"24:00"'),
 }
 
@@ -60,6 +66,8 @@ def test_a_refusal_names_the_keyword_that_was_written():
         {"anyOf": [{"$ref": "#"}, INT]},
         {"disallow": "string"},
         {"minimum": 10**500},
+        {"type": "object", "properties": {"a": {"type": "string", "minLength": 5, "maxLength": 1}}, "required": ["a"]},
+        False,
     ],
     ids=lambda schema: str(schema)[:40],
 )

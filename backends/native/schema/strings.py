@@ -21,7 +21,7 @@ class StringLanguages:
     def __init__(self, builder: Builder, formats: Mapping[str, StringCase]) -> None:
         self._builder = builder
         self._formats = dict(formats)
-        self._patterns: dict[int, int] = {}
+        self._patterns: dict[int, tuple[tree.Node, int]] = {}
 
     def of(self, document: Document, schema: Schema) -> StringCase:
         builder = self._builder
@@ -51,8 +51,8 @@ class StringLanguages:
 
     def _tree(self, pattern: tree.Node) -> int:
         if id(pattern) not in self._patterns:
-            self._patterns[id(pattern)] = lower_pattern(self._builder, pattern)
-        return self._patterns[id(pattern)]
+            self._patterns[id(pattern)] = pattern, lower_pattern(self._builder, pattern)  # Kept, or its id could recur.
+        return self._patterns[id(pattern)][1]
 
     def _format(self, name: str) -> StringCase:
         if name not in self._formats:
