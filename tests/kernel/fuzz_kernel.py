@@ -111,7 +111,12 @@ def walk(matcher, vocabulary, budget, rng):
         allowed = allowed_ids(matcher, vocabulary)
         assert allowed, f"dead end after {taken}"
         for token in rng.sample(range(len(vocabulary)), 30) + rng.sample(allowed, min(len(allowed), 10)):
-            assert matcher.clone().accept(token) == (token in allowed), (taken, token)
+            trial = matcher.clone()
+            if not trial.accept(token):
+                assert token not in allowed, (taken, token)
+            elif token not in allowed:
+                # With so little work to spend, a mask under a budget may not reach every token that fits.
+                assert budget and finishes(trial, vocabulary, budget - len(taken) - 1), (taken, token)
         forced = matcher.forced_bytes()
         assert all(forced[:1] == vocabulary.tokens[token][:1] for token in allowed) or not forced
         likely = [token for token in allowed if vocabulary.tokens[token] in SAMPLE and rng.random() < 0.8]
@@ -125,6 +130,14 @@ def walk(matcher, vocabulary, budget, rng):
             taken.pop()
     assert budget is None, f"over the budget: {taken}"
     return masks, taken
+
+
+def finishes(matcher, vocabulary, tokens):
+    for _ in range(tokens):
+        assert matcher.accept(allowed_ids(matcher, vocabulary)[0])
+        if matcher.is_finished():
+            return True
+    return False
 
 
 def tight_budget(grammar, rng):

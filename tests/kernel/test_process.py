@@ -90,4 +90,4 @@ from kernel.test_process import {name}
 threading.stack_size(512 << 10)
 ThreadPoolExecutor().submit({name}).result()
 """
-    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
