@@ -5,18 +5,6 @@
 #include "bits.h"
 
 namespace tg {
-namespace {
-
-constexpr u32 kSummaryFrom = 6;  // tokens below a node; fewer are quicker to walk than to reason about
-
-// The child of `node` by `byte`, or 0, which is no node's child.
-u32 child_by(const Trie& trie, const TrieNode& node, u8 byte) {
-  const u8 *all = trie.bytes.data(), *begin = all + node.first_child;
-  const void* found = std::memchr(begin, byte, node.child_count);
-  return found ? static_cast<u32>(static_cast<const u8*>(found) - all) : 0;
-}
-
-}  // namespace
 
 Tables::Tables(Store& store, const Trie& trie, Languages& languages, Automaton& automaton, const Tables* base)
     : store_(store), trie_(trie), languages_(languages), automaton_(automaton), base_(base) {
@@ -147,7 +135,7 @@ bool Tables::find_excluded(u32 index, State* state, State* plain, std::vector<u3
 // Visits what is below the node, which `state` has read. Returns whether it all stays inside.
 bool Tables::walk(u32 index, State* state) {
   const TrieNode& node = trie_.nodes[index];
-  if (state->alphabets >> node.alphabet & 1 && node.end - node.below >= kSummaryFrom) {
+  if (state->alphabets >> node.alphabet & 1 && node.end - node.below >= Trie::kSummaryFrom) {
     Reach reach = automaton_.reach(state, node.alphabet, measured_);
     bool all = reach.length >= node.height;
     if ((all || reach.sharp) && reach.farthest <= slack_) {
@@ -186,14 +174,14 @@ void Tables::walk_literals(u32 index, Texts texts, u32 at, bool json) {
     store_.fuel.spend(2);
     const Text* first = *begin;
     if (first->bytes.size() == at) {
-      u32 quote = json ? child_by(trie_, node, '"') : 0;
+      u32 quote = json ? trie_.child(node, '"') : 0;
       if (quote) found_.push_back({first->tag, quote, true, trie_.nodes[quote].child_count > 0});
       ++begin;
       continue;
     }
     char byte = first->bytes[at];
     auto end = std::partition_point(begin + 1, texts.end(), [&](const Text* text) { return text->bytes[at] == byte; });
-    if (u32 child = child_by(trie_, node, static_cast<u8>(byte))) {
+    if (u32 child = trie_.child(node, static_cast<u8>(byte))) {
       bool accepting = !json && first->bytes.size() == at + 1;
       bool final = accepting && end - begin == 1;
       if (accepting) found_.push_back({kUnbounded, child, final, trie_.nodes[child].child_count > 0});
