@@ -24,7 +24,7 @@ SPELLINGS = {
     "a format that the pattern rules out": ({**CLOCK, "format": "time"}, '"09:30"', '"09:30:00Z"'),
     "Gemini's counts": ({"type": "ARRAY", "items": INT, "minItems": "1"}, "[1]", "[]"),
     "Gemini's enum": ({"type": "INTEGER", "format": "enum", "enum": ["101", "201"]}, "101", '"101"'),
-    "PHP's empty definition": ({"type": "array", "items": {"$ref": "#/$defs/a"}, "$defs": {"a": []}}, "[]", "1"),
+    "PHP's empty definition": ({**INT, "$ref": "#/$defs/a", "$defs": {"a": []}}, "1", "[]"),
     "a format that the enum rules out": ({"type": "string", "format": "time", "enum": ["09:00"]}, '"09:00"', '""'),
     "a format under a reference": ({**CLOCK, "$ref": "#/$defs/t", "$defs": {"t": {"format": "time"}}}, '"09:30"', '""'),
     "a format in another part": ({"allOf": [{"format": "time"}, CLOCK]}, '"09:30"', '"24:00"'),
