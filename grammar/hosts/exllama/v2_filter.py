@@ -6,6 +6,7 @@ import copy
 from collections.abc import Iterable, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from importlib import import_module
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
@@ -31,10 +32,8 @@ class GrammarFilter(JobFilter):
     background_result: Future[Any] | None
 
     def __init__(self, plan: Plan, model: Any, tokenizer: Any) -> None:
-        from exllamav2.generator import ExLlamaV2DynamicJob
-
         super().__init__(model, tokenizer)  # type: ignore[call-arg]
-        constrain_healing(ExLlamaV2DynamicJob)
+        constrain_healing(import_module("exllamav2.generator").ExLlamaV2DynamicJob)
         self._plan = plan
         self._driver = Driver(plan)
         self._job: Any = None

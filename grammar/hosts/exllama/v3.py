@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,13 +40,11 @@ class GrammarFilter(JobFilter):
     vocab_size: int | None
 
     def __init__(self, plan: Plan, tokenizer: Any, trigger_token: int | None, eos_after_completed: bool) -> None:
-        from exllamav3 import Job
-
         super().__init__(tokenizer, trigger_token, plan.prefix or None, eos_after_completed)  # type: ignore[call-arg]
         self._plan = plan
         self._driver = Driver(plan)
         self._tensor: Any = None
-        self._packs = hasattr(Job, "get_pinned_logit_bitmask")
+        self._packs = hasattr(import_module("exllamav3").Job, "get_pinned_logit_bitmask")
         self._last_position = 0
         self._completed = self._awaits_healing = self._in_background = False
 
@@ -77,7 +76,7 @@ class GrammarFilter(JobFilter):
         super().attach(job)  # type: ignore[misc]
         self._awaits_healing = job.new_tokens < 0 and self.trigger_token is None
         if self._awaits_healing:
-            constrain_healing(type(job))
+            constrain_healing(job.__class__)
 
     def reset(self) -> None:
         job = self.job
