@@ -146,6 +146,9 @@ class FormatronEngine(LibraryEngine[_Table]):
         make_plain(document, compilation, extra_keys=constraint.extra_keys)
         types = _Types(self._schemas, document, compilation, constraint.whitespace)
         text = self._json.JsonExtractor("value", None, types.root, json.loads).kbnf_definition
+        # An array's first item can get the name of its type's first part, which makes a loop that kbnf never leaves.
+        text = re.sub(r"array_begin (\w+)_0 \(comma \1\)\*", r"array_begin \1 (comma \1)*", text)
+        text = re.sub(r"(?m)^(\w+)_0 ::= \1;\n", "", text)
         # Whitespace moves into one rule: in front of every regex, a bounded run would multiply the states.
         gap = "gap? " if constraint.whitespace == "flexible" else ""
         text = re.sub(f"(#['\"]){re.escape(self._json.SPACE_NONTERMINAL)}", rf"{gap}\1", text)

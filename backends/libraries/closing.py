@@ -25,7 +25,7 @@ def joined_subschemas(document: Document) -> set[int]:
     pending, joined = [node for node in document.nodes() if _joins(node)], set()
     while pending:
         node = pending.pop()
-        if node is not False and id(node) not in joined:
+        if isinstance(node, Node) and id(node) not in joined:
             joined.add(id(node))
             pending += document.children(node)
     return joined

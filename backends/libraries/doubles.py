@@ -26,7 +26,7 @@ def fit_bounds(node: Node, compilation: Compilation) -> None:
             continue
         exact = Decimal(repr(bound))
         # A wider range is cut to 64 bits, which is all that the libraries' integers have.
-        near = float(max(-_INT64, min(exact, _INT64))) if exact * way < 0 else float(exact)
+        near = float(exact.min(_INT64).max(-_INT64)) if exact * way < 0 else float(exact)
         while min((Decimal(near) - exact) * way, (Decimal(repr(near)) - exact) * way) < 0 or near * way == -_INT64:
             near = math.nextafter(near, way * math.inf)
         others = [node[other] for other in INWARDS if other in node and INWARDS[other] != way]

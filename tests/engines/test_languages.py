@@ -229,6 +229,9 @@ LANGUAGES = {
         ['["a"]', '["a","b","c","d"]', "[1,2]"],
     ),
     "at least one item": schema({"type": "array", "items": INTEGER, "minItems": 1}, ["[1]", "[1,2]"], ["[]", "[,1]"]),
+    "at least one of a choice": schema(
+        {"type": "array", "items": {"type": ["null", "string"]}, "minItems": 1}, ['["a",null]', "[null]"], ["[]", "[1]"]
+    ),
     "long array": schema({"type": "array", "items": INTEGER}, [json.dumps([1] * 30)], ['[1,"a"]']),
     "tuple": schema(
         {"type": "array", "items": [INTEGER, STRING], "additionalItems": False}, ['[1,"a"]'], ['[1,"a",1]'], ("lmfe",)
