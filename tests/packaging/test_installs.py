@@ -6,7 +6,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import venv
 import zipfile
 from pathlib import Path
@@ -44,7 +43,7 @@ class Environment:
     def borrow_hosts(self):
         """Make torch and transformers importable. A path alone does not activate the checkout's editable install."""
         (site_packages,) = self.folder.glob("lib/*/site-packages")
-        (site_packages / "hosts.pth").write_text(sysconfig.get_path("purelib"))
+        (site_packages / "hosts.pth").write_text(str(support.package_file("torch", "").parent))
 
 
 @pytest.fixture(scope="module")
