@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from .schema_graph import Document, Node
 
-_ALTERNATIVES = frozenset(("$ref", "anyOf"))
+_ALTERNATIVES = frozenset(("$ref", "anyOf", "enum"))
 _ABOUT_PARTS = frozenset(
     ("properties", "patternProperties", "additionalProperties", "required", "minProperties", "prefixItems", "items")
 )
+_MAY_NAME_KEYS = _ABOUT_PARTS | _ALTERNATIVES | {"allOf", "oneOf"}
 
 
 def close(node: Node) -> None:
@@ -22,7 +23,22 @@ def close(node: Node) -> None:
 
 def joined_subschemas(document: Document) -> set[int]:
     """The ids of the subschemas that may apply to a value together with another, whose keys then count too."""
-    pending, joined = [node for node in document.nodes() if _joins(node)], set()
+    return _within(document, [node for node in document.nodes() if _joins(node)])
+
+
+def overlaid_subschemas(document: Document) -> set[int]:
+    """The same for members whose key may also match a pattern with a schema that speaks of their parts."""
+    members: list[Node] = []
+    for node in document.nodes():
+        patterns = [*node.get("patternProperties", {}).values()]
+        values = [*node.get("properties", {}).values(), *patterns]
+        if len(values) > 1 and any(value and not _MAY_NAME_KEYS.isdisjoint(value) for value in patterns):
+            members += values
+    return _within(document, members)
+
+
+def _within(document: Document, pending: list[Node]) -> set[int]:
+    joined: set[int] = set()
     while pending:
         node = pending.pop()
         if isinstance(node, Node) and id(node) not in joined:

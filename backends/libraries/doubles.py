@@ -12,6 +12,8 @@ from .schema_graph import Node
 EXACT_INTEGERS = 2**53
 """Up to here a double holds every integer, and prints as it."""
 _INT64 = 2**63
+# Generators write these for every 64-bit integer, and the libraries keep them.
+_INT64_EDGES = {"minimum": -_INT64, "maximum": _INT64 - 1}
 INWARDS = {"minimum": 1, "exclusiveMinimum": 1, "maximum": -1, "exclusiveMaximum": -1}
 """The keywords that bound a number, and the way from each into its range."""
 
@@ -21,7 +23,7 @@ def fit_bounds(node: Node, compilation: Compilation) -> None:
     for keyword, way in INWARDS.items():
         bound = node.get(keyword, 0)
         if abs(bound) <= EXACT_INTEGERS or (
-            node.get("type") in ("integer", ["integer"]) and _is_int64_edge(bound, way)
+            node.get("type") in ("integer", ["integer"]) and _INT64_EDGES.get(keyword) == bound
         ):
             continue
         exact = Decimal(repr(bound))
@@ -34,12 +36,7 @@ def fit_bounds(node: Node, compilation: Compilation) -> None:
             compilation.waive(f"the bound {bound}, which it would round", f"{node.place}/{keyword}")
             del node[keyword]
         else:
-            node[keyword] = near
-
-
-def _is_int64_edge(bound: float, way: int) -> bool:
-    """Generators write these for every 64-bit integer, and the libraries keep them."""
-    return isinstance(bound, int) and bound == (-_INT64 if way > 0 else _INT64 - 1)
+            node[keyword] = int(near)  # llguidance may misread the last digit of a float.
 
 
 def check_values(node: Node, largest: int, compilation: Compilation) -> None:

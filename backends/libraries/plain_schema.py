@@ -15,7 +15,7 @@ from tabby_grammar.limits import Work
 from tabby_grammar.schema.document import KEYWORDS_BY_TYPE, TYPES
 from tabby_grammar.schema.values import json_key
 
-from .closing import close
+from .closing import close, overlaid_subschemas
 from .compilation import Compilation
 from .schema_graph import LISTS, MAPS, SINGLES, Document, Node
 
@@ -23,14 +23,18 @@ _BOUNDS = (("minLength", "maxLength"), ("minItems", "maxItems"), ("minProperties
 _MEMBERS = frozenset(("properties", "patternProperties", "additionalProperties"))
 _ITEMS = frozenset(("prefixItems", "items"))
 _NESTING = frozenset((*LISTS, *MAPS, *SINGLES))
+_ALSO = "also"  # Until the rewriting is done, the parts of an allOf that are left to the library.
 _STEPS_PER_REWRITE = 100
 
 
 def make_plain(
-    document: Document, compilation: Compilation, *, extra_keys: bool | None, can_bar_keys: bool = False
+    document: Document, compilation: Compilation, *, extra_keys: bool | None, can_intersect: bool = False
 ) -> None:
-    """Rewrite in place, waiving what has no plain form. With `can_bar_keys`, a property's schema may be `False`."""
-    planer = _Planer(document, compilation)
+    """Rewrite in place, waiving what has no plain form.
+
+    With `can_intersect`, a property's schema may be `False`, and a string or number may keep an `allOf`.
+    """
+    planer = _Planer(document, compilation, can_intersect)
     # Before anything is rewritten, since closing an object could make branches look disjoint that are not.
     for node in document.nodes():
         planer.check_one_of(node)
@@ -39,10 +43,13 @@ def make_plain(
     for node in document.nodes():
         if node.get("type") == ["object"] and extra_keys is False:
             node.setdefault("additionalProperties", False)
-    _prune(document, compilation, can_bar_keys)
+    _prune(document, compilation, can_intersect)
+    overlaid = overlaid_subschemas(document)
     for node in document.nodes():
-        if node.get("type") == ["object"] and extra_keys is None:
+        if node.get("type") == ["object"] and extra_keys is None and id(node) not in overlaid:
             close(node)
+        if _ALSO in node:
+            node["allOf"] = node.pop(_ALSO)
         if isinstance(node.get("type"), list):
             (node["type"],) = node["type"]
     _refer_to_shared(document)
@@ -78,8 +85,8 @@ def _common_types(left: list[str], right: list[str]) -> list[str]:
 
 
 class _Planer:
-    def __init__(self, document: Document, compilation: Compilation) -> None:
-        self._document, self._compilation = document, compilation
+    def __init__(self, document: Document, compilation: Compilation, can_intersect: bool) -> None:
+        self._document, self._compilation, self._can_intersect = document, compilation, can_intersect
         self._spend = Work(compilation.limits, "simplifying the schema").spend
         self._joined: dict[frozenset[int], tuple[Node, ...]] = {}  # With the two parts, so that their ids stay theirs.
         self._sources: dict[int, frozenset[int]] = {}
@@ -157,8 +164,11 @@ class _Planer:
                 node[key] = _common_types(*(t if isinstance(t, list) else [t] for t in (node[key], value)))
             elif key == "required":
                 node[key] = list(dict.fromkeys(node[key] + value))
-            elif key == "allOf":
+            elif key in ("allOf", _ALSO):
+                self._spend(len(node[key]) + len(value))
                 node[key] = node[key] + value
+            elif key in ("pattern", "format", "multipleOf") and self._can_intersect and node[key] != value:
+                node[_ALSO] = [*node.get(_ALSO, ()), Node.at(part.place, {key: value})]
             elif key == "$ref":
                 node["allOf"] = [*node.get("allOf", ()), self._document.targets[value]]
             elif key == "enum":
@@ -211,7 +221,7 @@ class _Planer:
         types = node.pop("type", list(TYPES))
         values = [value for value in node.pop("enum") if _common_types(types, [type_of(value)]) == [type_of(value)]]
         for keyword, bound in node.items():
-            affected = [value for value in values if keyword in KEYWORDS_BY_TYPE[type_of(value)]]
+            affected = [value for value in values if keyword in KEYWORDS_BY_TYPE[type_of(value)] or keyword == _ALSO]
             if keyword in _VALUE_TESTS:
                 failing = {id(value) for value in affected if not _VALUE_TESTS[keyword](value, bound)}
                 values = [value for value in values if id(value) not in failing]
@@ -225,6 +235,8 @@ class _Planer:
         for name in types:
             if name != "integer" or "number" not in types:
                 keywords = {key: value for key, value in node.items() if key in KEYWORDS_BY_TYPE[name]}
+                if _ALSO in node and name in ("string", "number", "integer"):
+                    keywords[_ALSO] = node[_ALSO]
                 branches.append(Node.at(node.place, {"type": [name], **keywords}))
         replace(node, branches[0] if len(branches) == 1 else {"anyOf": branches})
         if missing := [key for key in node.get("required", ()) if key not in node.get("properties", ())]:
@@ -254,7 +266,7 @@ def _same(left: Any, right: Any) -> bool:
     return left is right or (is_flat(left) and is_flat(right) and json_key(left) == json_key(right))
 
 
-def _prune(document: Document, compilation: Compilation, can_bar_keys: bool) -> None:
+def _prune(document: Document, compilation: Compilation, can_intersect: bool) -> None:
     """Take out the subschemas that nothing satisfies. The converters turn them into broken JSON, or into anything."""
     nodes = list(document.nodes())[::-1]
     empty = {id(False)}
@@ -269,7 +281,7 @@ def _prune(document: Document, compilation: Compilation, can_bar_keys: bool) -> 
         raise InvalidGrammar("nothing satisfies the schema")
     for node in document.nodes():
         barred = {key: False for key, value in node.get("properties", {}).items() if id(value) in empty}
-        if barred and can_bar_keys:
+        if barred and can_intersect:
             node["properties"] = node["properties"] | barred
         elif barred:
             # Closing the object keeps the barred keys out, at the price of the other undeclared ones.

@@ -13,7 +13,7 @@ from tabby_grammar.errors import LimitExceeded, UnsupportedFeature
 from tabby_grammar.schema.string_formats import FORMATS
 from tabby_grammar.syntax import charsets, tree
 
-from ..libraries.closing import close, joined_subschemas
+from ..libraries.closing import close, joined_subschemas, overlaid_subschemas
 from ..libraries.compilation import Compilation
 from ..libraries.doubles import EXACT_INTEGERS, INWARDS, check_values, fit_bounds
 from ..libraries.plain_schema import make_plain
@@ -57,8 +57,9 @@ def _closed(document: Document, extra_keys: bool | None, compilation: Compilatio
             # llguidance can join more than we can. What only it can join stays open.
             with suppress(UnsupportedFeature, LimitExceeded):
                 plain = document.copy()
-                make_plain(plain, replace(compilation, lenient=False), extra_keys=None, can_bar_keys=True)
+                make_plain(plain, replace(compilation, lenient=False), extra_keys=None, can_intersect=True)
                 return plain
+        joined |= overlaid_subschemas(document)
         for node in list(document.nodes()):
             if id(node) not in joined:
                 close(node)
@@ -77,7 +78,7 @@ def _adapt_numbers(node: Node, compilation: Compilation) -> None:
             step = Decimal(1).scaleb(min(0, bound.adjusted() + 1 - _DIGITS_OF_A_DOUBLE))
             inside = float(bound + INWARDS[keyword] * step)
             if inside == bound:
-                node[keyword] = inside  # No two doubles this large are less than 1 apart.
+                node[keyword] = int(bound)  # No two doubles this large are less than 1 apart.
             else:
                 node[inclusive] = tighter(inside, node.get(inclusive, inside))
 

@@ -222,6 +222,24 @@ LANGUAGES = {
     "email of bounded length": schema(
         {"type": "string", "format": "email", "maxLength": 1024}, ['"a@b.cd"'], ['"a"'], ALL[1:]
     ),
+    "exclusive 64-bit edge": schema(
+        {"type": "integer", "exclusiveMaximum": 2**63 - 1}, ["7"], [str(2**63 - 1)], NO_RANGES
+    ),
+    "keys that a pattern adds to a member": schema(
+        record(xa={"properties": {"a": INTEGER}}) | {"patternProperties": {"^x": {"required": ["b"]}}},
+        ['{"xa":{"a":1,"b":2}}'],
+        ['{"xa":{"a":1}}'],
+        ALL[1:],
+    ),
+    "keys of a listed value": schema(
+        {"properties": {"a": INTEGER}, "enum": [{"a": 1, "z": 2}]}, ['{"a":1,"z":2}'], ['{"a":1}'], ALL[1:]
+    ),
+    "closed beside two patterns": schema(
+        record(s={"allOf": [{"pattern": "^a"}, {"pattern": "b$"}]}, o={"allOf": [{"properties": {"a": INTEGER}}]}),
+        ['{"s":"ab","o":{"a":1}}'],
+        ['{"s":"ab","o":{"z":1}}', '{"s":"a","o":{}}', '{"s":"b","o":{}}'],
+        ALL[1:],
+    ),
     "multipleOf": schema({"type": "integer", "multipleOf": 5}, ["15"], ["16"], ALL[1:]),
     "item counts": schema(
         {"type": "array", "items": STRING, "minItems": 2, "maxItems": 3},
