@@ -70,6 +70,12 @@ class Builder:
         """Like `text`, but once the sequence has `deadline` tokens, each token must bring its end nearer."""
     def token(self, token_id: int) -> int:
         """A special token."""
+    def tokens(self, ranges: Sequence[tuple[int, int]]) -> int:
+        """Exactly one token, special or not, from sorted, disjoint, inclusive ranges of ids.
+
+        It is taken whole, between two other tokens, whatever its bytes are. End tokens, tokens that have no text and
+        are not special, and ids past the vocabulary are left out. With none left, the symbol is NEVER.
+        """
     def sequence(self, parts: Sequence[int]) -> int: ...
     def choice(self, parts: Sequence[int]) -> int: ...
     def loop(self, part: int, least: int, most: int | None) -> int: ...

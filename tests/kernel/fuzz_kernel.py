@@ -95,6 +95,7 @@ def random_root(builder, primitives, special, only_json, rng):
             lambda a: builder.text(rng.choice(languages)),
             lambda a: builder.sequence([builder.timed_text(rng.choice(languages), rng.randint(0, 6)), a]),
             lambda a: builder.token(special),
+            lambda a: builder.tokens([tuple(sorted(rng.choices(range(special + 1), k=2)))]),
             lambda a: builder.sequence([a, *some()]),
             lambda a: builder.loop(a, *bounds(rng)),
         ]

@@ -18,6 +18,7 @@ namespace tg {
 namespace {
 
 using Bound = std::optional<u32>;
+using Pairs = std::vector<std::pair<u32, u32>>;
 
 struct LexiconHandle {
   std::shared_ptr<const Lexicon> lexicon;
@@ -101,6 +102,12 @@ std::string_view utf8_of(nb::handle text) {
 
 u32 upper(Bound most) { return most.value_or(kUnbounded); }
 
+std::vector<Range> ranges_of(const Pairs& pairs) {
+  std::vector<Range> ranges;
+  for (auto [lo, hi] : pairs) ranges.push_back({lo, hi});
+  return ranges;
+}
+
 Limits limits_of(nb::handle limits) {
   auto field = [&](const char* name) { return std::min(nb::cast<u64>(limits.attr(name)), u64{1} << 56); };
   return {field("max_states"), field("max_parser_items"), field("max_compile_work"), field("max_mask_work"),
@@ -183,12 +190,7 @@ void bind_languages(nb::class_<Builder>& builder) {
   using Ids = const std::vector<u32>&;
   using nb::arg;
   builder
-      .def("chars",
-           [](Builder& b, const std::vector<std::pair<u32, u32>>& pairs) {
-             std::vector<Range> ranges;
-             for (auto [lo, hi] : pairs) ranges.push_back({lo, hi});
-             return b.languages().chars(ranges)->id;
-           })
+      .def("chars", [](Builder& b, const Pairs& pairs) { return b.languages().chars(ranges_of(pairs))->id; })
       .def("literals",
            [](Builder& b, nb::sequence texts) {
              nb::tuple held(texts);
@@ -253,6 +255,7 @@ void bind_symbols(nb::class_<Builder>& builder) {
            })
       .def("json_string", [](Builder& b, u32 id) { return unhurried(b, [&] { return b.json_string(lang(b, id)); }); })
       .def("token", &Builder::token)
+      .def("tokens", [](Builder& b, const Pairs& pairs) { return b.tokens(ranges_of(pairs)); })
       .def("sequence", &Builder::sequence)
       .def("choice", &Builder::choice)
       .def(

@@ -74,7 +74,51 @@ u32 Builder::token(u32 id) {
   require(id < lexicon.special.size() && lexicon.special[id], "not a special token");
   if (std::count(lexicon.end_tokens.begin(), lexicon.end_tokens.end(), id))
     throw UnsupportedError("token " + std::to_string(id) + " ends the output, so it cannot be part of a grammar");
-  return add(symbol_of(Symbol::kToken, id));
+  return tokens({{id, id}});
+}
+
+u32 Builder::tokens(const std::vector<Range>& ranges) {
+  require(grammar_ != nullptr, "primitives have no sets of tokens");
+  fuel().spend(8 + ranges.size());
+  std::vector<u64> key;
+  for (Range range : ranges) {
+    require(range.lo <= range.hi && (key.empty() || range.lo > static_cast<u32>(key.back())),
+            "ranges must be sorted and disjoint");
+    key.push_back(pack(range.lo, range.hi));
+  }
+  if (auto known = token_sets_.find(key); known != token_sets_.end()) return known->second;
+  Symbol symbol = symbol_of(Symbol::kToken);
+  symbol.tokens = token_set(ranges);
+  u32 id = symbol.tokens ? add(symbol) : kNever;
+  return token_sets_[std::move(key)] = id;
+}
+
+// Null if the ranges hold no token that a grammar can take.
+const TokenSet* Builder::token_set(const std::vector<Range>& ranges) {
+  const std::vector<u32>& usable = grammar_->lexicon->usable;
+  Store& store = definitions().store;
+  auto for_words = [&](auto visit) {
+    for (Range range : ranges) {
+      for (u32 word = range.lo / 32; word <= range.hi / 32 && word < usable.size(); ++word) {
+        u32 from = word == range.lo / 32 ? range.lo % 32 : 0, to = word == range.hi / 32 ? range.hi % 32 : 31;
+        visit(word, usable[word] & ~0u << from & ~0u >> (31 - to));
+      }
+    }
+  };
+  size_t count = 0, words = 0;
+  for_words([&](u32, u32 bits) { count += count_bits(bits), ++words; });
+  store.fuel.spend(words / 2);
+  if (count == 0) return nullptr;
+
+  u32* all = count > usable.size() / 12 + 8 ? store.bits(usable.size()) : nullptr;
+  if (all) std::fill_n(all, usable.size(), 0);
+  std::vector<u32> ids;
+  for_words([&](u32 word, u32 bits) {
+    if (all) all[word] |= bits;
+    for (u32 bit = 0; bit < 32 && bits && (!all || ids.empty()); ++bit)
+      if (bits >> bit & 1) ids.push_back(32 * word + bit);
+  });
+  return store.make(TokenSet{all, all ? Span<u32>() : store.copy(ids), ids[0]});
 }
 
 u32 Builder::sequence(const std::vector<u32>& parts) {

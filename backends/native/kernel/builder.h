@@ -1,6 +1,8 @@
 // Checks the tables that the Python compiler hands over, and makes symbols of them.
 #pragma once
 
+#include <map>
+
 #include "grammar.h"
 
 namespace tg {
@@ -24,6 +26,7 @@ class Builder {
   u32 terminal(Lang lang, Mode mode, u32 deadline = kUnbounded);
   u32 json_string(Lang lang);
   u32 token(u32 id);
+  u32 tokens(const std::vector<Range>& ranges);
   u32 sequence(const std::vector<u32>& parts);
   u32 choice(const std::vector<u32>& parts);
   u32 loop(u32 part, u32 lo, u32 hi);
@@ -45,6 +48,7 @@ class Builder {
   const Symbols& symbols() { return definitions().symbols; }
   u32 add(Symbol symbol, Span<const u32> parts = {});
   Symbol container(Symbol::Kind kind, u32 style, u32 lo, u32 hi);
+  const TokenSet* token_set(const std::vector<Range>& ranges);
   void note_terminal(Lang lang, Mode mode);
   u64 capacity(Lang lang, u64 needed);
   bool can_produce(const Symbol& symbol);
@@ -56,6 +60,7 @@ class Builder {
   std::shared_ptr<Grammar> grammar_;
   std::vector<std::pair<Lang, Mode>> terminals_;
   Memo<u32> json_strings_;
+  std::map<std::vector<u64>, u32> token_sets_;  // by their ranges
   u32 quote_ = kNever;
   bool unsettled_ = false;
 };

@@ -62,7 +62,7 @@ Cost Completions::of(const Position& position) {
 Cost Completions::of(Thread thread) {
   TG_ASSERT(settled_);
   if (thread.scan->by_tag) return of_key_thread(thread.state, *thread.scan);
-  Cost within_terminal = thread.state ? automaton_.distance(thread.state) : 1;  // a special token counts as a byte
+  Cost within_terminal = thread.state ? automaton_.distance(thread.state) : 1;  // a whole token counts as a byte
   return plus(within_terminal, after(*thread.scan));
 }
 

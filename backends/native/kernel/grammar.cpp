@@ -15,7 +15,12 @@ Lexicon::Lexicon(std::vector<std::string> texts, std::vector<u32> ends, std::vec
       special(std::move(specials)),
       primitives(kNoLimits, trie.spelling, nullptr),
       automaton(primitives.store, primitives.languages, nullptr),
-      tables(primitives.store, trie, primitives.languages, automaton, nullptr) {}
+      tables(primitives.store, trie, primitives.languages, automaton, nullptr) {
+  usable.resize(trie.words);
+  for (u32 token = 0; token < special.size(); ++token)
+    if (special[token] || !trie.texts[token].empty()) set_bit(usable.data(), token);
+  for (u32 token : end_tokens) clear_bit(usable.data(), token);
+}
 
 void Lexicon::warm(const std::vector<std::pair<Lang, Mode>>& terminals) {
   std::vector<State*> starts;

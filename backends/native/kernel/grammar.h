@@ -39,6 +39,7 @@ struct Lexicon {
   const CommaTokens commas;
   const std::vector<u32> end_tokens;
   const std::vector<bool> special;
+  std::vector<u32> usable;  // a mask of the tokens with text, and the special ones that do not end the output
   Definitions primitives;
   Automaton automaton;
   Tables tables;

@@ -33,7 +33,7 @@ void Masks::gather(const Position& position, bool measured, Allowance allowance)
     }
     Cost remaining = measured ? completions_.after(*scan) : 0;
     farthest_ = std::max(farthest_, remaining);
-    if (remaining <= allowance.slack) lists_.push_back({&scan->token, 1});
+    if (remaining <= allowance.slack) take(scan->tokens->bits, scan->tokens->ids, false);
   }
   while (!pending_.empty()) {
     Visit next = pending_.back();

@@ -126,10 +126,9 @@ bool Matcher::is_end(u32 token) const {
 // Appends the token's text to `output`, whether or not it is allowed.
 Position* Matcher::read(Cache& cache, Position& from, u32 token, std::string& output) const {
   const std::string& text = grammar_->lexicon->trie.texts[token];
-  if (text.empty()) return cache.parser.read_special(from, token);
   output += text;
   if (from.last_token == token) return from.after_last;
-  Position* next = cache.parser.read(from, output, output.size() - text.size());
+  Position* next = cache.parser.read_token(from, token, output, output.size() - text.size());
   if (!cache.parser.looked_back()) {
     from.last_token = token;
     from.after_last = next;

@@ -36,10 +36,22 @@ Position* Parser::read(const Position& position, std::string_view output, size_t
   return position_of(accepting);
 }
 
-Position* Parser::read_special(const Position& position, u32 token) {
+Position* Parser::read_token(const Position& position, u32 token, std::string_view output, size_t from) {
+  looked_back_ = false;
+  Position* as_text = from < output.size() ? read(position, output, from) : nullptr;
+  Position* as_whole = position.takes_tokens ? read_whole(position, token) : nullptr;
+  if (!as_text || !as_whole) return as_text ? as_text : as_whole;
+  // The threads of both are kept as they are, so that a plan made for either one holds.
+  threads_.assign(as_text->threads.begin(), as_text->threads.end());
+  threads_.insert(threads_.end(), as_whole->threads.begin(), as_whole->threads.end());
+  return position_of(as_text->accepting || as_whole->accepting);
+}
+
+Position* Parser::read_whole(const Position& position, u32 token) {
   seeds_.clear();
+  store_.fuel.spend(position.threads.size / 2);
   for (Thread thread : position.threads)
-    if (thread.scan->token == token) add_seeds(*thread.scan, kUnbounded, nullptr);
+    if (!thread.state && thread.scan->tokens->has(token)) add_seeds(*thread.scan, kUnbounded, nullptr);
   return position_of_seeds();
 }
 
@@ -63,9 +75,10 @@ Position* Parser::position_of(bool accepting) {
     if (thread.state && !thread.state->shared && !thread.scan->by_tag) home = &thread.state->first_position;
   if (Position* known = positions_.find(hash, same, home)) return known;
   if (threads_.size() > store_.limits.parser_items) exceed("the grammar is too ambiguous here", "max_parser_items");
-  Position position{store_.copy(threads_), accepting, 0, kUnbounded, nullptr, kUnbounded, nullptr};
+  Position position{store_.copy(threads_), accepting, false, 0, kUnbounded, nullptr, kUnbounded, nullptr};
   for (auto [state, scan] : threads_) {
-    TG_ASSERT(state ? !state->final : scan->token != kUnbounded);
+    TG_ASSERT(state ? !state->final : scan->tokens != nullptr);
+    position.takes_tokens |= !state;
     position.earliest_deadline = std::min(position.earliest_deadline, scan->deadline);
   }
   return positions_.insert(store_, hash, store_.make(position), home);
@@ -220,7 +233,7 @@ void Parser::call(u32 id, const Item& next) {
   store_.fuel.spend(2);
   if (!symbol.productive) return;
   if (symbol.kind == Symbol::kTerminal) return expect(symbol.lang, symbol.mode, next, symbol.hi);
-  if (symbol.kind == Symbol::kToken) return expected_.push_back({nullptr, symbol.lo, kUnbounded, next});
+  if (symbol.kind == Symbol::kToken) return expected_.push_back({nullptr, symbol.tokens, kUnbounded, next});
   auto [index, is_new] = called_.add({id, 0});
   if (is_new) {
     frames_.push_back(store_.make(Frame{{}, row_, kImpossible, kUnbounded, false, false, 0}));
@@ -241,7 +254,7 @@ void Parser::tail_call(u32 id, Frame* frame) {
 
 void Parser::expect(Lang lang, Mode mode, const Item& next, u32 deadline) {
   State* start = automaton_.start(lang, mode);
-  if (!start->final) expected_.push_back({start, kUnbounded, deadline, next});
+  if (!start->final) expected_.push_back({start, nullptr, deadline, next});
   if (start->accepting) resume(next, true);
 }
 
@@ -257,7 +270,7 @@ void Parser::keep_frames(Row& row) {
 }
 
 void Parser::keep_scans(Row& row) {
-  auto key = [](const Expected& e) { return std::pair(address(e.start), pack(e.token, e.deadline)); };
+  auto key = [](const Expected& e) { return std::pair(address(e.start) | address(e.tokens), e.deadline); };
   std::sort(expected_.begin(), expected_.end(), [&](const Expected& x, const Expected& y) { return key(x) < key(y); });
   store_.fuel.spend(4 * expected_.size());
   Span<Item> items = store_.zeroed<Item>(expected_.size());
@@ -265,7 +278,7 @@ void Parser::keep_scans(Row& row) {
   for (size_t begin = 0, end = 0; begin < expected_.size(); begin = end) {
     const Expected& first = expected_[begin];
     for (; end < expected_.size() && key(expected_[end]) == key(first); ++end) items[end] = expected_[end].next;
-    scans_.push_back({first.start, first.token, first.deadline, {&items[begin], end - begin}});
+    scans_.push_back({first.start, first.tokens, first.deadline, {&items[begin], end - begin}});
     classify(scans_.back());
   }
   row.scans = store_.copy(scans_);

@@ -23,10 +23,11 @@ struct Frame {
   u8 surroundings;  // in a grammar with tracked sets
 };
 
-// A terminal or special token that a row expects, with the items that follow it.
+// A terminal or whole token that a row expects, with the items that follow it.
 struct Scan {
-  State* start;  // null for a special token
-  u32 token, deadline;
+  State* start;  // one of these two is null
+  const TokenSet* tokens;
+  u32 deadline;
   Span<const Item> next;
   bool by_tag = false;      // what follows depends on which literal it was
   bool by_text = false;     // what follows depends on its text
@@ -61,7 +62,8 @@ struct Mask;
 struct Position {
   Span<const Thread> threads;
   bool accepting;
-  u8 surroundings;  // 0 until asked for
+  bool takes_tokens;  // some thread waits for a whole token
+  u8 surroundings;    // 0 until asked for
   u32 earliest_deadline;
   Mask* mask;
   u32 last_token;  // the token last taken from here, and where it led
@@ -91,7 +93,9 @@ class Parser {
   Position* start(u32 root);
   // Reads `output` from `from` on. Null if no completion is left.
   Position* read(const Position& position, std::string_view output, size_t from);
-  Position* read_special(const Position& position, u32 token);
+  // The same for one token, both as its text, which `output` ends with, and as a whole.
+  Position* read_token(const Position& position, u32 token, std::string_view output, size_t from);
+  Position* read_whole(const Position& position, u32 token);
   // Whether the last `read` depended on more than the position and the new bytes.
   bool looked_back() const { return looked_back_; }
 
@@ -107,7 +111,8 @@ class Parser {
  private:
   struct Expected {
     State* start;
-    u32 token, deadline;
+    const TokenSet* tokens;
+    u32 deadline;
     Item next;
   };
   struct Return {

@@ -47,7 +47,7 @@ const Plan& Planner::of(Thread thread) {
     } else if (bytes_left == 0) {
       plan = &kFinished;
     } else if (bytes_left <= longest_spelled() && open_terminals(bytes_left) &&
-               (take_byte(stop, bytes_left) || take_special(stop, bytes_left))) {
+               (take_byte(stop, bytes_left) || take_whole(stop, bytes_left))) {
       TG_ASSERT(bytes_left < stop.bytes_left);
       stops_.push_back(stop);
     } else {
@@ -109,23 +109,24 @@ bool Planner::take_byte(Stop& stop, Cost& bytes_left) {
   return false;
 }
 
-// The same for a special token. Having read one is like being at the end of a terminal.
-bool Planner::take_special(Stop& stop, Cost& bytes_left) {
+// The same for a whole token. Having read one is like being at the end of a terminal.
+bool Planner::take_whole(Stop& stop, Cost& bytes_left) {
   for (Thread thread : open_)
-    if (!thread.state) stop.special = std::min(stop.special, thread.scan->token);
-  if (stop.special == kUnbounded) return false;
+    if (!thread.state) stop.whole = std::min(stop.whole, thread.scan->tokens->sample);
+  if (stop.whole == kUnbounded) return false;
   arrived_.clear();
   for (Thread thread : open_)
-    if (thread.scan->token == stop.special) arrived_.push_back({automaton_.closed(kUnbounded), thread.scan});
+    if (!thread.state && thread.scan->tokens->has(stop.whole))
+      arrived_.push_back({automaton_.closed(kUnbounded), thread.scan});
   --bytes_left;
   return true;
 }
 
-// `next` is the plan after the stop's byte or special token, or null if spelling ended here.
+// `next` is the plan after the stop's byte or whole token, or null if spelling ended here.
 const Plan* Planner::plan_from(const Stop& stop, const Plan* next) {
   Plan plan{stop.bytes_left, kUnbounded, nullptr, stop.byte, nullptr};
-  if (next && stop.special != kUnbounded) {
-    plan = {next->tokens + 1, stop.special, next, 0, nullptr};
+  if (next && stop.whole != kUnbounded) {
+    plan = {next->tokens + 1, stop.whole, next, 0, nullptr};
   } else if (next) {
     plan.after_byte = next;
     choose_first_token(plan);

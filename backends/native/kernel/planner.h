@@ -14,7 +14,7 @@ struct Plan {
   // Both are unset at the end of the output, and where the rest is only known to take one token for each byte.
   u32 first_token;
   const Plan* after_token;
-  // The text that was spelled. It breaks off at a special token.
+  // The text that was spelled. It breaks off at a whole token.
   u8 first_byte;
   const Plan* after_byte;
 };
@@ -38,24 +38,25 @@ class Planner {
   bool admit(const Position& position, Cost slack, const u32* candidates, std::string& output, u32* mask);
 
  private:
-  // A place on the way: the threads that have arrived there, and the byte or special token that leaves it.
+  // A place on the way: the threads that have arrived there, and the byte or whole token that leaves it.
   struct Stop {
     Thread only;  // has no scan if there are several
     Cost bytes_left;
     u8 byte;
-    u32 special;
+    u32 whole;
   };
 
   // planner.cpp
   const Plan& of(Thread thread);
   bool open_terminals(Cost& bytes_left);
   bool take_byte(Stop& stop, Cost& bytes_left);
-  bool take_special(Stop& stop, Cost& bytes_left);
+  bool take_whole(Stop& stop, Cost& bytes_left);
   const Plan* plan_from(const Stop& stop, const Plan* next);
   void choose_first_token(Plan& plan);
   Cost longest_spelled() const;
 
   // planner_masks.cpp
+  void admit_whole(const Position& position, Cost slack, u32* mask);
   void admit_inside(Thread thread, Cost slack, u32* mask);
   void admit_below(const TrieNode& node, Thread thread, Cost settled, Cost slack, u32* mask);
   void admit_leaving(const Position& position, Cost slack, std::string& output, u32* mask);
@@ -78,6 +79,7 @@ class Planner {
 
   // The mask being widened: tokens that need no trial.
   std::vector<u32> judged_;
+  std::vector<u32> unsorted_, alike_;  // of the tokens that may be taken whole
 };
 
 // The plans of one sequence, as tokens, so that they outlive the cache. Successive plans share the end that they have

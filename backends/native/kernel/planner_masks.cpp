@@ -34,6 +34,7 @@ bool Planner::admit(const Position& position, Cost slack, const u32* candidates,
   WorkShare share(store_.fuel, std::min(store_.limits.mask_work, u64{1} << 58) / kPlanningShare);
   bool reached_all = true;
   try {
+    if (position.takes_tokens) admit_whole(position, slack, mask);
     for (Thread thread : position.threads)
       if (thread.state) admit_inside(thread, slack, mask);
     admit_leaving(position, slack, output, mask);
@@ -44,6 +45,33 @@ bool Planner::admit(const Position& position, Cost slack, const u32* candidates,
   }
   for (u32 i = 0; i < trie_.words; ++i) mask[i] &= candidates[i];
   return reached_all;
+}
+
+// Tokens that are in the same sets lead to the same place, so one of them is tried for all.
+void Planner::admit_whole(const Position& position, Cost slack, u32* mask) {
+  auto members = [&](const TokenSet& set, u32* bits) { add_inside({set.bits, set.ids, {}, 0}, bits); };
+  unsorted_.assign(trie_.words, 0);
+  for (Thread thread : position.threads)
+    if (!thread.state) members(*thread.scan->tokens, unsorted_.data());
+  std::vector<u32> bits;
+  for (u32 token = 0; token < trie_.texts.size(); ++token) {
+    if (!unsorted_[token / 32]) token |= 31;
+    if (!has_bit(unsorted_.data(), token)) continue;
+    alike_ = unsorted_;
+    for (Thread thread : position.threads) {
+      if (thread.state) continue;
+      store_.fuel.spend(trie_.words / 32);
+      bits.assign(trie_.words, 0);
+      members(*thread.scan->tokens, bits.data());
+      u32 flip = has_bit(bits.data(), token) ? 0 : ~0u;
+      for (u32 i = 0; i < trie_.words; ++i) alike_[i] &= bits[i] ^ flip;
+    }
+    for (u32 i = 0; i < trie_.words; ++i) unsorted_[i] &= ~alike_[i];
+    check_room();
+    if (of(*parser_.read_whole(position, token)).tokens > slack) continue;
+    or_bits(mask, alike_.data(), trie_.words);
+    or_bits(judged_.data(), alike_.data(), trie_.words);
+  }
 }
 
 void Planner::admit_inside(Thread thread, Cost slack, u32* mask) {
@@ -88,16 +116,17 @@ void Planner::admit_below(const TrieNode& node, Thread thread, Cost settled, Cos
 
 void Planner::admit_leaving(const Position& position, Cost slack, std::string& output, u32* mask) {
   store_.fuel.spend(trie_.words / 16);
+  ByteSet first = next_bytes(position);
   for (u32 word = 0; word < trie_.words; ++word) {
     if (~judged_[word] == 0) continue;
     for (u32 token = 32 * word; token < 32 * (word + 1); ++token) {
       if (has_bit(judged_.data(), token)) continue;
-      check_room();
       const std::string& text = trie_.texts[token];
+      if (text.empty() || !first.has(static_cast<u8>(text[0]))) continue;
+      check_room();
       TrialText trial(output);
       output += text;
-      Position* next =
-          text.empty() ? parser_.read_special(position, token) : parser_.read(position, output, trial.size);
+      Position* next = parser_.read(position, output, trial.size);
       if (next && of(*next).tokens <= slack) set_bit(mask, token);
     }
   }

@@ -49,12 +49,23 @@ struct Set {
   u32 distinct_items;
 };
 
+// Tokens that are taken whole, whatever their text. Never empty.
+struct TokenSet {
+  const u32* bits;  // or, if null, the sorted `ids`
+  Span<const u32> ids;
+  u32 sample;  // the one that a plan takes
+
+  bool has(u32 token) const {
+    return bits ? bits[token >> 5] >> (token & 31) & 1 : std::binary_search(ids.begin(), ids.end(), token);
+  }
+};
+
 struct Symbol {
   enum Kind : u8 {
     kChoice,    // parts
     kSequence,  // parts
     kTerminal,  // lang in mode; `hi` is its deadline
-    kToken,     // lo
+    kToken,     // one of tokens
     kLoop,      // parts[0]{lo,hi}
     kArray,     // parts are the prefix, then the rest
     kSet,       // parts[0] is the symbol of its containers
@@ -68,6 +79,7 @@ struct Symbol {
   u32 lo = 0, hi = kUnbounded;
   Span<const u32> parts;
   Lang lang = nullptr;
+  const TokenSet* tokens = nullptr;
   const Style* style = nullptr;
   const Object* object = nullptr;
   const Set* set = nullptr;

@@ -1,5 +1,7 @@
 #include "unique_item_search.h"
 
+#include "bits.h"
+
 namespace tg {
 
 CommaTokens::CommaTokens(const Trie& trie) {
@@ -33,6 +35,8 @@ class UniqueItemSearch::Trial {
 
 void UniqueItemSearch::follow(Position& before, size_t from) {
   std::string_view output = output_;
+  // A token that is only taken whole is no part of any JSON.
+  if (before.takes_tokens && !parser_.read(before, output, from)) return tracker_.leave();
   Position* position = &before;
   for (size_t at = from; at < output.size(); ++at) {
     bool is_bracket = output[at] == '[';
@@ -62,6 +66,13 @@ void UniqueItemSearch::remove_dead_ends(Position& position, const CommaTokens& c
     if (!is_at_risk()) continue;
     Position* next = parser_.read(position, output_, trial.size);
     if (!next || !has_way_out(*next)) clear_bit(mask, token);
+  }
+  // A token that is taken whole needs no way out as text.
+  for (Thread thread : position.takes_tokens ? position.threads : Span<const Thread>()) {
+    if (thread.state || (completions_ && completions_->after(*thread.scan) >= kUnspellable)) continue;
+    const TokenSet& whole = *thread.scan->tokens;
+    if (whole.bits) or_bits(mask, whole.bits, trie_.words);
+    for (u32 token : whole.ids) set_bit(mask, token);
   }
 }
 
