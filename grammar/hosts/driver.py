@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import RLock
 from time import perf_counter
@@ -13,7 +14,9 @@ from loguru import logger
 from numpy.typing import NDArray
 
 from ..errors import GrammarError
+from ..vocabulary.encoders import Encoder
 from ..vocabulary.prefixes import index_for
+from .drafts import Drafter
 from .logits import apply_masks, apply_to_row, numpy_view
 from .outcome import GenerationFailed, Outcome
 from .preparation import Plan
@@ -46,6 +49,10 @@ class Driver:
         self.tokens: list[int] = []
         self.is_slow = False
         """Whether the latest mask would have been worth a worker thread."""
+        self.encode: Encoder | None = None
+        """The tokenizer's own encoder, which spells drafts."""
+        self._prompt: str | Sequence[int] = ()
+        self._drafter: Drafter | None = None
         self._plan = plan
         self._matcher = plan.matcher()
         self._kernel = getattr(type(self._matcher), "apply_mask", None)
@@ -87,6 +94,7 @@ class Driver:
     def restart(self, plan: Plan) -> None:
         """Begin a new sequence, over the same vocabulary."""
         with self._lock:
+            self._prompt, self._drafter = (), None
             if plan is self._plan and not self.tokens and not self._ending:
                 return
             self._plan, self.tokens, self._accepted = plan, [], 0
@@ -100,6 +108,7 @@ class Driver:
         with self._lock:
             twin = copy.copy(self)
             twin.tokens, twin._mask, twin._lock = self.tokens.copy(), self._mask.copy(), RLock()
+            twin._drafter = None
             try:
                 twin._matcher = self._matcher.clone()
             except Exception as error:
@@ -129,6 +138,22 @@ class Driver:
                     self._mask.view(np.uint32)[token >> 5] |= 1 << (token & 31)
             self._mask_is_current = True
             return self._mask
+
+    def set_prompt(self, prompt: str | Sequence[int]) -> None:
+        """Let drafts copy from the prompt."""
+        self._prompt, self._drafter = prompt, None
+
+    def draft(self, count: int) -> list[int]:
+        """Up to `count` likely next tokens, all allowed, and never an end token."""
+        with self._lock:
+            if self._ending or count <= 0:
+                return []
+            try:
+                if self._drafter is None:
+                    self._drafter = Drafter(self.vocabulary, self.encode, self._prompt)
+                return self._drafter.draft(self._matcher, self.tokens, count)
+            except GrammarError:
+                return []  # A guess that breaks a limit says nothing about the text that the model will write.
 
     def can_end(self) -> bool:
         try:

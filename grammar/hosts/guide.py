@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..compiler import CompiledGrammar
 from ..constraints import Constraint
+from ..vocabulary.encoders import encoder_of
 from .driver import Driver
 from .outcome import Outcome
 from .preparation import Options, Plan
@@ -29,6 +31,7 @@ class Guide:
         self, constraint: Constraint | CompiledGrammar, tokenizer: Any = None, **options: Unpack[Options]
     ) -> None:
         self._driver = Driver(Plan.of(constraint, tokenizer, **options))
+        self._driver.encode = encoder_of(tokenizer)
 
     def apply(self, logits: Any) -> None:
         """Mask one row of numpy or torch logits in place, leaving at least one token to sample."""
@@ -49,6 +52,19 @@ class Guide:
         if not isinstance(text, bytes):
             raise TypeError(f"expected bytes, not {type(text).__name__}")
         return self._driver.accept_text(text)
+
+    def draft(self, count: int, /) -> list[int]:
+        """Up to `count` likely next tokens, each allowed after those before it. The guide does not move.
+
+        The draft stops where it is unsure, so it is often empty. It never has an end token.
+        """
+        if operator.index(count) < 0:
+            raise ValueError(f"cannot draft {count} tokens")
+        return self._driver.draft(count)
+
+    def set_prompt(self, prompt: str | Iterable[int], /) -> None:
+        """Let drafts copy from the prompt, given as text or token ids. Masks do not depend on it."""
+        self._driver.set_prompt(prompt if isinstance(prompt, str) else list(map(operator.index, prompt)))
 
     def rollback(self, count: int, /) -> None:
         """Take back the last tokens, and any ending that they led to."""
