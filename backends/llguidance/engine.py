@@ -168,6 +168,8 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
         def by_id(leaf: tree.Node) -> tree.Node:
             if not isinstance(leaf, tree.Token) or isinstance(leaf, StandIn):
                 return leaf
+            if isinstance(leaf.name, tuple):
+                raise compilation.refusal("a set of tokens")
             token_id = leaf.name if isinstance(leaf.name, int) else table.vocabulary.special_id(leaf.name)
             if token_id not in table.vocabulary.special_ids or token_id in table.end_ids:
                 raise compilation.refusal(f"the token {leaf.name}, which ends the output or is not a special token")

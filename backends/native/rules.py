@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tabby_grammar.errors import GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
-from tabby_grammar.syntax import tree
+from tabby_grammar.syntax import charsets, tree
 from tabby_grammar.syntax.recursion import with_loops
 from tabby_grammar.syntax.source import error_at
 from tabby_grammar.vocabulary.table import Vocabulary
@@ -75,7 +75,7 @@ class _Lowering:
             return self._reference(node.name)
         if isinstance(node, tree.Token):
             return self._token(node)
-        if isinstance(node, tree.Repeat) and isinstance(node.part, tree.Token) and node.part.negated:
+        if isinstance(node, tree.Repeat) and isinstance(node.part, tree.Token) and _is_free_text(node, node.part):
             return self._other_tokens(node, node.part)
         if isinstance(node, tree.Alternatives):
             return self._alternatives(parts)
@@ -129,12 +129,25 @@ class _Lowering:
         return _Lowered(builder.repeat(part.language, 1, None) if least else None, mixed, part.depth + 1, part.size)
 
     def _token(self, token: tree.Token) -> _Lowered:
-        if self._vocabulary is None or token.negated:
+        if self._vocabulary is None:
             return _Lowered(symbol=NEVER)
+        if token.negated or isinstance(token.name, tuple):
+            return _Lowered(symbol=self._builder.tokens(self._token_set(token, self._vocabulary)))
         token_id = self._token_id(token, self._vocabulary)
         if token_id in self._vocabulary.special_ids:
             return _Lowered(symbol=self._builder.token(token_id))
         return _regular(self._text_of(token, self._vocabulary), [])
+
+    def _token_set(self, token: tree.Token, vocabulary: Vocabulary) -> tree.Ranges:
+        """Ranges of ids may hold special tokens. As in a repeat, the other tokens than a single one do not."""
+        if isinstance(token.name, tuple):
+            ids = token.name
+            if ids and ids[-1][0] >= len(vocabulary):
+                raise self._error(token, f"the vocabulary has no token {ids[-1][0]}", InvalidGrammar)
+        else:
+            self._builder.spend(3 * len(vocabulary.special_ids))
+            ids = charsets.merged((i, i) for i in (self._token_id(token, vocabulary), *vocabulary.special_ids))
+        return charsets.inverted(ids) if token.negated else ids
 
     def _other_tokens(self, repeat: tree.Repeat, token: tree.Token) -> _Lowered:
         """Any number of tokens but one: any text, or text without that token's."""
@@ -148,6 +161,7 @@ class _Lowering:
 
     def _token_id(self, token: tree.Token, vocabulary: Vocabulary) -> int:
         name = token.name
+        assert not isinstance(name, tuple)
         if name not in self._token_ids:
             token_id = name if isinstance(name, int) else vocabulary.special_id(name)
             if token_id is None:
@@ -168,6 +182,10 @@ class _Lowering:
 
     def _error(self, token: tree.Token, message: str, kind: type[GrammarError]) -> GrammarError:
         return error_at(self._grammar.text, token.offset, message, kind)
+
+
+def _is_free_text(repeat: tree.Repeat, token: tree.Token) -> bool:
+    return token.negated and not isinstance(token.name, tuple) and repeat.least <= 1 and repeat.most is None
 
 
 def _is_regular(lowered: _Lowered) -> bool:

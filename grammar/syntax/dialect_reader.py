@@ -10,21 +10,23 @@ from functools import cache
 from itertools import islice
 from typing import ClassVar, NamedTuple
 
-from ..errors import GrammarError, UnsupportedFeature
+from ..errors import GrammarError
+from . import charsets
 from .analysis import productive_rules, references
 from .regex_classes import SURROGATE_PAIR, Fault, escaped_code
 from .source import SURROGATE, TOKEN_STEPS, Source, brief
 from .tree import NOTHING, Grammar, Literal, Node, Reference, Repeat, Token, alternatives, concat, optional
 
 DOUBLE_QUOTED = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-COUNT = r"\{\s*(?:[0-9]+\s*(?:,\s*(?:[0-9]+\s*)?)?|,\s*[0-9]+\s*)\}"
-TOKEN = r"!?<[^\s<>]{1,200}>"
+COUNT = r"\{\s*(?:[0-9]+\s*(?:,\s*(?:(?:[0-9]+|-1)\s*)?)?|,\s*[0-9]+\s*)\}"
+TOKEN = r"!?<(?:[^\s<>]{1,200}|\[\^?[0-9,-]+\])>"
 STRING_ESCAPE = SURROGATE_PAIR + r"|\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|u\{[0-9a-fA-F]{1,6}\}|.)"
 
 _ESCAPES = re.compile(STRING_ESCAPE, re.DOTALL)
+_TOKEN_IDS = re.compile(r"<\[(\^?)([0-9]+(?:-[0-9]+)?(?:,[0-9]+(?:-[0-9]+)?)*)\]>")
 _CONTROLS = dict(zip("nrtfvabe0", "\n\r\t\f\v\a\b\x1b\0", strict=True))
 _POSTFIX = {"*": (0, None), "+": (1, None), "?": (0, 1)}
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_CLOSERS = {"(": ")", "=": ")", "[": "]", "{": "}"}
 _RULE_STEPS = 100
 _SUGGESTION_CANDIDATES = 500
 
@@ -134,7 +136,7 @@ class Reader:
             elif kind in _POSTFIX:
                 self.repeat(items, lexeme, *_POSTFIX[kind])
             elif kind == "count":
-                least, comma, most = "".join(lexeme.text[1:-1].split()).partition(",")
+                least, comma, most = "".join(lexeme.text[1:-1].split()).removesuffix("-1").partition(",")
                 self.repeat(items, lexeme, *self.source.bounds(least, most if comma else None, lexeme.offset))
             elif kind in self.OPENERS:
                 groups.append((lexeme, branches, items))
@@ -170,14 +172,23 @@ class Reader:
     def _token(self, lexeme: Lexeme) -> Token:
         name = lexeme.text.removeprefix("!")
         negated = name != lexeme.text
-        if negated and self.peek().kind not in ("*", "+"):
-            message = "a negated token is supported only before * or +, since tokens are not counted"
-            raise self.source.error(lexeme.offset, message, UnsupportedFeature)
-        if by_id := re.fullmatch(r"<\[([0-9]+)\]>", name):
-            return Token(self.source.number(by_id[1], lexeme.offset), negated, lexeme.offset)
-        if name.startswith("<["):
-            raise self.source.error(lexeme.offset, "a token reference holds one id, as in <[128008]>")
-        return Token(name, negated, lexeme.offset)
+        if not name.startswith("<["):
+            return Token(name, negated, lexeme.offset)
+        if name == "<[*]>":
+            return Token((), not negated, lexeme.offset)
+        listed = _TOKEN_IDS.fullmatch(name)
+        if listed is None:
+            raise self.source.error(lexeme.offset, "token ids look like <[7]>, <[7-9,12]>, <[^7]> or <[*]>")
+        if listed[2].isdigit() and not listed[1]:
+            return Token(self.source.number(listed[2], lexeme.offset), negated, lexeme.offset)
+        spans = []
+        for span in listed[2].split(","):
+            first, _, last = span.partition("-")
+            low, high = (self.source.number(digits, lexeme.offset) for digits in (first, last or first))
+            if low > high:
+                raise self.source.error(lexeme.offset, f"the range {span} runs backwards")
+            spans.append((low, high))
+        return Token(charsets.merged(spans), negated != bool(listed[1]), lexeme.offset)
 
     def escaped(self, escape: str, offset: int) -> str:
         """The text that a match of STRING_ESCAPE stands for."""

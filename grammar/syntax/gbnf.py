@@ -1,15 +1,17 @@
-"""GBNF, the grammar dialect of llama.cpp."""
+"""GBNF, the grammar dialect of llama.cpp, with what XGrammar adds to it."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import ClassVar
 
 from . import charsets
 from .dialect_reader import COUNT, DOUBLE_QUOTED, STRING_ESCAPE, TOKEN, Lexeme, Reader
+from .macros import MACROS, Call, expanded
 from .source import brief
-from .tree import ANY_CHAR, Chars, Grammar, Node
+from .tree import ANY_CHAR, EMPTY, Chars, Grammar, Node
 
 _NAME = r"[A-Za-z0-9_-]+"
 _RANGE = re.compile(rf"({STRING_ESCAPE}|.)(?:-({STRING_ESCAPE}|.))?", re.DOTALL)
@@ -24,11 +26,12 @@ class GbnfReader(Reader):
         "head": _NAME + r"\s*::=",
         "name": _NAME,
         "chars": r"\[[^\]\\]*(?:\\.[^\]\\]*)*\]",
+        "hint": r"\(=",
         "count": COUNT,
         "token": TOKEN,
     }
-    MARKS = "()|*+?."
-    OPENERS = ("(",)
+    MARKS = "()|*+?.,="
+    OPENERS = ("(", "hint")
     ENDERS = ("head", "end")
     HINTS: ClassVar[Mapping[str, str]] = {
         '"': "this string is never closed",
@@ -66,8 +69,45 @@ class GbnfReader(Reader):
             items.append(self._chars(text, offset))
         elif kind == ".":
             items.append(ANY_CHAR)
+        elif text in MACROS and self.peek().kind == "(" and text not in self._rule_names:
+            self.position += 1
+            named: dict[str, object] = {}
+            items.append(expanded(text, Call(self.source, offset, self._arguments(named), named)))
         else:
             super().atom(lexeme, items)
+
+    def group(self, opener: Lexeme, branches: list[Node]) -> Node:
+        # XGrammar's (= ...) says what follows a rule. It speeds that library up, and leaves the language alone.
+        return EMPTY if opener.kind == "hint" else super().group(opener, branches)
+
+    @cached_property
+    def _rule_names(self) -> set[str]:
+        return {text[:-3].rstrip() for kind, text, _ in self.lexemes if kind == "head"}
+
+    def _arguments(self, named: dict[str, object] | None) -> list[object]:
+        """The values up to a closing bracket: those of a macro, or with `named` None those of a list in it."""
+        listed: list[object] = []
+        while not self.take(")"):
+            name = self.take("name")
+            if name and named is not None and self.take("="):
+                named[name.text] = self._argument(self.take("name"), in_list=False)
+            else:
+                listed.append(self._argument(name, in_list=named is None))
+            if self.peek().kind != ")":
+                self.expect(",", "a closing bracket or another argument")
+        return listed
+
+    def _argument(self, name: Lexeme | None, *, in_list: bool) -> object:
+        if name is None:
+            if not in_list and self.take("("):
+                return tuple(self._arguments(None))
+            string = self.expect("string", "an argument")
+            return self.unescaped(string.text[1:-1], string.offset + 1)
+        if name.text in ("true", "false"):
+            return name.text == "true"
+        if name.text.isdigit():
+            return self.source.number(name.text, name.offset)
+        return self.reference(name.text, name.offset)
 
     def _chars(self, text: str, offset: int) -> Chars:
         self.source.spend(12 * len(text))

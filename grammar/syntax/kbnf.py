@@ -3,40 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from .dialect_reader import DOUBLE_QUOTED, Lexeme, Reader
 from .regex_parser import RegexReader
-from .source import TOKEN_STEPS
+from .substrings import substrings
 from .tree import (
     ANY_CHAR,
-    EMPTY,
-    Alternatives,
     Complement,
-    Concat,
     Grammar,
     Intersection,
-    Literal,
     Node,
     Repeat,
     Scope,
     Shortest,
     alternatives,
-    optional,
 )
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _STRING = DOUBLE_QUOTED + "|" + DOUBLE_QUOTED.replace('"', "'")
 _REGEX_MARKS = ".^$*+?()[]{}|-"
-
-
-class _Pieces(NamedTuple):
-    """A text, and its pieces of at least one character."""
-
-    whole: Node
-    prefixes: Node
-    suffixes: Node
-    substrings: Node
 
 
 class KbnfReader(Reader):
@@ -91,7 +77,7 @@ class KbnfReader(Reader):
     def _pattern(self, prefix: str, quoted: str, offset: int) -> Node:
         text = self.unescaped(quoted, offset)
         if prefix == "#substrs":
-            return optional(self._pieces(text, {}).substrings) if text else EMPTY
+            return substrings(text, self.source.spend)
         reader = RegexReader(self.source, locate=self.locator(quoted, offset))
         node = reader.read(text, search=prefix == "#ex")
         if reader.needs_scope:
@@ -99,20 +85,3 @@ class KbnfReader(Reader):
         if prefix == "#ex":
             return Intersection((Repeat(ANY_CHAR, 1, None), Complement(node)))
         return Shortest(node) if prefix == "#e" else node
-
-    def _pieces(self, text: str, known: dict[str, _Pieces]) -> _Pieces:
-        """Halving gives a tree of linear size and logarithmic depth."""
-        if text not in known:
-            self.source.spend(12 * TOKEN_STEPS)
-            whole = Literal(text)
-            if len(text) == 1:
-                known[text] = _Pieces(whole, whole, whole, whole)
-            else:
-                left, right = self._pieces(text[: len(text) // 2], known), self._pieces(text[len(text) // 2 :], known)
-                known[text] = _Pieces(
-                    whole,
-                    Alternatives((left.prefixes, Concat((left.whole, right.prefixes)))),
-                    Alternatives((right.suffixes, Concat((left.suffixes, right.whole)))),
-                    Alternatives((left.substrings, right.substrings, Concat((left.suffixes, right.prefixes)))),
-                )
-        return known[text]

@@ -181,6 +181,8 @@ class _GrammarPrinter(_Printer):
         return piece
 
     def token(self, token: Token) -> _Piece:
+        if isinstance(token.name, tuple):
+            raise self.refusal(token, "a set of tokens needs the native engine")
         return _Piece("!" * token.negated + (f"<[{token.name}]>" if isinstance(token.name, int) else token.name))
 
     def refusal(self, token: Token, message: str) -> GrammarError:

@@ -117,9 +117,9 @@ class Scope(_Unary):
 
 @dataclass(frozen=True, slots=True)
 class Token(_Leaf):
-    """A token of the vocabulary, by text or by id; when `negated`, any other token."""
+    """A token of the vocabulary, by text, by id, or out of ranges of ids; when `negated`, any other token."""
 
-    name: str | int
+    name: str | int | Ranges
     negated: bool = False
     offset: int = field(default=0, compare=False)
 

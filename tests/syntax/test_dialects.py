@@ -25,6 +25,10 @@ GBNF = [
     ('root ::= x x\nx ::= "a"\nx ::= "a"', ["aa"], ["a"]),
     ('root ::= "a" | "b" dead\ndead ::= "c" dead', ["a"], ["b", "bc"]),
     ('root ::= start ";"\nstart ::= [;] #"a";', [";;"], [";a;"]),
+    ('root ::= k{2, -1} "."\nk ::= [a-z] (=("." | k))', ["ab.", "abcd."], ["a."]),
+    ('root ::= Regex("a+\\\\d") Substring("bc", "d")', ["aa1", "a1bcd", "a1d"], ["a1b"]),
+    ('root ::= Token ("b")\nToken ::= "a"', ["ab"], ["b"]),
+    ('root ::= TagDispatch(("<", n), stop_eos=false, stop_str=("."))\nn ::= [0-9]', ["a<1b."], ["a<1", "a.b."]),
 ]
 LARK = [
     ('// note ::=\n?start: a -> x\n\n  # more\n  | "c"\n!a.2: "a" \\\n "b"', ["ab", "c"], ["a"]),
@@ -73,6 +77,23 @@ def test_feature(dialect, text, good, bad):
 def test_substrings_are_exactly_the_substrings():
     expected = {text for text in texts("abc", 5) if text in "abcabbacca"}
     assert in_native(tg.Ebnf('start ::= #substrs"abcabbacca";'), "abc", 5) == expected
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "",
+        'excludes=("ab", "cc"), loop_after_dispatch=false',
+        '("ab", x), ("bc", y)',
+        '("aa", x), ("aab", y), excludes=("bb",)',
+        '("ab", x), ("ca", y), loop_after_dispatch=false',
+    ],
+)
+def test_tag_dispatch_agrees_with_xgrammar(arguments):
+    testing = pytest.importorskip("xgrammar.testing")
+    text = f'root ::= TagDispatch({arguments})\nx ::= "c"+\ny ::= "a"'
+    expected = {sample for sample in texts("abc", 4) if testing._is_grammar_accept_string(text, sample)}
+    assert in_native(tg.Ebnf(text), "abc", 4) == expected
 
 
 def lark_sentences(text, samples):
@@ -147,7 +168,11 @@ INVALID, UNSUPPORTED = tg.InvalidGrammar, tg.UnsupportedFeature
         ('root ::= "a"\nroot ::= "b"', INVALID, 2, 1, "defined twice"),
         ('root ::= "a" x\nx ::= y\ny ::= x "b"', INVALID, 2, 1, "'x' refers to itself"),
         ("root ::= x\nx ::= []", INVALID, 2, 1, "empty set"),
-        ("root ::= !<a>", UNSUPPORTED, 1, 10, "negated token"),
+        ("root ::= <[9-7]>", INVALID, 1, 10, "backwards"),
+        ('root ::= TagDispatch("a")', INVALID, 1, 10, "a tag and its rule"),
+        ('root ::= TagDispatch(("a", b))', INVALID, 1, 28, "not defined"),
+        ('root ::= TagDispatch(excludes="a")', INVALID, 1, 10, "a list"),
+        ("root ::= TagDispatch(greedy=true)", UNSUPPORTED, 1, 10, "no option 'greedy'"),
         ("start: WORD", INVALID, 1, 8, "%import common.WORD"),
         ("start: [a-z]+", INVALID, 1, 9, "is a regex"),
         ("start: /a(b/", INVALID, 1, 10, "never closed"),
