@@ -340,6 +340,16 @@ auto called(Matcher& matcher, Arguments... arguments) {
   return (matcher.*method)(arguments..., interpreter);
 }
 
+nb::object outlook_after(Matcher& matcher, nb::bytes text) {
+  Outlook outlook = called<&Matcher::outlook>(matcher, std::string_view(text.c_str(), text.size()));
+  if (!outlook.allowed) return nb::none();
+  auto bytes = [](const std::string& part) { return nb::bytes(part.data(), part.size()); };
+  const NextKey& key = outlook.key;
+  nb::object next = nb::none();
+  if (key.choices) next = nb::make_tuple(bytes(key.rest), key.choices, key.required, key.passed);
+  return nb::make_tuple(bytes(outlook.forced), bytes(outlook.next_bytes), next);
+}
+
 void bind_matcher(nb::module_& module) {
   nb::class_<Matcher>(module, "Matcher")
       .def("fill_mask",
@@ -358,6 +368,7 @@ void bind_matcher(nb::module_& module) {
              std::string forced = called<&Matcher::forced_bytes>(matcher);
              return nb::bytes(forced.data(), forced.size());
            })
+      .def("outlook", &outlook_after)
       .def("clone",
            [](const Matcher& matcher) {
              Interpreter interpreter;

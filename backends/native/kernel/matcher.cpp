@@ -318,33 +318,61 @@ bool Matcher::was_shaped(Caller& caller) const {
   return steps_.back().shaped;
 }
 
+// Appends the only byte that can follow to the output. Null, with nothing appended, if there is a choice.
+Position* Matcher::read_forced_byte(const Position& position) {
+  if (position.accepting) return nullptr;
+  for (Thread thread : position.threads)
+    if (!thread.state) return nullptr;
+  ByteSet candidates = next_bytes(position);
+  Position* only = nullptr;
+  char forced = 0;
+  for (u32 byte = 0; byte < 256; ++byte) {
+    if (!candidates.has(byte)) continue;
+    output_ += static_cast<char>(byte);
+    Position* next = cache_->parser.read(position, output_, output_.size() - 1);
+    output_.pop_back();
+    if (!next) continue;
+    if (only) return nullptr;
+    only = next;
+    forced = static_cast<char>(byte);
+  }
+  if (only) output_ += forced;
+  return only;
+}
+
 std::string Matcher::forced_bytes(Caller& caller) {
   // More than a host can use in one step; it may ask again.
   constexpr size_t kMostForced = 4096;
   Work work(*this, caller);
   TrialText trial(output_);
-  size_t size = trial.size;
-  for (Position* position = steps_.back().position; !position->accepting && output_.size() - size < kMostForced;) {
-    for (Thread thread : position->threads)
-      if (!thread.state) return output_.substr(size);
-    ByteSet candidates = next_bytes(*position);
-    Position* only = nullptr;
-    char forced = 0;
-    for (u32 byte = 0; byte < 256; ++byte) {
-      if (!candidates.has(byte)) continue;
-      output_ += static_cast<char>(byte);
-      Position* next = cache_->parser.read(*position, output_, output_.size() - 1);
-      output_.pop_back();
-      if (!next) continue;
-      if (only) return output_.substr(size);
-      only = next;
-      forced = static_cast<char>(byte);
-    }
-    if (!only) break;
-    output_ += forced;
-    position = only;
+  Position* position = steps_.back().position;
+  while (position && output_.size() - trial.size < kMostForced) position = read_forced_byte(*position);
+  return output_.substr(trial.size);
+}
+
+Outlook Matcher::outlook(std::string_view text, Caller& caller) {
+  constexpr size_t kMostForced = 256;
+  Work work(*this, caller);
+  TrialText trial(output_);
+  Outlook outlook;
+  output_ += text;
+  Position* position = steps_.back().position;
+  if (!text.empty()) position = cache_->parser.read(*position, output_, trial.size);
+  if (!position || steps_.back().finished) return outlook;
+  outlook.allowed = true;
+  size_t from = output_.size();
+  for (;;) {
+    outlook.key = next_key(*position, grammar_->definitions.symbols, cache_->store.fuel);
+    if (outlook.key.choices || output_.size() - from == kMostForced) break;
+    Position* next = read_forced_byte(*position);
+    if (!next) break;
+    position = next;
   }
-  return output_.substr(size);
+  outlook.forced = output_.substr(from);
+  ByteSet candidates = next_bytes(*position);
+  for (u32 byte = 0; byte < 256; ++byte)
+    if (candidates.has(byte)) outlook.next_bytes += static_cast<char>(byte);
+  return outlook;
 }
 
 }  // namespace tg

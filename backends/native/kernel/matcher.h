@@ -5,6 +5,7 @@
 #pragma once
 
 #include "grammar.h"
+#include "outlook.h"
 
 namespace tg {
 
@@ -24,6 +25,8 @@ class Matcher {
   bool is_finished(Caller& caller) const;
   bool was_shaped(Caller& caller) const;
   std::string forced_bytes(Caller& caller);
+  // What would lie ahead after `text`. Like `forced_bytes`, it knows nothing of the budget.
+  Outlook outlook(std::string_view text, Caller& caller);
 
  private:
   struct Step {
@@ -37,6 +40,7 @@ class Matcher {
 
   Position* start(Cache& cache) const;
   Position* read(Cache& cache, Position& from, u32 token, std::string& output) const;
+  Position* read_forced_byte(const Position& position);
   void move_to_new_cache(Caller& caller);
   bool is_end(u32 token) const;
   bool measured() const { return max_tokens_ != kUnbounded || grammar_->risky; }
