@@ -1,0 +1,1 @@
+"""Other servers' ways to mix free text with constrained parts: structural tags and lazy grammars."""
