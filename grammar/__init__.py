@@ -17,6 +17,7 @@ _EXPORTS = {
         "Repeat",
         "Sequence",
         "Special",
+        "StructuralTag",
         "ToolCalls",
         "ToolFormat",
         "forced_tokens",
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from .compose import Repeat as Repeat
     from .compose import Sequence as Sequence
     from .compose import Special as Special
+    from .compose import StructuralTag as StructuralTag
     from .compose import ToolCalls as ToolCalls
     from .compose import ToolFormat as ToolFormat
     from .compose import forced_tokens as forced_tokens

@@ -23,7 +23,8 @@ class JsonSchema(Constraint):
     """JSON that satisfies a schema, given as a dict, a bool, JSON text, a pydantic model or a TypeAdapter."""
 
     text: str
-    whitespace: Whitespace
+    whitespace: Whitespace | int
+    """A number allows any run of up to that many whitespace characters."""
     key_order: KeyOrder
     extra_keys: bool | None
     """None keeps undeclared keys out of the objects that list keys, unless their schema asks for more."""
@@ -33,11 +34,12 @@ class JsonSchema(Constraint):
         self,
         schema: Any,
         *,
-        whitespace: Whitespace = "flexible",
+        whitespace: Whitespace | int = "flexible",
         key_order: KeyOrder = "flexible",
         extra_keys: bool | None = None,
     ) -> None:
-        _check_option("whitespace", whitespace, get_args(Whitespace))
+        if type(whitespace) is not int or not 0 <= whitespace < 2**31:
+            _check_option("whitespace", whitespace, get_args(Whitespace))
         _check_option("key_order", key_order, get_args(KeyOrder))
         if not isinstance(extra_keys, bool | None):
             raise InvalidGrammar(f"extra_keys is True, False or None, not {extra_keys!r}")

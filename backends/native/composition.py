@@ -23,6 +23,7 @@ from tabby_grammar.compose.plan import (
     texts_in,
 )
 from tabby_grammar.compose.planner import make_plan
+from tabby_grammar.compose.tags.leaves import OneToken, Rules
 from tabby_grammar.compose.tools.calls import located
 from tabby_grammar.constraints import Constraint
 from tabby_grammar.errors import InvalidGrammar
@@ -30,6 +31,7 @@ from tabby_grammar.limits import Limits
 from tabby_grammar.vocabulary import Vocabulary
 
 from ._kernel import ANY_TEXT, Builder
+from .rules import lower_grammar
 
 _STEPS_PER_NODE = 20
 
@@ -42,7 +44,7 @@ def lower_composition(
     limits: Limits,
 ) -> int:
     """The symbol of a composition. `lower` gives the symbol of each constraint in it that is none."""
-    return _Lowering(builder, lower).symbol(make_plan(constraint, Markers(vocabulary), limits))
+    return _Lowering(builder, vocabulary, lower).symbol(make_plan(constraint, Markers(vocabulary), limits))
 
 
 def warm_free_text(builder: Builder, vocabulary: Vocabulary) -> None:
@@ -59,8 +61,9 @@ def warm_free_text(builder: Builder, vocabulary: Vocabulary) -> None:
 
 
 class _Lowering:
-    def __init__(self, builder: Builder, lower: Callable[[Constraint], int]) -> None:
+    def __init__(self, builder: Builder, vocabulary: Vocabulary, lower: Callable[[Constraint], int]) -> None:
         self._builder = builder
+        self._vocabulary = vocabulary
         self._lower = lower
         self._symbols: dict[Node, int] = {}
         self._leaves: dict[Constraint, int] = {}
@@ -82,6 +85,10 @@ class _Lowering:
                 return builder.text(_free_text(builder, node))
             case Text(deadline=int(deadline)):
                 return builder.timed_text(_free_text(builder, node), deadline)
+            case Leaf(constraint=OneToken(ranges=ranges)):
+                return builder.tokens(ranges)
+            case Leaf(constraint=Rules(grammar=grammar)):
+                return lower_grammar(builder, grammar, self._vocabulary)
             case Leaf(constraint=constraint):
                 if constraint not in self._leaves:
                     with located(node.place):
@@ -107,17 +114,21 @@ class _Lowering:
         return symbols[0] if len(symbols) == 1 else builder.sequence(symbols)
 
     def _fork(self, node: Fork) -> int:
-        """The literal options become one terminal, however many they are."""
-        literals, symbols = [], []
+        """The literal options become one terminal, however many they are, and so do the tokens."""
+        literals, token_ids, symbols = [], [], []
         for option in node.options:
             while isinstance(option, Labelled):
                 option = option.part
             if isinstance(option, str) and option:
                 literals.append(option)
+            elif isinstance(option, Token) and option.id is not None:
+                token_ids.append(option.id)
             else:
                 symbols.append(self.symbol(option))
         if literals:
             symbols.append(self._builder.text(self._builder.literals(literals)))
+        if token_ids:
+            symbols.append(self._builder.tokens(OneToken(frozenset(token_ids)).ranges))
         return self._builder.choice(symbols)
 
     def _flatten(self, root: Node) -> Iterator[Node]:

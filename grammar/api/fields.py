@@ -62,10 +62,16 @@ def _set_in(options: BaseModel | None) -> dict[str, Any]:
 class ResponseFormat(BaseModel):
     """OpenAI's `response_format`, with the variants that TabbyAPI, llama.cpp and SGLang accept."""
 
-    type: Literal["text", "json", "json_object", "json_schema"] = "text"
+    type: Literal["text", "json", "json_object", "json_schema", "structural_tag"] = "text"
     json_schema: Any = None
     # `schema` and `json` are methods of BaseModel, so such fields need another name in Python.
     schema_: Any = Field(default=None, alias="schema")
+    format: Any = Field(default=None, description="The tree of a structural tag.")
+    structures: Any = Field(default=None, description="With triggers, a structural tag in its older form.")
+    triggers: Any = None
+    at_least_one: Any = None
+    stop_after_first: Any = None
+    excludes: Any = None
 
     @model_validator(mode="before")
     @classmethod
@@ -85,7 +91,7 @@ class StructuredOutputs(_Closed):
     disable_any_whitespace: bool | None = None
     disable_additional_properties: bool | None = None
     whitespace_pattern: str | None = Field(default=None, description="Refused: use grammar_options.whitespace.")
-    structural_tag: Any = Field(default=None, description="Refused: use tools.")
+    structural_tag: Any = None
 
 
 class GrammarFields(BaseModel):
@@ -108,10 +114,12 @@ class GrammarFields(BaseModel):
     guided_grammar: str | None = None
     guided_decoding_backend: str | None = None
     guided_whitespace_pattern: str | None = Field(default=None, description="Refused: use grammar_options.whitespace.")
-    structural_tag: Any = Field(default=None, description="Refused: use tools.")
+    structural_tag: Any = Field(default=None, description="A structural tag, as an object or JSON text.")
 
     grammar: str | None = None
-    grammar_lazy: bool | None = Field(default=None, description="Refused: use tools or grammar_options.reasoning.")
+    grammar_lazy: bool | None = Field(default=None, description="The text is free until one of grammar_triggers.")
+    grammar_triggers: Any = None
+    preserved_tokens: Any = Field(default=None, description="Not needed: every special token is kept.")
     regex: str | None = None
     ebnf: str | None = None
 

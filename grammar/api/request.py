@@ -8,16 +8,18 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
-from ..compose import AnyOf, FreeText, Reasoning, ToolCalls, ToolFormat
+from ..compose import AnyOf, FreeText, Reasoning, StructuralTag, ToolCalls, ToolFormat
+from ..compose.tags.lazy_grammar import LazyGrammar
 from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
 from ..schema.wrapper import WRAPPER_KEYS, wraps_a_schema
 from .fields import GrammarFields, GrammarOptions, ReasoningOptions, ResponseFormat, StructuredOutputs
 from .refusal import RequestError, blaming, invalid_field
 
 T = TypeVar("T")
-Kind = Literal["schema", "regex", "choice", "grammar"]
+Kind = Literal["schema", "regex", "choice", "grammar", "tag"]
 
 _ANY_OBJECT = {"type": "object"}
+_TAG_KEYS = ("format", "structures", "triggers", "at_least_one", "stop_after_first", "excludes")
 _VLLM_ENGINES = {"auto": None, "guidance": "llguidance", "lm-format-enforcer": "lmfe"}
 
 
@@ -61,6 +63,8 @@ def read_request(
     options = (defaults or GrammarOptions()).overridden_by(asked)
     schema_options = options.model_dump(include={"whitespace", "key_order", "extra_keys"}, exclude_none=True)
     field, answer = _one_of({name: _build(name, kind, value, schema_options) for name, kind, value in _asked(fields)})
+    if fields.grammar_lazy and answer is not None:
+        answer = _lazy(answer, fields)
 
     constraint = answer
     tool_calls = _tool_calls(fields, field, format=tool_format, **schema_options)
@@ -102,6 +106,8 @@ def _asked(fields: GrammarFields) -> Iterator[tuple[str, Kind, Any]]:
         ("structured_outputs.regex", "regex", vllm.regex),
         ("structured_outputs.choice", "choice", vllm.choice),
         ("structured_outputs.grammar", "grammar", vllm.grammar),
+        ("structured_outputs.structural_tag", "tag", vllm.structural_tag),
+        ("structural_tag", "tag", fields.structural_tag),
         ("grammar", "grammar", fields.grammar),
         ("ebnf", "grammar", fields.ebnf),
     ]
@@ -114,6 +120,11 @@ def _asked(fields: GrammarFields) -> Iterator[tuple[str, Kind, Any]]:
 
 def _response_format(wanted: ResponseFormat) -> Iterator[tuple[str, Kind, Any]]:
     has_schema = wanted.json_schema is not None or wanted.schema_ is not None
+    tag = {key: value for key in _TAG_KEYS if (value := getattr(wanted, key)) is not None}
+    if wanted.type == "structural_tag" or (tag and "type" not in wanted.model_fields_set):
+        yield "response_format", "tag", {"type": "structural_tag", **tag}
+        if not has_schema:
+            return
     if wanted.type == "text" and not (has_schema and "type" not in wanted.model_fields_set):
         return
     if wanted.json_schema is not None:
@@ -157,9 +168,18 @@ def _outlines(fields: GrammarFields) -> tuple[str, Kind, Any]:
 
 def _build(field: str, kind: Kind, value: Any, schema_options: Mapping[str, Any]) -> Constraint:
     with blaming(field):
+        if kind == "tag":
+            return StructuralTag(value, **schema_options)
         if kind != "schema":
             return Regex(value) if kind == "regex" else Choice(value) if kind == "choice" else Ebnf(value)
         return JsonSchema(value, **schema_options)
+
+
+def _lazy(answer: Constraint, fields: GrammarFields) -> Constraint:
+    if not isinstance(answer, Ebnf):
+        raise RequestError("only a grammar can be lazy", field="grammar_lazy", code="unsupported_feature")
+    with blaming("grammar_triggers"):
+        return LazyGrammar(answer, fields.grammar_triggers)
 
 
 def _one_of(given: Mapping[str, T | None]) -> tuple[str | None, T | None]:
@@ -233,10 +253,7 @@ def _refuse_unsupported(fields: GrammarFields) -> None:
     for field, is_set, instead in (
         ("guided_whitespace_pattern", fields.guided_whitespace_pattern is not None, "grammar_options.whitespace"),
         ("structured_outputs.whitespace_pattern", vllm.whitespace_pattern is not None, "grammar_options.whitespace"),
-        ("structural_tag", fields.structural_tag, "tools"),
-        ("structured_outputs.structural_tag", vllm.structural_tag, "tools"),
         ("function_call", fields.function_call not in (None, "auto", "none"), "tools and tool_choice"),
-        ("grammar_lazy", fields.grammar_lazy, "tools or grammar_options.reasoning"),
     ):
         if is_set:
             raise RequestError(f"not supported; use {instead}", field=field, code="unsupported_feature")

@@ -4,6 +4,7 @@ from .as_grammar import to_grammar
 from .forcing import forced_tokens
 from .parsing import parse
 from .results import Reasoned, ToolCall, ToolReply
+from .tags.structural_tag import StructuralTag
 from .tools.calls import ToolCalls
 from .tools.formats import TOOL_FORMATS, ToolFormat
 from .values import AnyOf, Capture, Composition, FreeText, Maybe, Reasoning, Repeat, Sequence, Special
@@ -20,6 +21,7 @@ __all__ = [
     "Repeat",
     "Sequence",
     "Special",
+    "StructuralTag",
     "ToolCall",
     "ToolCalls",
     "ToolFormat",

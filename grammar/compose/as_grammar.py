@@ -14,6 +14,8 @@ from .free_text_regex import character_ranges, free_text_pattern
 from .markers import Markers
 from .plan import MAX_GAP, WHITESPACE, Chain, Fork, Gap, Labelled, Leaf, Loop, Node, Text, Token
 from .planner import make_plan
+from .tags.leaves import Rules
+from .tags.schemas import WHITESPACE_RUN
 
 _GAP = tree.Repeat(tree.Chars(character_ranges(WHITESPACE)), 0, MAX_GAP)
 
@@ -31,6 +33,15 @@ def to_grammar(
     writer = _RuleWriter(limits, embed)
     start = writer.node(make_plan(constraint, Markers(vocabulary), limits))
     return tree.Grammar({"start": start, **writer.rules}, "start")
+
+
+def _in_a_named_layout(schema: JsonSchema, place: str) -> JsonSchema:
+    """Each library has its own flexible whitespace, which keeps within a generous count."""
+    if not isinstance(schema.whitespace, int):
+        return schema
+    if schema.whitespace < WHITESPACE_RUN:
+        raise UnsupportedFeature("a plain grammar cannot count the whitespace in a schema", place or None)
+    return JsonSchema(schema.text, key_order=schema.key_order, extra_keys=schema.extra_keys)
 
 
 class _RuleWriter:
@@ -79,8 +90,10 @@ class _RuleWriter:
                 return self._rule(syntax.parse_regex(pattern, limits=self._limits))
             case Ebnf(text=text, dialect=dialect):
                 return self._embed(syntax.parse_grammar(text, dialect, limits=self._limits))
-            case JsonSchema() if self._embed_schema is not None:
-                return self._rule(self._embed_schema(leaf.constraint, leaf.place))
+            case Rules(grammar=grammar):
+                return self._embed(grammar)
+            case JsonSchema() as schema if self._embed_schema is not None:
+                return self._rule(self._embed_schema(_in_a_named_layout(schema, leaf.place), leaf.place))
         kind = type(leaf.constraint).__name__
         raise UnsupportedFeature(f"a plain grammar cannot hold a {kind} as one of its parts", leaf.place or None)
 

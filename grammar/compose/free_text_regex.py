@@ -5,7 +5,7 @@ The automaton that looks for the markers is built, then its states are eliminate
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from ..limits import Limits, Work
@@ -42,7 +42,23 @@ def character_ranges(characters: Iterable[str]) -> tree.Ranges:
 
 def free_text_pattern(text: Text, limits: Limits) -> tree.Node:
     work = Work(limits, "writing these markers as a plain grammar")
-    edges = _automaton(text, work)
+    return _solved(_automaton(text, work), work)
+
+
+def pattern_of_paths(
+    moves: Mapping[int, Mapping[int, tree.Node]], start: int, ends: Collection[int], work: Work
+) -> tree.Node:
+    """The texts that lead an automaton from one state to any of some others. Deeper states have higher numbers."""
+    edges = {_START: {start: _FREE}}
+    for state, targets in moves.items():
+        work.spend(len(moves))
+        edges[state] = {target: _Edge(pattern, 1) for target, pattern in targets.items()}
+        if state in ends:
+            edges[state][_END] = _FREE
+    return _solved(edges, work)
+
+
+def _solved(edges: dict[int, dict[int, _Edge]], work: Work) -> tree.Node:
     for state in sorted(edges, reverse=True)[:-1]:
         _eliminate(edges, state, work)
     return edges[_START][_END].pattern if _END in edges[_START] else tree.NOTHING

@@ -12,6 +12,9 @@ from ..errors import LimitExceeded
 from ..limits import Limits
 from .markers import Markers
 from .plan import WHITESPACE, Chain, Gap, Labelled, Leaf, Loop, Node, Text, Token, chain, fork
+from .tags.lazy_grammar import LazyGrammar
+from .tags.rewriting import not_beginning_with
+from .tags.structural_tag import StructuralTag
 from .tools.calls import Tool, ToolCalls
 from .tools.formats import ARGUMENTS, CALL_ID, GAP, NAME, template_pieces
 from .values import AnyOf, Capture, Composition, FreeText, Maybe, Part, Reasoning, Repeat, Sequence, Special
@@ -34,12 +37,13 @@ _PLACEHOLDERS: dict[str, Node] = {GAP: Gap(), CALL_ID: Labelled(Role.CALL_ID, Le
 def make_plan(constraint: Part, markers: Markers, limits: Limits) -> Node:
     if isinstance(constraint, Composition) and constraint._depth > limits.max_nesting:
         raise LimitExceeded(f"the composition nests deeper than max_nesting ({limits.max_nesting})")
-    return _Planner(markers).plan(constraint)
+    return _Planner(markers, limits).plan(constraint)
 
 
 class _Planner:
-    def __init__(self, markers: Markers) -> None:
+    def __init__(self, markers: Markers, limits: Limits) -> None:
         self._markers = markers
+        self._limits = limits
         self._planned: dict[tuple[int, tuple[str, ...], bool], Node] = {}
 
     def plan(self, part: Part, not_first: tuple[str, ...] = (), timed: bool = False) -> Node:
@@ -71,6 +75,9 @@ class _Planner:
                 return self._reasoning(part, not_first, timed)
             case ToolCalls():
                 return self._tool_calls(part, not_first)
+            case StructuralTag() | LazyGrammar():
+                own = part._plan(self._markers, self._limits)
+                return not_beginning_with(not_first, own) if timed else own
             case Regex() if timed and not_first:
                 # Thinking that also fits the pattern would pass for the answer, and so escape its budget.
                 openings = "|".join(map(re.escape, not_first))

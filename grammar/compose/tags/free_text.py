@@ -29,12 +29,14 @@ class FreeTexts:
     def __init__(self, tokens: Tokens, work: Work) -> None:
         self._tokens = tokens
         self._work = work
-        self._searched = cache(self._search)
+        self._searched: dict[tuple[str, ...], SearchedText | list[Token]] = {}
 
     def until(self, sequels: Mapping[str, Sequence[Sequel]], banned: Iterable[str], *, again: bool) -> Node:
         """Text without the banned strings. A trigger in it leads to a sequel, and then, if `again`, to more text."""
         stops = tuple(dict.fromkeys([*sequels, *banned]))
-        searched = self._searched(stops)
+        if stops not in self._searched:
+            self._searched[stops] = self._search(stops)
+        searched = self._searched[stops]
         if isinstance(searched, SearchedText):
             exits = [
                 (searched.leading_to(stops.index(trigger), trigger), self._one_of(options))
@@ -73,7 +75,9 @@ class FreeTexts:
         joined = "\0".join(stops)
         names = [token.text or "" for token in specials]
         if any(
-            name.startswith(tails) or name.endswith(heads) or (name in joined and any(name in stop[1:] for stop in stops))
+            name.startswith(tails)
+            or name.endswith(heads)
+            or (name in joined and any(name in stop[1:] for stop in stops))
             for name in names
         ):
             return SearchedText(Search([tree.Literal(stop) for stop in stops], self._work), specials, self._work, stops)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
 
 from ...constraints import Ebnf
 from ...errors import InvalidGrammar, LimitExceeded
@@ -47,12 +45,13 @@ class LazyGrammar(Composition):
     grammar: Ebnf
     triggers: tuple[Trigger, ...]
 
-    def __init__(self, grammar: Ebnf, triggers: Sequence[Any] | None) -> None:
+    def __init__(self, grammar: Ebnf, triggers: object) -> None:
         if not triggers:
             raise InvalidGrammar("a lazy grammar needs at least one trigger", PLACE)
-        if len(triggers) > MAX_MARKERS:
+        listed = Value(triggers, PLACE)
+        if len(listed.of(list)) > MAX_MARKERS:
             raise LimitExceeded(f"a lazy grammar has at most {MAX_MARKERS} triggers, whatever max_size is", PLACE)
-        self._build([grammar], grammar=grammar, triggers=tuple(map(_read_trigger, Value(list(triggers), PLACE))))
+        self._build([grammar], grammar=grammar, triggers=tuple(map(_read_trigger, listed)))
 
     def _plan(self, markers: Markers, limits: Limits) -> Node:
         work = Work(limits, "the lazy grammar")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ...constraints import Constraint
-from ...syntax import tree
-from ..values import Composition
+from ...syntax import charsets, tree
+from ..values import MAX_COUNT, Composition
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,3 +22,11 @@ class OneToken(Constraint):
 
     ids: frozenset[int]
     negated: bool = False
+
+    @property
+    def ranges(self) -> tree.Ranges:
+        listed = charsets.merged((token_id, token_id) for token_id in self.ids)
+        if not self.negated:
+            return listed
+        lows, highs = [0, *(high + 1 for _, high in listed)], [*(low - 1 for low, _ in listed), MAX_COUNT]
+        return tuple((low, high) for low, high in zip(lows, highs, strict=True) if low <= high)

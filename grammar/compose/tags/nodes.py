@@ -11,8 +11,7 @@ from typing import Any
 from ...constraints import Ebnf, Intersection, Regex
 from ...errors import LimitExceeded, UnsupportedFeature
 from ...limits import Work
-from ..plan import Leaf, Loop, Node, Text, chain, fork
-from ..tools.calls import located
+from ..plan import Leaf, Loop, Node, chain, fork
 from ..values import MAX_DEPTH, MAX_MARKERS
 from .fields import Value
 from .free_text import FreeTexts, Sequel

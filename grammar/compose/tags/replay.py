@@ -121,7 +121,9 @@ class Replay:
         for end in dict.fromkeys(moves):
             if end is not None:
                 self._work.spend(_STEPS_PER_VISIT * (len(moves) + len(node.ranges)))
-                others = (span for kind, to in zip(self._search.kinds, moves, strict=True) if to != end for span in kind)
+                others = (
+                    span for kind, to in zip(self._search.kinds, moves, strict=True) if to != end for span in kind
+                )
                 if ranges := charsets.without(node.ranges, charsets.merged(others)):
                     ways[end] = [tree.Chars(ranges)]
         return ways

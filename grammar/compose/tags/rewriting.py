@@ -40,7 +40,9 @@ def stopping_at(ends: Collection[Token], plan: Node) -> Node | None:
             case Loop(least=least, most=most):
                 part = ways(node.part)
                 before = _rounds(part.plain, max(least - 1, 0), most and most - 1) if most != 0 else None
-                return _Ways(_rounds(part.plain, least, most), _both(before, part.ending), part.may_be_empty or not least)
+                return _Ways(
+                    _rounds(part.plain, least, most), _both(before, part.ending), part.may_be_empty or not least
+                )
         return _Ways(node, None, node == "" or (isinstance(node, Text) and not node.ends))
 
     return _either(ways(plan)[:2])

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...constraints import JsonSchema
-from ...errors import UnsupportedFeature
 from ..plan import Leaf, Node
+from ..tools.arguments import JSON, XGRAMMAR_STYLES, Arguments
 from ..tools.calls import located
 from .fields import Value
 
@@ -20,7 +20,6 @@ def read_schema(
 ) -> Node:
     if not schema.given:
         raise schema.error("a schema is needed here")
-    if excludes or (style is not None and style.text() != "json"):
-        raise UnsupportedFeature("only the style 'json' is supported, without excludes", schema.place)
+    syntax = JSON if style is None else style.row_of(XGRAMMAR_STYLES)
     with located(schema.place):
-        return Leaf(JsonSchema(schema.data, **options), schema.place)
+        return Leaf(Arguments(JsonSchema(schema.data, **options), syntax, excludes=excludes).simplest(), schema.place)

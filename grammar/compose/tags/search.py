@@ -138,7 +138,9 @@ class Search:
         self._kind_from = []
         self.kinds: list[list[tuple[int, int]]] = []
         for low, end in pairwise(self._bounds):
-            kind = numbers.setdefault(frozenset(ranges for ranges in sets if charsets.contains(ranges, chr(low))), len(numbers))
+            kind = numbers.setdefault(
+                frozenset(ranges for ranges in sets if charsets.contains(ranges, chr(low))), len(numbers)
+            )
             if kind == len(self.kinds):
                 self.kinds.append([])
             self.kinds[kind].append((low, end - 1))

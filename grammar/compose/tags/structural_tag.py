@@ -18,7 +18,6 @@ from .fields import Value
 from .free_text import FreeTexts
 from .nodes import Scope, read_legacy, read_node
 from .rewriting import stopping_at
-from .schemas import WHITESPACE_RUN
 from .tokens import Tokens
 
 
@@ -38,7 +37,7 @@ class StructuralTag(Composition):
         self,
         value: Mapping[str, Any] | str | bytes,
         *,
-        whitespace: Whitespace | int = WHITESPACE_RUN,
+        whitespace: Whitespace | int = "flexible",
         key_order: KeyOrder = "flexible",
         extra_keys: bool | None = None,
     ) -> None:
@@ -71,7 +70,7 @@ def _as_text(value: object) -> str:
             value = json.loads(value.removeprefix("\ufeff") if isinstance(value, str) else value)
         if not isinstance(value, Mapping):
             raise InvalidGrammar(f"a structural tag is an object, or JSON text of one, not {type(value).__name__}")
-        return json.dumps(dict(value), ensure_ascii=False)
+        return json.dumps({"type": "structural_tag", **value}, ensure_ascii=False)
     except json.JSONDecodeError as error:
         raise error_at(error.doc, error.pos, f"the structural tag is not JSON: {error.msg}") from None
     except (TypeError, ValueError) as error:
