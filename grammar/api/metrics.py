@@ -26,6 +26,8 @@ class Metrics:
         self.cache_hits = counter("cache_hits", "Compiles answered from the cache.", "engine", "role")
         self.compile_seconds = histogram("compile_seconds", "Time of one compile, hits left out.", _COMPILE_BUCKETS)
         self.token_seconds = histogram("token_seconds", "Time to fill a mask and accept a token.", _TOKEN_BUCKETS)
+        self.drafted_tokens = counter("drafted_tokens", "Drafted tokens that the model checked.", "engine")
+        self.kept_tokens = counter("kept_tokens", "Drafted tokens that the model chose too.", "engine")
         self.disagreements = counter(
             "shadow_disagreements", "Steps at which the shadow differed.", "engine", "shadow", "kind"
         )
