@@ -23,7 +23,7 @@ from tabby_grammar.compose.plan import (
     texts_in,
 )
 from tabby_grammar.compose.planner import make_plan
-from tabby_grammar.compose.tags.leaves import OneToken, Rules
+from tabby_grammar.compose.tags.leaves import OneToken, Pattern, Rules
 from tabby_grammar.compose.tools.calls import located
 from tabby_grammar.constraints import Constraint
 from tabby_grammar.errors import InvalidGrammar
@@ -31,6 +31,7 @@ from tabby_grammar.limits import Limits
 from tabby_grammar.vocabulary import Vocabulary
 
 from ._kernel import ANY_TEXT, Builder
+from .languages import lower_pattern
 from .rules import lower_grammar
 
 _STEPS_PER_NODE = 20
@@ -87,6 +88,8 @@ class _Lowering:
                 return builder.timed_text(_free_text(builder, node), deadline)
             case Leaf(constraint=OneToken(ranges=ranges)):
                 return builder.tokens(ranges)
+            case Leaf(constraint=Pattern(pattern=pattern)):
+                return builder.text(lower_pattern(builder, pattern))
             case Leaf(constraint=Rules(grammar=grammar)):
                 return lower_grammar(builder, grammar, self._vocabulary)
             case Leaf(constraint=constraint):

@@ -14,7 +14,7 @@ from .free_text_regex import character_ranges, free_text_pattern
 from .markers import Markers
 from .plan import MAX_GAP, WHITESPACE, Chain, Fork, Gap, Labelled, Leaf, Loop, Node, Text, Token
 from .planner import make_plan
-from .tags.leaves import Rules
+from .tags.leaves import Pattern, Rules
 from .tags.schemas import WHITESPACE_RUN
 
 _GAP = tree.Repeat(tree.Chars(character_ranges(WHITESPACE)), 0, MAX_GAP)
@@ -90,6 +90,8 @@ class _RuleWriter:
                 return self._rule(syntax.parse_regex(pattern, limits=self._limits))
             case Ebnf(text=text, dialect=dialect):
                 return self._embed(syntax.parse_grammar(text, dialect, limits=self._limits))
+            case Pattern(pattern=pattern):
+                return self._rule(pattern)
             case Rules(grammar=grammar):
                 return self._embed(grammar)
             case JsonSchema() as schema if self._embed_schema is not None:

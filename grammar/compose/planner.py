@@ -37,11 +37,12 @@ _PLACEHOLDERS: dict[str, Node] = {GAP: Gap(), CALL_ID: Labelled(Role.CALL_ID, Le
 def make_plan(constraint: Part, markers: Markers, limits: Limits) -> Node:
     if isinstance(constraint, Composition) and constraint._depth > limits.max_nesting:
         raise LimitExceeded(f"the composition nests deeper than max_nesting ({limits.max_nesting})")
-    return _Planner(markers, limits).plan(constraint)
+    return _Planner(constraint, markers, limits).plan(constraint)
 
 
 class _Planner:
-    def __init__(self, markers: Markers, limits: Limits) -> None:
+    def __init__(self, root: Part, markers: Markers, limits: Limits) -> None:
+        self._root = root
         self._markers = markers
         self._limits = limits
         self._planned: dict[tuple[int, tuple[str, ...], bool], Node] = {}
@@ -76,7 +77,7 @@ class _Planner:
             case ToolCalls():
                 return self._tool_calls(part, not_first)
             case StructuralTag() | LazyGrammar():
-                own = part._plan(self._markers, self._limits)
+                own = part._plan(self._markers, self._limits, whole=part is self._root)
                 return not_beginning_with(not_first, own) if timed else own
             case Regex() if timed and not_first:
                 # Thinking that also fits the pattern would pass for the answer, and so escape its budget.

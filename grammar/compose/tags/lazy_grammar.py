@@ -53,7 +53,7 @@ class LazyGrammar(Composition):
             raise LimitExceeded(f"a lazy grammar has at most {MAX_MARKERS} triggers, whatever max_size is", PLACE)
         self._build([grammar], grammar=grammar, triggers=tuple(map(_read_trigger, listed)))
 
-    def _plan(self, markers: Markers, limits: Limits) -> Node:
+    def _plan(self, markers: Markers, limits: Limits, *, whole: bool) -> Node:
         work = Work(limits, "the lazy grammar")
         tokens = Tokens(markers, work)
         # A token is looked for before any pattern.

@@ -16,6 +16,13 @@ class Rules(Composition):
     grammar: tree.Grammar
 
 
+@dataclass(frozen=True, eq=False)
+class Pattern(Composition):
+    """A regular tree, which may have no text at all."""
+
+    pattern: tree.Node
+
+
 @dataclass(frozen=True)
 class OneToken(Constraint):
     """One of these tokens, special or not. When `negated`, any other but an end token."""

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ...constraints import Ebnf, Intersection, Regex
+from ...constraints import Ebnf, Regex
 from ...errors import LimitExceeded, UnsupportedFeature
 from ...limits import Work
-from ..plan import Leaf, Loop, Node, chain, fork
-from ..values import MAX_DEPTH, MAX_MARKERS
+from ...syntax import tree
+from ..plan import Chain, Leaf, Loop, Node, Text, Token, chain, fork
+from ..values import MAX_COUNT, MAX_DEPTH, MAX_MARKERS
 from .fields import Value
 from .free_text import FreeTexts, Sequel
+from .leaves import OneToken, Pattern
 from .schemas import read_schema
 from .tokens import Name, Tokens
 
@@ -34,12 +35,27 @@ class Scope:
     end_texts: tuple[str, ...] = ()
     """What closes the nearest tag around the node, and so cannot stand in its free text."""
     end_tokens: tuple[Name, ...] = ()
+    tokens_before: int | None = None
+    """Where only fixed text comes before the node in the output, the fewest tokens that it can take."""
+
+    def after(self, part: Node | None) -> Scope:
+        """The scope of what follows a part, or follows anything."""
+        if self.tokens_before is None:
+            return self
+        pieces = part.parts if isinstance(part, Chain) else [part]
+        if not all(_is_fixed(piece) for piece in pieces):
+            return replace(self, tokens_before=None)
+        return replace(self, tokens_before=self.tokens_before + sum(piece != "" for piece in pieces))
 
 
 @dataclass(frozen=True)
 class _Tag:
     begin: Value
     rest: Node
+
+
+def _is_fixed(part: Node | None) -> bool:
+    return isinstance(part, str | Token) or (isinstance(part, Leaf) and isinstance(part.constraint, OneToken))
 
 
 def read_node(node: Value, scope: Scope) -> Node:
@@ -93,16 +109,17 @@ def _any_text(node: Value, scope: Scope) -> Node:
     if 0 in (most_characters, most_tokens):
         return ""
     if most_tokens is not None:
-        if banned or most_characters is not None:
-            message = "max_tokens cannot be enforced on text with an end, excludes or max_chars; use any_tokens"
-            raise UnsupportedFeature(message, node["max_tokens"].place)
-        return Loop(scope.tokens.any_but((), node.place), 0, most_tokens)
+        if most_characters is None and not banned:
+            return Loop(scope.tokens.any_but((), node.place), 0, most_tokens)
+        if most_characters is None and scope.tokens_before is not None:
+            return Text(banned, deadline=min(scope.tokens_before + most_tokens, MAX_COUNT))
+        where = "beside max_chars" if most_characters else "in text with an end or excludes, unless it opens the output"
+        raise UnsupportedFeature(f"tokens cannot be counted {where}", node["max_tokens"].place)
     if most_characters is None:
         return scope.free_texts.until({}, banned, again=False)
-    parts = [Regex(f"[\\s\\S]{{0,{most_characters}}}")]
-    if banned:
-        parts.append(Regex(f"(?![\\s\\S]*(?:{'|'.join(map(re.escape, banned))}))[\\s\\S]*"))
-    return Leaf(Intersection(tuple(parts)) if banned else parts[0], node.place)
+    short = tree.Repeat(tree.ANY_CHAR, 0, most_characters)
+    spoilt = tree.Concat((tree.ANY_TEXT, tree.alternatives([*map(tree.Literal, banned)]), tree.ANY_TEXT))
+    return Leaf(Pattern(tree.Intersection((short, tree.Complement(spoilt))) if banned else short), node.place)
 
 
 def _token(node: Value, scope: Scope) -> Node:
@@ -118,7 +135,11 @@ def _any_tokens(node: Value, scope: Scope) -> Node:
 
 
 def _sequence(node: Value, scope: Scope) -> Node:
-    return chain(*(read_node(element, scope) for element in node["elements"]))
+    parts = []
+    for element in node["elements"]:
+        parts.append(read_node(element, scope))
+        scope = scope.after(parts[-1])
+    return chain(*parts)
 
 
 def _or(node: Value, scope: Scope) -> Node:
@@ -126,7 +147,7 @@ def _or(node: Value, scope: Scope) -> Node:
 
 
 def _rounds(node: Value, scope: Scope, least: int, most: int | None) -> Node:
-    return Loop(read_node(node["content"], scope), least, most)
+    return Loop(read_node(node["content"], scope if most == 1 else scope.after(None)), least, most)
 
 
 def _repeat(node: Value, scope: Scope) -> Node:
@@ -135,7 +156,8 @@ def _repeat(node: Value, scope: Scope) -> Node:
 
 
 def _tag(node: Value, scope: Scope) -> Node:
-    return _whole(_tag_parts(node, scope), scope)
+    begin = _opening(node["begin"], scope)
+    return chain(begin, _tag_parts(node, scope.after(begin)).rest)
 
 
 def _triggered_tags(node: Value, scope: Scope) -> Node:
@@ -255,17 +277,21 @@ def _tag_parts(node: Value, scope: Scope) -> _Tag:
     return _Tag(node["begin"], chain(read_node(node["content"], inner), closing))
 
 
+def _opening(begin: Value, scope: Scope) -> Node:
+    if isinstance(begin.data, dict):
+        return scope.tokens.one(_token_name(begin, scope))
+    return scope.tokens.literal(begin.text())
+
+
 def _whole(tag: _Tag, scope: Scope) -> Node:
-    if isinstance(tag.begin.data, dict):
-        return chain(scope.tokens.one(_token_name(tag.begin, scope)), tag.rest)
-    return chain(scope.tokens.literal(tag.begin.text()), tag.rest)
+    return chain(_opening(tag.begin, scope), tag.rest)
 
 
 def _listed_tags(node: Value, scope: Scope) -> list[_Tag]:
     tags = []
     for tag in node["tags"].some():
         tag["type"].otherwise("tag").row_of({"tag": None})
-        tags.append(_tag_parts(tag, scope))
+        tags.append(_tag_parts(tag, scope.after(None)))
         tag.refuse_other_fields()
     return tags
 
@@ -276,7 +302,7 @@ def _rules(node: Value, scope: Scope) -> list[tuple[Value, Node]]:
         if len(rule.of(list)) != 2:
             raise rule.error("a rule is a pair: a trigger and a node")
         trigger, content = rule
-        rules.append((trigger, read_node(content, scope)))
+        rules.append((trigger, read_node(content, scope.after(None))))
     return rules
 
 

@@ -43,13 +43,14 @@ class StructuralTag(Composition):
     ) -> None:
         JsonSchema(True, whitespace=whitespace, key_order=key_order, extra_keys=extra_keys)  # It checks the options.
         self._build((), text=_as_text(value), whitespace=whitespace, key_order=key_order, extra_keys=extra_keys)
-        self._plan(Markers(None), Limits())  # What is wrong for every vocabulary is an error now.
+        self._plan(Markers(None), Limits(), whole=True)  # What is wrong for every vocabulary is an error now.
 
-    def _plan(self, markers: Markers, limits: Limits) -> Node:
+    def _plan(self, markers: Markers, limits: Limits, *, whole: bool) -> Node:
+        """`whole` says that the tag covers the whole output."""
         work = Work(limits, "the structural tag")
         tokens = Tokens(markers, work)
         options = {"whitespace": self.whitespace, "key_order": self.key_order, "extra_keys": self.extra_keys}
-        scope = Scope(tokens, FreeTexts(tokens, work), work, options)
+        scope = Scope(tokens, FreeTexts(tokens, work), work, options, tokens_before=0 if whole else None)
         tag = Value(json.loads(self.text), "#")
         if tag["type"].otherwise("structural_tag").data != "structural_tag":
             raise tag["type"].error("this must be 'structural_tag'; a node goes in its field 'format'")

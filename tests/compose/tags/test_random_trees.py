@@ -1,0 +1,132 @@
+"""Seeded random trees of every node type admit the same outputs here and in XGrammar."""
+
+import random
+
+import pytest
+from compose.tags.peers import Table
+
+import tabby_grammar as tg
+
+# No other token spells a special one, since a marker spelled out is where the two are meant to differ.
+TABLE = Table([*"abc<>12", "ab", "a<", ">b", "<c>", "1>"], specials=["P", "Q", "RS"])
+PIECES = [*"abc<>", "P", "Q", "RS"]
+TOKENS = ["P", "Q", "RS", "<c>", "ab", 0, 1]
+
+
+class Trees:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.in_repeat = False
+
+    @property
+    def names(self):
+        """Below a `repeat`, XGrammar fails on a token that is given by its text."""
+        return [TABLE.ids[name.encode()] if self.in_repeat and isinstance(name, str) else name for name in TOKENS]
+
+    def word(self, least=1):
+        return "".join(self.random.choices(PIECES, k=self.random.randint(least, 3)))
+
+    def words(self, least=0):
+        """None holds another, which XGrammar leaves undefined."""
+        words = []
+        for _ in range(self.random.randint(least, 3)):
+            word = self.word()
+            if not any(word in other or other in word for other in words):
+                words.append(word)
+        return words
+
+    def tokens(self, least=0):
+        return self.random.sample(self.names[1:], self.random.randint(least, 2))
+
+    def token(self, token=None):
+        return {"type": "token", "token": self.random.choice(self.names) if token is None else token}
+
+    def flags(self, *names):
+        return {name: self.random.random() < 0.4 for name in names or ("at_least_one", "stop_after_first")}
+
+    def tag(self, depth, begin=None):
+        if begin is None:
+            begin = self.random.choice([self.word(0), self.token()])
+        end = self.random.choice([self.word(), self.words(1), self.token()])
+        return {"type": "tag", "begin": begin, "content": self.node(depth), "end": end}
+
+    def node(self, depth, kind=None):
+        kind = kind or self.random.choice([*LEAVES, *(BRANCHES if depth else ())])
+        self.in_repeat |= kind == "repeat"
+        return {"type": kind, **(LEAVES[kind](self) if kind in LEAVES else BRANCHES[kind](self, depth - 1))}
+
+    def elements(self, depth):
+        return {"elements": [self.node(depth) for _ in range(self.random.randint(1, 3))]}
+
+    def content(self, depth):
+        return {"content": self.node(depth)}
+
+    def triggered(self, depth):
+        words = self.words(1)
+        cut = self.random.randint(1, len(words))
+        tags = [self.tag(depth, trigger + self.word(0)) for trigger in words[:cut] for _ in range(2)]
+        return {"triggers": words[:cut], "tags": tags, "excludes": words[cut:], **self.flags()}
+
+    def token_triggered(self, depth):
+        first, *others = self.tokens(1)
+        tags = [self.tag(depth, self.token(first))]
+        return {"trigger_tokens": [first], "tags": tags, "exclude_tokens": others, **self.flags()}
+
+    def dispatch(self, depth):
+        first, *others = self.words(1)
+        return {"rules": [[first, self.node(depth)]], "excludes": others, **self.flags("loop")}
+
+    def token_dispatch(self, depth):
+        first, *others = self.tokens(1)
+        return {"rules": [[first, self.node(depth)]], "exclude_tokens": others, **self.flags("loop")}
+
+
+LEAVES = {
+    "const_string": lambda trees: {"value": trees.word(0)},
+    "regex": lambda trees: {"pattern": trees.random.choice(["[12]+", "a?b", "(ab|c){1,2}"])},
+    "grammar": lambda trees: trees.random.choice(
+        [{"grammar": 'root ::= "<" root ">" | "1"'}, {"grammar": 'start: "a" "2"*', "syntax": "lark"}]
+    ),
+    "json_schema": lambda trees: {"json_schema": {"type": "integer", "minimum": 2, "maximum": 21}},
+    "any_text": lambda trees: {"excludes": trees.words()},
+    "token": lambda trees: trees.token(),
+    "exclude_token": lambda trees: {"exclude_tokens": trees.tokens()},
+    "any_tokens": lambda trees: {"exclude_tokens": trees.tokens()},
+}
+BRANCHES = {
+    "sequence": Trees.elements,
+    "or": Trees.elements,
+    "optional": Trees.content,
+    "plus": Trees.content,
+    "star": Trees.content,
+    "repeat": lambda trees, depth: {"min": 2, "max": trees.random.choice([2, 3, -1]), **trees.content(depth)},
+    "tag": Trees.tag,
+    "triggered_tags": Trees.triggered,
+    "token_triggered_tags": Trees.token_triggered,
+    "tags_with_separator": lambda trees, depth: {
+        "tags": [trees.tag(depth), trees.tag(depth)],
+        "separator": trees.word(0),
+        **trees.flags(),
+    },
+    "dispatch": Trees.dispatch,
+    "token_dispatch": Trees.token_dispatch,
+}
+
+
+def disagreements(kind, seed):
+    trees = Trees(f"{kind} {seed}")
+    tag = {"type": "structural_tag", "format": trees.node(2, kind)}
+    ours, theirs = TABLE.ours(tg.StructuralTag(tag)), TABLE.theirs(tag)
+
+    def choose(options, ids):
+        return TABLE.end if TABLE.end in options and trees.random.random() < 0.2 else trees.random.choice(options)
+
+    for walker, judge in [(ours, theirs), (theirs, ours)] * 8:
+        ids = walker.walk(choose, 40)
+        if ids is not None and not judge.admits(ids):
+            yield type(walker).__name__, [TABLE.tokens[token].decode() for token in ids], tag
+
+
+@pytest.mark.parametrize("kind", [*LEAVES, *BRANCHES])
+def test_both_admit_the_same_outputs(kind):
+    assert [found for seed in range(6) for found in disagreements(kind, seed)] == []
