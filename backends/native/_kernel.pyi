@@ -56,6 +56,11 @@ class Builder:
         """Matches no text; holds after a character of `chars` (or NOTHING) and, if asked, at the scope's start."""
     def scope(self, part: int) -> int:
         """Bounds what `ahead` and `behind` see. A pattern that uses either is wrapped in this, once, as a whole."""
+    def escaped(self, language: int, spellings: Sequence[tuple[int, int]]) -> int:
+        """The language with some characters each replaced by a language, which must leave one way to read it.
+
+        A pattern that looks behind loses the control characters.
+        """
     def is_empty(self, language: int) -> bool: ...
     def matches(self, language: int, text: str) -> bool: ...
     def count(self, language: int, cap: int) -> int:
@@ -84,6 +89,8 @@ class Builder:
     def define(self, forward: int, symbol: int) -> None: ...
     def is_productive(self, symbol: int) -> bool:
         """Whether it has any output. Call it only after every `define`."""
+    def describe(self, symbol: int) -> tuple[str, list[int], int, int | None]:
+        """Its kind (text, choice, sequence, loop or other), its parts or its one language, and a loop's bounds."""
     def json_string(self, language: int) -> int:
         """A quoted JSON string whose decoded value is in the language.
 
@@ -131,6 +138,20 @@ class Builder:
         every required member of a chain is written. The object closes only when its keys' witness bits
         cover the `witnesses` lowest bits (at most 16); each unmet witness reserves one key of `most`,
         and a region with witness bits must have at least 2**20 keys.
+        """
+    def spelled_style(self, first: int, separator: int, key_marks: Sequence[str]) -> int:
+        """A style for `json_object` alone: no brackets, and these symbols before the first member and each later one.
+
+        A member's symbol is then the whole member, key included. A region's symbol is a `sequence` of two parts with
+        the key between them, as UTF-8, or of three with the key in both places; the keys must then be ASCII and of
+        bounded length. A key is not empty, comes right after one of `key_marks` or a special token, and holds none.
+        """
+    def with_condition(self, object: int, members: Sequence[int], nodes: Sequence[Sequence[int]]) -> int:
+        """The object, where a decision diagram over some of its members (as indexes) holds.
+
+        Each such member's symbol is a `choice` of disjoint variants. A node lists its children: for its member being
+        absent, then for each variant. Node 0 fails, 1 holds, and `nodes` are numbered from 2, children first and the
+        root last. Every path to node 1 asks about all of `members`, in order.
         """
 
 class Lexicon:

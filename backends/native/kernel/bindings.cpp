@@ -10,6 +10,7 @@
 
 #include "bits.h"
 #include "builder.h"
+#include "escapes.h"
 #include "matcher.h"
 
 namespace nb = nanobind;
@@ -226,6 +227,12 @@ void bind_languages(nb::class_<Builder>& builder) {
           "behind", [](Builder& b, u32 id, bool at_start) { return b.languages().behind(lang(b, id), at_start)->id; },
           arg("chars"), arg("at_start"))
       .def("scope", [](Builder& b, u32 id) { return whole(b, id)->id; })
+      .def("escaped",
+           [](Builder& b, u32 id, const Pairs& pairs) {
+             std::map<u32, Lang> spellings;
+             for (auto [c, spelling] : pairs) spellings[c] = whole(b, spelling);
+             return unhurried(b, [&] { return escaped(b.languages(), b.fuel(), whole(b, id), spellings)->id; });
+           })
       .def("is_empty",
            [](Builder& b, u32 id) { return unhurried(b, [&] { return !b.languages().live(whole(b, id)); }); })
       .def("matches",
@@ -285,6 +292,24 @@ void bind_symbols(nb::class_<Builder>& builder) {
           },
           arg("style"), arg("strings"), arg("scalars"), arg("containers"), arg("least"), arg("most").none(),
           arg("distinct_items") = 0)
+      .def("spelled_style",
+           [](Builder& b, u32 first, u32 separator, const std::vector<std::string>& marks) {
+             return b.spelled_style(first, separator, {marks.begin(), marks.end()});
+           })
+      .def("with_condition", &Builder::with_condition)
+      .def("describe",
+           [](Builder& b, u32 id) {
+             const Symbol& s = b.symbol(id);
+             bool is_text = s.kind == Symbol::kTerminal && s.mode == Mode::kRaw && s.hi == kUnbounded;
+             std::string kind = is_text                       ? "text"
+                                : s.kind == Symbol::kChoice   ? "choice"
+                                : s.kind == Symbol::kSequence ? "sequence"
+                                : s.kind == Symbol::kLoop     ? "loop"
+                                                              : "other";
+             std::vector<u32> parts(s.parts.begin(), s.parts.end());
+             if (is_text) parts.push_back(s.lang->id);
+             return std::tuple(kind, parts, s.lo, s.hi == kUnbounded ? Bound() : Bound(s.hi));
+           })
       .def("json_object", &make_object, arg("style"), arg("members"), arg("regions"), arg("witnesses"), arg("least"),
            arg("most").none(), arg("flexible") = false);
 }

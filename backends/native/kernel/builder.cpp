@@ -5,10 +5,6 @@
 namespace tg {
 namespace {
 
-void require(bool holds, const char* problem) {
-  if (!holds) throw std::invalid_argument(problem);
-}
-
 Symbol symbol_of(Symbol::Kind kind, u32 lo = 0, u32 hi = kUnbounded) {
   Symbol symbol;
   symbol.kind = kind, symbol.lo = lo, symbol.hi = hi;
@@ -170,6 +166,7 @@ Symbol Builder::container(Symbol::Kind kind, u32 style, u32 lo, u32 hi) {
   require(style < symbols().size() && symbols()[style].style, "no such style");
   Symbol symbol = symbol_of(kind, lo, hi);
   symbol.style = symbols()[style].style;
+  require(kind == Symbol::kObject || !symbol.style->spelled, "a spelled style is for objects");
   return symbol;
 }
 
@@ -219,12 +216,15 @@ u32 Builder::object(u32 style, const std::vector<MemberSpec>& specs, std::vector
   for (Region& region : regions) {
     require(region.witnesses >> witnesses == 0, "no such witness");
     region.keys = languages().scope(region.keys);
+    if (symbol.style->spelled) check_spelled(region);
     region.capacity = capacity(region.keys, u64{lo} + members.size);
     for (u32 k = 0; k < members.size && region.capacity != kImpossible; ++k)
       region.capacity -= languages().matches(region.keys, members[k].key->bytes);
     require(!region.witnesses || region.capacity == kImpossible, "a region with witnesses needs 2**20 keys");
     values.push_back(region.value);
   }
+  if (const SpelledStyle* spelled = symbol.style->spelled)
+    values.insert(values.end(), {spelled->first, spelled->separator});
   symbol.object = store.make(Object{members, store.copy(regions), chains, witnesses, flexible});
   return add(symbol, values);
 }
@@ -265,7 +265,8 @@ bool Builder::object_can_produce(const Symbol& symbol) {
   u32 met = 0;
   for (const Region& region : object.regions) met |= usable(region) ? region.witnesses : 0;
   return count_bits(met) == object.witnesses && required <= symbol.hi &&
-         possible + free_capacity(object, usable) >= symbol.lo;
+         possible + free_capacity(object, usable) >= symbol.lo &&
+         (!object.condition || Presence(all, symbol, {}, fuel()).can_be_met());
 }
 
 // The least fixed point: recursion alone produces nothing.

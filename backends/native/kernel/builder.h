@@ -7,6 +7,10 @@
 
 namespace tg {
 
+inline void require(bool holds, const char* problem) {
+  if (!holds) throw std::invalid_argument(problem);
+}
+
 class Builder {
  public:
   struct MemberSpec {
@@ -40,6 +44,15 @@ class Builder {
   u32 object(u32 style, const std::vector<MemberSpec>& members, std::vector<Region> regions, u32 witnesses, u32 lo,
              u32 hi, bool flexible);
 
+  // builder_objects.cpp
+  u32 spelled_style(u32 first, u32 separator, const std::vector<std::string_view>& key_marks);
+  u32 with_condition(u32 object, const std::vector<u32>& members, const std::vector<std::vector<u32>>& children);
+
+  const Symbol& symbol(u32 id) {
+    require(id < symbols().size(), "no such symbol");
+    return symbols()[id];
+  }
+
   std::shared_ptr<Lexicon> freeze();
   std::shared_ptr<Grammar> finish(u32 root);
 
@@ -53,6 +66,7 @@ class Builder {
   u64 capacity(Lang lang, u64 needed);
   bool can_produce(const Symbol& symbol);
   bool object_can_produce(const Symbol& symbol);
+  void check_spelled(const Region& region);
   void settle();
   void check_containers(u32 id);
 

@@ -16,10 +16,8 @@ Cost sum(Costs... costs) {
   return total;
 }
 
-// All of a member but its key's text and its value, from the comma before it.
-Cost member_punctuation(const Style& style) {
-  return sum(bytes_of(style.next_key), bytes_of(style.quote), bytes_of(style.colon));
-}
+// A key that is not known is priced as the longest that it may be.
+Cost repeated_key(Lang keys) { return std::max<Cost>(keys->max_length, keys->cost[0]); }
 
 // The brackets and commas that are left, if `items` more are to come.
 Cost array_punctuation(const Item& item, const Style& style, u64 items) {
@@ -113,7 +111,9 @@ Cost Completions::after(Scan& scan) {
       if (symbol.lo > u64{item.progress->count} + 1 && symbols_[region.value].productive &&
           languages_.live(containers_.unseen_keys(item.progress, region)))
         dearest_key = std::max(dearest_key, free_key(item.progress, region, rank));
-    Cost swapped = times(plus(dearest, dearest_key), u64{symbol.lo} + 1);
+    // Under a condition, one member may also call for all the others.
+    u64 conditioned = symbol.object->condition ? symbol.object->condition->levels.size : 0;
+    Cost swapped = times(plus(dearest, dearest_key), u64{symbol.lo} + 1 + conditioned);
     best = std::min(best, sum(swapped, members_owed(item.progress, false), of_frame(item.frame)));
   }
   return scan.remaining = best;
@@ -127,6 +127,11 @@ Cost Completions::dearest_member(const Object& object, const Style& style) {
   for (const Member& member : object.members)
     if (symbols_[member.value].productive)
       dearest = std::max(dearest, plus(member.key->cost[1], of_symbol(member.value)));
+  for (const Condition::Level& level : object.condition ? object.condition->levels : Span<const Condition::Level>()) {
+    const Member& member = object.members[level.member];
+    for (u32 variant : symbols_[member.value].parts)
+      if (symbols_[variant].productive) dearest = std::max(dearest, plus(member.key->cost[1], of_symbol(variant)));
+  }
   for (const Region& region : object.regions)
     if (symbols_[region.value].productive) dearest = std::max(dearest, of_symbol(region.value));
   return dearest_member_.add(store_, &object, 0, plus(dearest, member_punctuation(style)));
@@ -244,6 +249,9 @@ Cost Completions::within_set(const Item& item, const Symbol& symbol) {
 Cost Completions::within_object(const Item& item, const Symbol& symbol) {
   const Style& style = *symbol.style;
   const Progress* progress = item.progress ? item.progress : containers_.start(item.symbol);
+  if (style.spelled) return within_spelled_object(item, progress);
+  if (item.step == Item::kColon) return plus(bytes_of(style.colon), value_and_rest(progress, item.argument));
+  if (item.step == Item::kValue) return value_and_rest(progress, item.argument);
   Cost owed = members_owed(progress, item.step == Item::kKey);
   auto without_comma = [&] {
     TG_ASSERT(owed >= bytes_of(style.next_key));
@@ -255,13 +263,51 @@ Cost Completions::within_object(const Item& item, const Symbol& symbol) {
       return plus(bytes_of(style.open_object), without_comma());
     case Item::kKey:
       return without_comma();
-    case Item::kColon:
-      return sum(bytes_of(style.colon), of_symbol(item.argument), owed);
-    case Item::kValue:
-      return plus(of_symbol(item.argument), owed);
     default:
       return owed;
   }
+}
+
+Cost Completions::within_spelled_object(const Item& item, const Progress* progress) {
+  const Symbol& symbol = symbols_[item.symbol];
+  const SpelledStyle& style = *symbol.style->spelled;
+  auto after_free_key = [&](const Progress* after, u32 region_symbol) {
+    Span<const u32> around = symbols_[region_symbol].parts;
+    Cost again = around.size == 3 ? plus(repeated_key(after->last_key), of_symbol(around[2])) : 0;
+    return sum(of_symbol(around[1]), again, members_owed(after, false));
+  };
+  switch (item.step) {
+    case Item::kStart:
+    case Item::kKey: {
+      Cost owed = members_owed(progress, item.step == Item::kKey);
+      if (owed == 0 || owed >= kImpossible) return owed;
+      return plus(owed - of_symbol(style.separator), item.step == Item::kStart ? of_symbol(style.first) : 0);
+    }
+    case Item::kFreeKey: {
+      const Region& region = symbol.object->regions[item.argument];
+      return plus(free_key(progress, region, 1 + progress->unknown),
+                  after_free_key(containers_.after_key(progress, region, nullptr), region.value));
+    }
+    case Item::kColon:
+      return after_free_key(progress, item.argument);
+    case Item::kKeyAgain:
+      return plus(repeated_key(progress->last_key), value_and_rest(progress, item.argument));
+    case Item::kValue:
+      return value_and_rest(progress, item.argument);
+    case Item::kAfterMember:
+      return members_owed(containers_.after_member(progress, item.argument), false);
+    default:
+      return members_owed(progress, false);
+  }
+}
+
+Cost Completions::value_and_rest(const Progress* progress, u32 value) {
+  if (!progress->writing) return plus(of_symbol(value), members_owed(progress, false));
+  Span<const u32> variants = symbols_[value].parts;
+  Cost best = kImpossible;
+  for (u32 variant = 0; variant < variants.size; ++variant)
+    best = std::min(best, value_and_rest(containers_.after_variant(progress, variant), variants[variant]));
+  return best;
 }
 
 // The members that must still come, each with the comma before it, and the closing brace.
@@ -272,21 +318,40 @@ Cost Completions::members_owed(const Progress* progress, bool at_least_one) {
   const Style& style = *symbol.style;
   store_.fuel.spend(object.members.size / 2 + object.regions.size);
 
-  Cost cost = bytes_of(style.close_object);
+  Cost cost = style.spelled ? 0 : bytes_of(style.close_object);
   u64 required = 0;
   for (u32 i = 0; i < object.members.size; ++i) {
-    if (progress->is_closed(i) || !object.members[i].required) continue;
-    cost = plus(cost, member_price(object.members[i], style));
+    if (progress->is_closed(i) || !object.members[i].required || is_conditioned(object, i)) continue;
+    cost = plus(cost, member_price(object.members[i], object.members[i].value, style));
     ++required;
   }
-  u64 unmet = object.witnesses - count_bits(progress->met);
   u64 wanted = std::max<u64>(symbol.lo - std::min(symbol.lo, progress->count), at_least_one);
-  u64 extras = wanted - std::min(wanted, required + unmet);
+  wanted -= std::min(wanted, required);
+  if (object.condition) {
+    auto price = [&](const Member& member, u32 variant) { return member_price(member, variant, style); };
+    std::vector<Cost> by_count = containers_.presence(*progress).cheapest_by_count(price);
+    u64 fewest = progress->count + required + object.witnesses - count_bits(progress->met);
+    Cost best = kImpossible;
+    for (u64 count = 0; count < by_count.size() && fewest + count <= symbol.hi; ++count)
+      if (by_count[count] < best)
+        best = std::min(best, plus(by_count[count], keys_owed(progress, wanted - std::min(wanted, count))));
+    cost = plus(cost, best);
+  } else {
+    cost = plus(cost, keys_owed(progress, wanted));
+  }
+  if (settled_) progress->remaining[at_least_one] = cost;
+  return cost;
+}
+
+// The witnesses, and as many other members as it takes to make `wanted`.
+Cost Completions::keys_owed(const Progress* progress, u64 wanted) {
+  u64 unmet = symbols_[progress->symbol].object->witnesses - count_bits(progress->met);
+  u64 extras = wanted - std::min(wanted, unmet);
+  Cost cost = 0;
   // Free keys must all differ, so each is priced as the longest of as many as there may be.
   u64 rank = unmet + extras + progress->unknown;
   if (unmet > 0) cost = plus(cost, witnesses_owed(progress, rank));
   if (extras > 0) cost = plus(cost, extras_owed(progress, extras, rank));
-  if (settled_) progress->remaining[at_least_one] = cost;
   return cost;
 }
 
@@ -314,8 +379,8 @@ Cost Completions::extras_owed(const Progress* progress, u64 count, u64 rank) {
 
   std::vector<Cost> prices;
   for (u32 i = 0; i < object.members.size; ++i)
-    if (!progress->is_closed(i) && !object.members[i].required)
-      prices.push_back(member_price(object.members[i], *symbol.style));
+    if (!progress->is_closed(i) && !object.members[i].required && !is_conditioned(object, i))
+      prices.push_back(member_price(object.members[i], object.members[i].value, *symbol.style));
   size_t usable = std::min<u64>(prices.size(), count);
   std::partial_sort(prices.begin(), prices.begin() + usable, prices.end());
 
@@ -340,19 +405,26 @@ Cost Completions::free_extra(const Progress* progress, u64 rank, bool has_endles
   return has_endless_keys ? cheapest_endless : dearest_scarce;
 }
 
-Cost Completions::member_price(const Member& member, const Style& style) const {
-  return sum(member_punctuation(style), member.key->cost[1], of_symbol(member.value));
+// All of a member but its key's text and its value, from the comma before it.
+Cost Completions::member_punctuation(const Style& style) const {
+  if (style.spelled) return of_symbol(style.spelled->separator);
+  return sum(bytes_of(style.next_key), bytes_of(style.quote), bytes_of(style.colon));
+}
+
+Cost Completions::member_price(const Member& member, u32 value, const Style& style) const {
+  return sum(member_punctuation(style), style.spelled ? 0 : member.key->cost[1], of_symbol(value));
 }
 
 Cost Completions::free_member_price(const Progress* progress, const Region& region, u64 rank) {
   const Style& style = *symbols_[progress->symbol].style;
-  return sum(member_punctuation(style), free_key(progress, region, rank), of_symbol(region.value));
+  Cost again = repeats_key(symbols_, style, region) ? repeated_key(region.keys) : 0;
+  return sum(member_punctuation(style), free_key(progress, region, rank), again, of_symbol(region.value));
 }
 
 // Enough for any of the region's `rank` shortest unused keys.
 Cost Completions::free_key(const Progress* progress, const Region& region, u64 rank) {
   if (region.keys != languages_.any_text || !languages_.spelling.ordinary)
-    return nth_shortest(containers_.unseen_keys(progress, region), rank, true);
+    return nth_shortest(containers_.unseen_keys(progress, region), rank, !symbols_[progress->symbol].style->spelled);
   constexpr u64 kOneByteChars = 93;
   u64 needed = symbols_[progress->symbol].object->members.size + progress->free_count() + rank;
   Cost length = 1;
@@ -363,9 +435,9 @@ Cost Completions::free_key(const Progress* progress, const Region& region, u64 r
 Cost Completions::nth_shortest(Lang e, u64 rank, bool json) {
   TG_ASSERT(rank > 0);
   if (rank == 1) return languages_.distance(e, json);
-  if (const Cost* known = nth_shortest_.find(e, rank)) return *known;
+  if (const Cost* known = nth_shortest_.find(e, 2 * rank + json)) return *known;
   std::vector<Example> examples = languages_.shortest(e, rank, json);
-  return nth_shortest_.add(store_, e, rank, examples.empty() ? kImpossible : examples.back().cost);
+  return nth_shortest_.add(store_, e, 2 * rank + json, examples.empty() ? kImpossible : examples.back().cost);
 }
 
 }  // namespace tg

@@ -41,11 +41,15 @@ class Completions {
   Cost within_array(const Item& item, const Symbol& symbol);
   Cost within_set(const Item& item, const Symbol& symbol);
   Cost within_object(const Item& item, const Symbol& symbol);
+  Cost within_spelled_object(const Item& item, const Progress* progress);
+  Cost value_and_rest(const Progress* progress, u32 value);
   Cost members_owed(const Progress* progress, bool at_least_one);
+  Cost keys_owed(const Progress* progress, u64 wanted);
   Cost witnesses_owed(const Progress* progress, u64 rank);
   Cost extras_owed(const Progress* progress, u64 count, u64 rank);
   Cost free_extra(const Progress* progress, u64 rank, bool has_endless_keys);
-  Cost member_price(const Member& member, const Style& style) const;
+  Cost member_punctuation(const Style& style) const;
+  Cost member_price(const Member& member, u32 value, const Style& style) const;
   Cost free_member_price(const Progress* progress, const Region& region, u64 rank);
   Cost free_key(const Progress* progress, const Region& region, u64 rank);
   Cost dearest_member(const Object& object, const Style& style);

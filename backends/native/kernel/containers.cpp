@@ -18,10 +18,12 @@ const Progress* Containers::intern(Progress draft) {
   store_.fuel.spend(4 + draft.closed.size);
   u64 hash =
       mix(mix(mix(pack(draft.symbol, draft.count), pack(draft.met, draft.unknown)), draft.strings), draft.others);
+  hash = mix(mix(hash, draft.last_key), u64{draft.writing});
   for (u64 word : draft.closed) hash = mix(hash, word);
   auto same = [&](const Progress& p) {
     return p.symbol == draft.symbol && p.count == draft.count && p.met == draft.met && p.unknown == draft.unknown &&
-           p.strings == draft.strings && p.others == draft.others && p.closed.equals(draft.closed);
+           p.strings == draft.strings && p.others == draft.others && p.last_key == draft.last_key &&
+           p.writing == draft.writing && p.closed.equals(draft.closed);
   };
   if (const Progress* known = progress_.find(hash, same)) return known;
   if (draft.closed.data == closed_.data()) draft.closed = store_.copy(closed_);
@@ -42,7 +44,7 @@ const Progress* Containers::start(u32 symbol) {
   draft.symbol = symbol;
   if (const Object* object = symbols_[symbol].object) {
     store_.fuel.spend(object->members.size / 4);
-    closed_.assign((object->members.size + 63) / 64, 0);
+    closed_.assign(((object->condition ? object->condition->bits : object->members.size) + 63) / 64, 0);
     for (u32 i = 0; i < object->members.size; ++i)
       if (!symbols_[object->members[i].value].productive) close(i);
     draft.closed = closed_;
@@ -51,6 +53,20 @@ const Progress* Containers::start(u32 symbol) {
 }
 
 const Progress* Containers::after_member(const Progress* from, u32 member) {
+  return advanced(with_member(from, member));
+}
+
+const Progress* Containers::after_variant(const Progress* from, u32 variant) {
+  const Condition& condition = *symbols_[from->symbol].object->condition;
+  closed_.assign(from->closed.begin(), from->closed.end());
+  close(condition.levels[condition.level_of[from->writing - 1]].first_bit + variant);
+  Progress draft = *from;
+  draft.closed = closed_, draft.writing = 0;
+  return intern(draft);
+}
+
+// Not yet counted, and valid until `closed_` is used again.
+Progress Containers::with_member(const Progress* from, u32 member) {
   TG_ASSERT(!from->is_closed(member));
   const Object& object = *symbols_[from->symbol].object;
   closed_.assign(from->closed.begin(), from->closed.end());
@@ -62,7 +78,8 @@ const Progress* Containers::after_member(const Progress* from, u32 member) {
   }
   Progress draft = *from;
   draft.closed = closed_;
-  return advanced(draft);
+  if (is_conditioned(object, member)) draft.writing = member + 1;
+  return draft;
 }
 
 const Progress* Containers::after_key(const Progress* from, const Region& region, const std::string* key) {
@@ -70,6 +87,8 @@ const Progress* Containers::after_key(const Progress* from, const Region& region
   draft.met |= region.witnesses;
   if (key) draft.strings = with(draft.strings, *key);
   else ++draft.unknown;
+  if (repeats_key(symbols_, *symbols_[from->symbol].style, region))
+    draft.last_key = key ? languages_.literal(*key) : region.keys;
   return advanced(draft);
 }
 
@@ -137,9 +156,13 @@ const Progress::Options& Containers::options(const Progress* progress) {
   for (u32 i = 0; i < object.regions.size && !chain_waits; ++i) {
     const Region& region = object.regions[i];
     if (!usable(region) || fewest + 1 + unmet(region.witnesses) > symbol.hi) continue;
-    if (region.capacity == kImpossible || languages_.live(unseen_keys(progress, region))) regions_.push_back(i);
+    if (region.capacity != kImpossible && !languages_.live(unseen_keys(progress, region))) continue;
+    Progress next = *progress;
+    ++next.count, ++next.unknown, next.met |= region.witnesses;
+    if (!object.condition || presence(next).can_be_met()) regions_.push_back(i);
   }
   bool can_close = fewest + unmet(0) == progress->count && progress->count >= symbol.lo;
+  can_close = can_close && (!object.condition || presence(*progress).is_met());
   TG_ASSERT(can_close || members != languages_.nothing || !regions_.empty());
   progress->options = store_.make(Progress::Options{members, store_.copy(regions_), can_close});
   return *progress->options;
@@ -161,6 +184,7 @@ Lang Containers::next_members(const Progress* progress, u64 fewest, u64 most) {
     is_next_[i] = true;
     texts_.push_back(member.key);
   }
+  if (object.condition) drop_dead_ends(progress);
   if (texts_.size() > 1) {  // Picking them from the sorted keys is quicker than sorting.
     Texts sorted = member_keys(object)->texts();
     texts_.clear();
@@ -168,6 +192,25 @@ Lang Containers::next_members(const Progress* progress, u64 fewest, u64 most) {
       if (is_next_[key->tag]) texts_.push_back(key);
   }
   return languages_.literals(texts_);
+}
+
+// Takes the members after which the condition cannot be met out of `texts_` and `is_next_`.
+void Containers::drop_dead_ends(const Progress* progress) {
+  const Object& object = *symbols_[progress->symbol].object;
+  Presence now = presence(*progress);
+  // Where a member neither locks others out nor uses up room, one pass answers for all.
+  bool is_alone = (object.flexible || object.chains == 0) && !now.is_bounded();
+  std::vector<bool> possible = is_alone ? now.possible_members() : std::vector<bool>();
+  auto is_dead_end = [&](const Text* key) {
+    u32 level = object.condition->level_of[key->tag];
+    if (is_alone) return level != kUnbounded && !possible[level];
+    Progress next = with_member(progress, key->tag);
+    ++next.count;
+    return !presence(next).can_be_met();
+  };
+  for (const Text* key : texts_) is_next_[key->tag] = !is_dead_end(key);
+  auto is_dropped = [&](const Text* key) { return !is_next_[key->tag]; };
+  texts_.erase(std::remove_if(texts_.begin(), texts_.end(), is_dropped), texts_.end());
 }
 
 }  // namespace tg

@@ -1,7 +1,7 @@
 // The registers of JSON objects and sets: which keys or items may still come.
 #pragma once
 
-#include "symbols.h"
+#include "presence.h"
 
 namespace tg {
 
@@ -13,6 +13,11 @@ class Containers {
   const Progress* start(u32 symbol);
   const Progress::Options& options(const Progress* object);
   const Progress* after_member(const Progress* object, u32 member);
+  // After a member of a condition, its value is one of its variants.
+  const Progress* after_variant(const Progress* object, u32 variant);
+  Presence presence(const Progress& object) const {
+    return {symbols_, symbols_[object.symbol], object, store_.fuel};
+  }
   // A null text stands for one that is taken to be new.
   const Progress* after_key(const Progress* object, const Region& region, const std::string* key);
   // Null if the item was seen before.
@@ -24,6 +29,8 @@ class Containers {
  private:
   const Progress* intern(Progress draft);
   const Progress* advanced(Progress draft);
+  Progress with_member(const Progress* object, u32 member);
+  void drop_dead_ends(const Progress* object);
   const Seen* with(const Seen* seen, const std::string& text);
   Lang member_keys(const Object& object);
   Lang next_members(const Progress* object, u64 fewest_keys, u64 most_keys);
@@ -49,6 +56,11 @@ u64 free_capacity(const Object& object, Usable usable) {
   for (const Region& region : object.regions)
     if (usable(region) && std::exchange(counted, region.keys) != region.keys) total = plus(total, region.capacity);
   return total;
+}
+
+// Whether a free key is written a second time, after its value.
+inline bool repeats_key(const Symbols& symbols, const Style& style, const Region& region) {
+  return style.spelled && symbols[region.value].parts.size == 3;
 }
 
 // Needless escapes are left to strings that nothing but their length constrains.

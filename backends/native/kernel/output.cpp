@@ -118,6 +118,16 @@ std::string canonical_number(std::string_view text) {
   return (text[0] == '-' ? "-" : "") + digits + "e" + std::to_string(exponent);
 }
 
+std::string text_after(Texts marks, std::string_view output, Fuel& fuel) {
+  size_t at = output.size();
+  auto ends_here = [&](const Text* mark) {
+    return mark->bytes.size() <= at && output.substr(at - mark->bytes.size(), mark->bytes.size()) == mark->bytes;
+  };
+  while (at > 0 && output[at - 1] != kSpecialTokenMark && std::none_of(marks.begin(), marks.end(), ends_here)) --at;
+  fuel.spend((output.size() - at) * (1 + marks.size) / 8);
+  return std::string(output.substr(at));
+}
+
 std::string last_value(std::string_view output, Fuel& fuel) {
   std::string_view value = output.substr(start_of_last_value(output));
   fuel.spend(value.size() / 4);

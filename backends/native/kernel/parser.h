@@ -144,6 +144,9 @@ class Parser {
   void expand_array(const Item& item, const Symbol& symbol);
   void expand_set(const Item& item, const Symbol& symbol);
   void expand_object(const Item& item, const Symbol& symbol);
+  void expand_spelled_object(Item item, const Symbol& symbol);
+  void call_value(const Item& item, u32 value);
+  std::string text_read(const Scan& scan, std::string_view output);
   void expect_comma(Lang tight, Lang padded, const Item& next);
   void classify(Scan& scan) const;
   u32 distinct_items_of(const Item& item) const;

@@ -1,4 +1,5 @@
-// The parser's steps through JSON arrays, sets and objects.
+// The parser's steps through arrays, sets and objects.
+#include "output.h"
 #include "parser.h"
 
 namespace tg {
@@ -49,9 +50,10 @@ void Parser::expand_set(const Item& from, const Symbol& symbol) {
 
 void Parser::expand_object(const Item& from, const Symbol& symbol) {
   const Style& style = *symbol.style;
+  if (style.spelled) return expand_spelled_object(from, symbol);
   Item item = from;
   if (item.step == Item::kColon) return expect(style.colon, item.then(Item::kValue, item.argument));
-  if (item.step == Item::kValue) return call(item.argument, item.then(Item::kAfterValue));
+  if (item.step == Item::kValue) return call_value(item, item.argument);
   bool first = item.step == Item::kStart;
   if (first) item.progress = containers_.start(item.symbol);
   const Progress::Options& options = containers_.options(item.progress);
@@ -70,11 +72,74 @@ void Parser::expand_object(const Item& from, const Symbol& symbol) {
   else expect_comma(style.next_key, style.padded_next_key, item.then(Item::kKey));
 }
 
+// Each member is a symbol that spells its own key. A free key stands between the parts of its region's symbol.
+void Parser::expand_spelled_object(Item item, const Symbol& symbol) {
+  const Object& object = *symbol.object;
+  if (item.step == Item::kStart) item.progress = containers_.start(item.symbol);
+  switch (item.step) {
+    case Item::kKey: {
+      const Progress::Options& options = containers_.options(item.progress);
+      for (const Text* key : options.members->texts()) {
+        u32 value = object.members[key->tag].value;
+        Item next = item.then(Item::kAfterMember, key->tag);
+        if (is_conditioned(object, key->tag)) next.progress = containers_.after_member(item.progress, key->tag);
+        if (next.progress->writing) call_value(next, value);
+        else call(value, next);
+      }
+      for (u32 index : options.regions)
+        call(symbols_[object.regions[index].value].parts[0], item.then(Item::kFreeKey, index));
+      return;
+    }
+    case Item::kFreeKey:
+      return expect(containers_.unseen_keys(item.progress, object.regions[item.argument]),
+                    item.then(Item::kReadKey, item.argument));
+    case Item::kColon: {
+      Span<const u32> around = symbols_[item.argument].parts;
+      return call(around[1], around.size == 3 ? item.then(Item::kKeyAgain, around[2]) : item.then(Item::kAfterValue));
+    }
+    case Item::kKeyAgain:
+      return expect(item.progress->last_key, item.then(Item::kValue, item.argument));
+    case Item::kValue:
+      return call_value(item, item.argument);
+    case Item::kAfterMember:
+      item.progress = containers_.after_member(item.progress, item.argument);
+      return add(item.then(Item::kAfterValue));
+    default: {
+      const Progress::Options& options = containers_.options(item.progress);
+      const SpelledStyle& style = *symbol.style->spelled;
+      if (options.can_close) add(end_of(item.frame));
+      if (options.members == languages_.nothing && options.regions.empty()) return;
+      call(item.step == Item::kStart ? style.first : style.separator, item.then(Item::kKey));
+    }
+  }
+}
+
+// For a member of a condition, only the variants that leave it a way to be met.
+void Parser::call_value(const Item& item, u32 value) {
+  Item next = item.then(Item::kAfterValue);
+  if (!item.progress->writing) return call(value, next);
+  Span<const u32> variants = symbols_[value].parts;
+  for (u32 variant = 0; variant < variants.size; ++variant) {
+    if (!symbols_[variants[variant]].productive) continue;
+    next.progress = containers_.after_variant(item.progress, variant);
+    if (containers_.presence(*next.progress).can_be_met()) call(variants[variant], next);
+  }
+}
+
+std::string Parser::text_read(const Scan& scan, std::string_view output) {
+  if (!scan.by_text) return {};
+  for (const Item& item : scan.next)
+    if (const SpelledStyle* style = item.step == Item::kReadKey ? symbols_[item.symbol].style->spelled : nullptr)
+      return text_after(style->key_marks, output, store_.fuel);
+  return last_value(output, store_.fuel);
+}
+
 void Parser::classify(Scan& scan) const {
   auto is_scarce = [](const Region& region) { return region.capacity != kImpossible; };
   for (const Item& item : scan.next) {
     scan.by_tag |= item.step == Item::kReadMember;
     if (item.step == Item::kEnd && item.frame->compared) scan.by_text = scan.may_fail = true;
+    if (item.step == Item::kValue && item.progress->last_key) scan.uninformed |= item.progress->unknown > 0;
     if (item.step <= Item::kReadMember) continue;
     const Symbol& symbol = symbols_[item.symbol];
     scan.by_text = true;

@@ -12,11 +12,18 @@ constexpr u32 kNever = 0;  // the symbol with no output
 // A key language with this many strings cannot run out in any real output.
 constexpr u64 kRoomy = 1 << 20;
 
+// For an object that is not JSON's: its members spell their own keys, and it has no brackets.
+struct SpelledStyle {
+  u32 first, separator;  // the symbols before the first member, and before each later one
+  Texts key_marks;       // a free key follows one of these or a special token, and holds none
+};
+
 // JSON's punctuation, with its whitespace. What comes before a key includes the key's opening quote.
 struct Style {
   Lang quote, colon;
   Lang open_object, empty_object, close_object, next_key, padded_next_key;
   Lang open_array, empty_array, close_array, next_item, padded_next_item;
+  const SpelledStyle* spelled = nullptr;  // if so, the rest is null
 };
 
 struct Member {
@@ -32,11 +39,13 @@ struct Region {
   u64 capacity;  // keys that are not members; kImpossible from kRoomy up
 };
 
+struct Condition;
 struct Object {
   Span<const Member> members;
   Span<const Region> regions;  // those with the same keys are adjacent
   u32 chains, witnesses;
   bool flexible;  // a member that a later one of its chain has passed over may still come
+  const Condition* condition = nullptr;
 };
 
 // An array with uniqueItems.
@@ -143,9 +152,11 @@ struct Seen {
 // How far one object or set has got.
 struct Progress {
   u32 symbol;
-  u32 count;    // stops rising once no bound can tell the difference
-  u32 met;      // witness bits
-  u32 unknown;  // keys or items that were written, but whose text a mask under construction does not know
+  u32 count;      // stops rising once no bound can tell the difference
+  u32 met;        // witness bits
+  u32 unknown;    // keys or items that were written, but whose text a mask under construction does not know
+  u32 writing;    // 1 + the member of a condition whose variant is not chosen yet, or 0
+  Lang last_key;  // the free key that must be written again, or all that it may be
   const Seen *strings, *others;
   Span<const u64> closed;  // members written, passed over or impossible
 
@@ -176,6 +187,9 @@ struct Item {
     kColon,  // `argument` is the value's symbol, here and in kValue
     kValue,
     kAfterValue,
+    kAfterMember,  // these three are for spelled objects: `argument` is the member,
+    kFreeKey,      // the region,
+    kKeyAgain,     // or the symbol that follows
     kReadMember,  // the steps from here on wait for what the terminal read
     kReadKey,     // `argument` is the region
     kReadString,
