@@ -5,7 +5,8 @@
 
 from typing import TYPE_CHECKING
 
-from .fields import GrammarFields, GrammarOptions
+from .fields import GrammarFields, GrammarOptions, ResponseFormat
+from .for_templates import messages_for_template, tools_for_template
 from .prepared import PreparedRequest
 from .refusal import RequestError
 from .reply_reader import ReplyReader
@@ -20,8 +21,11 @@ __all__ = [
     "PreparedRequest",
     "ReplyReader",
     "RequestError",
+    "ResponseFormat",
     "Routing",
+    "messages_for_template",
     "read_request",
+    "tools_for_template",
 ]
 
 if TYPE_CHECKING:

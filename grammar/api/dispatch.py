@@ -19,7 +19,7 @@ from .allowance import Allowance
 from .metrics import SERVING, SHADOW, Metrics
 from .observed import observed
 from .prepared import PreparedRequest
-from .refusal import RequestError, blaming, code_of
+from .refusal import RequestError, blaming, code_of, renaming
 from .request import GrammarRequest
 from .routing import Routing, draw
 from .shadow import Follower, Shadow
@@ -113,7 +113,7 @@ class Dispatcher:
         try:
             with blaming("grammar_engine"):
                 load_engine(name)
-            with blaming(request.field, tools=request.tool_calls is not None):
+            with renaming(request.field_names), blaming(request.field, tools=request.tool_calls is not None):
                 compiled = self._compile(request.constraint, vocabulary, name, SERVING)
             if budget is not None:
                 with blaming(_FINISH_FIELD):

@@ -94,6 +94,10 @@ class StructuredOutputs(_Closed):
     structural_tag: Any = None
 
 
+class NamedFunction(BaseModel):
+    name: str
+
+
 class GrammarFields(BaseModel):
     """Mix this into a request model. A request may use any one of the constraints."""
 
@@ -105,7 +109,8 @@ class GrammarFields(BaseModel):
     tools: Objects | None = None
     tool_choice: Literal["none", "auto", "required"] | dict[str, Any] | None = None
     parallel_tool_calls: bool | None = None
-    function_call: Any = Field(default=None, description="Refused when it names a function: use tool_choice.")
+    functions: Objects | None = Field(default=None, description="Tools, as OpenAI took them before `tools`.")
+    function_call: Literal["none", "auto"] | NamedFunction | None = None
 
     structured_outputs: StructuredOutputs | None = None
     guided_json: Any = None

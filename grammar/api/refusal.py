@@ -56,6 +56,18 @@ def code_of(error: BaseException) -> str:
 
 
 @contextmanager
+def renaming(names: Mapping[str, str]) -> Iterator[None]:
+    """Have a RequestError name a field as the client did, where the request was rewritten before it was read."""
+    try:
+        yield
+    except RequestError as error:
+        outermost, dot, inner = (error.field or "").partition(".")
+        if outermost in names:
+            error.field = names[outermost] + dot + inner
+        raise
+
+
+@contextmanager
 def blaming(field: str | None, *, tools: bool = False) -> Iterator[None]:
     """Turn a GrammarError into a RequestError about `field`. With `tools`, its place may name a tool field instead."""
     try:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
@@ -13,13 +14,15 @@ from ..compose.tags.lazy_grammar import LazyGrammar
 from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
 from ..schema.wrapper import WRAPPER_KEYS, wraps_a_schema
 from .fields import GrammarFields, GrammarOptions, ReasoningOptions, ResponseFormat, StructuredOutputs
-from .refusal import RequestError, blaming, invalid_field
+from .older_functions import in_todays_fields, uses_functions
+from .refusal import RequestError, blaming, invalid_field, renaming
 
 T = TypeVar("T")
 Kind = Literal["schema", "regex", "choice", "grammar", "tag"]
 
 _ANY_OBJECT = {"type": "object"}
 _TAG_KEYS = ("format", "structures", "triggers", "at_least_one", "stop_after_first", "excludes")
+_OLDER_NAMES = {"tools": "functions", "tool_choice": "function_call"}
 _VLLM_ENGINES = {"auto": None, "guidance": "llguidance", "lm-format-enforcer": "lmfe"}
 
 
@@ -35,6 +38,10 @@ class GrammarRequest:
     """The three above as one constraint on the whole output. None leaves the model free."""
     field: str | None = None
     """The field to blame when the constraint does not compile."""
+    field_names: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
+    """What the client calls a field, where that is not our name for it."""
+    as_function_call: bool = False
+    """Whether the client sent `functions`, and so expects a `function_call` in place of `tool_calls`."""
     engine: str | None = None
     stop_at: str | None = None
     finish_within_max_tokens: bool = False
@@ -58,6 +65,20 @@ def read_request(
         fields = body if isinstance(body, GrammarFields) else GrammarFields.model_validate(body)
     except ValidationError as error:
         raise invalid_field(error.errors()) from None
+    older = uses_functions(fields)
+    names = _OLDER_NAMES if older else {}
+    with renaming(names):
+        request = _read(in_todays_fields(fields), tool_format, reasoning_markers, in_reasoning, defaults)
+    return replace(request, field_names=names, as_function_call=older)
+
+
+def _read(
+    fields: GrammarFields,
+    tool_format: str | ToolFormat,
+    reasoning_markers: tuple[str, str],
+    in_reasoning: bool,
+    defaults: GrammarOptions | None,
+) -> GrammarRequest:
     _refuse_unsupported(fields)
     asked = _options(fields.grammar_options or GrammarOptions(), fields.structured_outputs or StructuredOutputs())
     options = (defaults or GrammarOptions()).overridden_by(asked)
@@ -253,7 +274,6 @@ def _refuse_unsupported(fields: GrammarFields) -> None:
     for field, is_set, instead in (
         ("guided_whitespace_pattern", fields.guided_whitespace_pattern is not None, "grammar_options.whitespace"),
         ("structured_outputs.whitespace_pattern", vllm.whitespace_pattern is not None, "grammar_options.whitespace"),
-        ("function_call", fields.function_call not in (None, "auto", "none"), "tools and tool_choice"),
     ):
         if is_set:
             raise RequestError(f"not supported; use {instead}", field=field, code="unsupported_feature")

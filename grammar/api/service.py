@@ -115,6 +115,11 @@ class GrammarService:
 
         return await asyncio.wrap_future(threads.submit(run))
 
+    def count_drafts(self, engine: str, drafted: int, kept: int) -> None:
+        """Add to the metrics the drafted tokens that a forward pass checked, and those of them that were kept."""
+        self._metrics.drafted_tokens.labels(engine).inc(drafted)
+        self._metrics.kept_tokens.labels(engine).inc(kept)
+
     def flush(self) -> None:
         """Forget every tokenizer and all that was built for it. Call this when a model is unloaded."""
         self._flushes += 1

@@ -14,9 +14,10 @@ from starlette.exceptions import HTTPException
 from .. import Vocabulary
 from ..api import GrammarService, RequestError
 from .bodies import ChatBody, CompletionBody, LoadBody
-from .generation import generate
+from .generation import generate, respond
 from .guards import Guards
 from .loading import LoadedModel, load_model, load_tokenizer, release_memory
+from .responses_body import STATELESS, ResponsesBody
 from .settings import Settings
 
 
@@ -54,6 +55,9 @@ class Server:
 
     async def chat(self, body: ChatBody, connection: Request) -> Response:
         return await generate(body, connection, self._require_model(), self.grammars)
+
+    async def respond(self, body: ResponsesBody, connection: Request) -> Response:
+        return await respond(body, connection, self._require_model(), self.grammars)
 
     async def load(self, body: LoadBody, connection: Request) -> dict[str, Any]:
         """Replace the model. The old one goes before the weights are read, since two may not fit in memory."""
@@ -112,9 +116,16 @@ def create_app(settings: Settings) -> FastAPI:
     app.get("/v1/models")(server.models)
     app.post("/v1/completions")(server.complete)
     app.post("/v1/chat/completions")(server.chat)
+    app.post("/v1/responses")(server.respond)
+    for path in ("/v1/responses/{rest:path}", "/v1/conversations{rest:path}"):
+        app.api_route(path, methods=["GET", "POST", "DELETE"], include_in_schema=False)(_not_stored)
     app.post("/v1/model/load")(server.load)
     app.post("/v1/model/unload")(server.unload)
     return app
+
+
+async def _not_stored() -> None:
+    raise RequestError(STATELESS, code="not_stored", status=404)
 
 
 async def _http_error(_: Request, error: HTTPException) -> JSONResponse:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, field_validator
 
-from ..api import GrammarFields
+from ..api import GrammarFields, messages_for_template
 from .runner import Sampling
 
 RunnerName = Literal["auto", "transformers", "exllamav2", "exllamav3"]
@@ -93,11 +93,10 @@ class PastCall(BaseModel):
 class Message(BaseModel):
     model_config = ConfigDict(extra="allow")
 
-    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | Annotated[list[TextPart], Field(fail_fast=True)] | None = None
     tool_calls: Annotated[list[PastCall], Field(fail_fast=True)] | None = None
     tool_call_id: str | None = None
-    function_call: Function | None = None
     refusal: str | None = None
 
     def text(self) -> str:
@@ -105,16 +104,16 @@ class Message(BaseModel):
         return content or self.refusal or ""
 
 
-class NamedFunction(BaseModel):
-    name: str
-
-
 class ChatBody(GenerationBody):
     messages: list[Message] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
     partial_generation: str | None = Field(default=None, description="Text that the reply continues from.")
     chat_template_kwargs: dict[str, Any] | None = Field(default=None, description="Variables for the chat template.")
-    functions: Annotated[list[dict[str, Any]], Field(fail_fast=True)] | None = None
-    function_call: Literal["none", "auto"] | NamedFunction | None = None
+
+    @field_validator("messages", mode="before")
+    @classmethod
+    def _with_plain_calls(cls, messages: Any) -> Any:
+        too_many = isinstance(messages, list) and len(messages) > MAX_MESSAGES
+        return messages if too_many else messages_for_template(messages)
 
 
 class LoadBody(BaseModel):

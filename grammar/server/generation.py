@@ -1,8 +1,9 @@
-"""One completion or chat request, from its body to its response."""
+"""One request to generate, from its body to its response."""
 
 from __future__ import annotations
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Sequence
 
 from fastapi import Request, Response
@@ -11,9 +12,10 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from ..api import GrammarRequest, GrammarService, ReplyReader, RequestError
 from .bodies import ChatBody, CompletionBody
 from .loading import LoadedModel
-from .older_functions import blaming_functions, in_todays_fields, uses_functions
 from .prompts import TooLong
 from .replies import Reply
+from .responses_body import ResponsesBody
+from .responses_output import ResponsesOutput
 from .runner import Job
 from .scheduler import Scheduler, Task, Update
 from .transcript import Transcript
@@ -28,11 +30,39 @@ _watchers: set[asyncio.Task[None]] = set()
 async def generate(
     body: ChatBody | CompletionBody, connection: Request, loaded: LoadedModel, grammars: GrammarService
 ) -> Response:
+    reply, updates = await _start(body, connection, loaded, grammars)
+    if not body.stream:
+        return JSONResponse(await reply.whole(updates), headers=reply.headers)
+    with_usage = bool(body.stream_options and body.stream_options.include_usage)
+    return _stream(reply.events(updates, with_usage=with_usage), reply)
+
+
+async def respond(body: ResponsesBody, connection: Request, loaded: LoadedModel, grammars: GrammarService) -> Response:
+    try:
+        reply, updates = await _start(await asyncio.to_thread(body.as_chat), connection, loaded, grammars)
+    except RequestError as error:
+        if error.field:
+            error.field = error.field.replace("messages", "input").replace("response_format", "text.format")
+        raise
+    output = ResponsesOutput(body, reply, loaded.prompter.count_tokens)
+    if body.stream:
+        return _stream(output.events(updates), reply)
+    # It repeats parts of the request, where a lone surrogate can only be written as an escape.
+    return Response(json.dumps(await output.whole(updates)), media_type="application/json", headers=reply.headers)
+
+
+def _stream(events: AsyncIterator[str], reply: Reply) -> Response:
+    headers = {**reply.headers, "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return StreamingResponse(events, media_type="text/event-stream", headers=headers)
+
+
+async def _start(
+    body: ChatBody | CompletionBody, connection: Request, loaded: LoadedModel, grammars: GrammarService
+) -> tuple[Reply, AsyncIterator[Update]]:
     """Everything that can be refused is refused here, before the first byte of a stream."""
-    with blaming_functions(body):
-        request, prompts = await asyncio.to_thread(_read, body, loaded, grammars)
-        max_tokens = _fit(body, max(map(len, prompts)), loaded.context_length)
-        prepared = await grammars.prepare(request, max_tokens=max_tokens, key=body.user)
+    request, prompts = await asyncio.to_thread(_read, body, loaded, grammars)
+    max_tokens = _fit(body, max(map(len, prompts)), loaded.context_length)
+    prepared = await grammars.prepare(request, max_tokens=max_tokens, key=body.user)
 
     inbox: asyncio.Queue[Update] = asyncio.Queue()
     loop = asyncio.get_running_loop()
@@ -69,21 +99,16 @@ async def generate(
         tasks=tasks,
         prompt_tokens=sum(map(len, prompts)),
         readers=readers if isinstance(body, ChatBody) else None,
-        as_function_call=uses_functions(body),
+        as_function_call=request.as_function_call,
+        headers=prepared.headers,
     )
-    updates = _updates(inbox, len(tasks))
-    if not body.stream:
-        return JSONResponse(await reply.whole(updates), headers=prepared.headers)
-    events = reply.events(updates, with_usage=bool(body.stream_options and body.stream_options.include_usage))
-    headers = {**prepared.headers, "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return StreamingResponse(events, media_type="text/event-stream", headers=headers)
+    return reply, _updates(inbox, len(tasks))
 
 
 def _read(
     body: ChatBody | CompletionBody, loaded: LoadedModel, grammars: GrammarService
 ) -> tuple[GrammarRequest, list[list[int]]]:
     """The constraint, and the token ids of each prompt."""
-    body = in_todays_fields(body) if isinstance(body, ChatBody) else body
     prompter, vocabulary = loaded.prompter, loaded.vocabulary
     try:
         prompts = [prompter.chat(body)] if isinstance(body, ChatBody) else list(map(prompter.completion, body.prompt))

@@ -8,13 +8,12 @@ import re
 from inspect import signature
 from typing import Any
 
-from ..api import RequestError
+from ..api import RequestError, tools_for_template
 from ..compose import TOOL_FORMATS, ToolFormat
 from .bodies import ChatBody, Message
 
 _MISTRAL_FORMATS = (TOOL_FORMATS["mistral"], TOOL_FORMATS["mistral-v13"])
 _MISTRAL_ID = re.compile("[A-Za-z0-9]{9}")
-_NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
 class TooLong(Exception):
@@ -36,6 +35,9 @@ class Prompter:
     def completion(self, prompt: str | list[int]) -> list[int]:
         return self._encode(prompt, "prompt", add_special_tokens=True) if isinstance(prompt, str) else prompt
 
+    def count_tokens(self, text: str) -> int:
+        return len(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
     def chat(self, body: ChatBody) -> list[int]:
         if not (self._template or self._writes_ids):
             raise RequestError("this model has no chat template; use /v1/completions", field="messages")
@@ -49,7 +51,8 @@ class Prompter:
         return rendered + self._encode(continued, "partial_generation", add_special_tokens=False)
 
     def _render(self, body: ChatBody, variables: dict[str, Any]) -> str | list[int]:
-        tools = _for_listing(body.tools or []) if body.tool_choice != "none" else []
+        choice = body.function_call if body.tool_choice in (None, "auto") else body.tool_choice
+        tools = tools_for_template(body) if choice != "none" else []
         if self._writes_ids:  # Like a template, it takes no notice of variables that it does not know.
             variables = {"reasoning_effort": variables["reasoning_effort"]} if "reasoning_effort" in variables else {}
         try:
@@ -71,6 +74,9 @@ class Prompter:
 
     def _for_template(self, message: Message) -> dict[str, Any]:
         rendered = {**(message.model_extra or {}), "role": _role(message), "content": message.text()}
+        # Harmony's templates call it thinking, and refuse it where both words and calls stand beside it.
+        if rendered.get("reasoning_content") and not (self._writes_ids or (message.tool_calls and message.text())):
+            rendered.setdefault("thinking", rendered["reasoning_content"])
         if message.tool_call_id is not None:
             rendered["tool_call_id"] = self._call_id(message.tool_call_id)
         if message.tool_calls:
@@ -106,17 +112,6 @@ class Prompter:
 
 def _role(message: Message) -> str:
     return "system" if message.role == "developer" else message.role
-
-
-def _for_listing(tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Each tool once, in the one shape that templates know."""
-    listed: dict[str, dict[str, Any]] = {}
-    for tool in tools:
-        given = tool["function"] if isinstance(tool.get("function"), dict) else tool
-        function = {key: value for key, value in given.items() if value is not None and key != "type"}
-        function["parameters"] = function.get("parameters") or _NO_PARAMETERS
-        listed.setdefault(str(function.get("name")), {"type": "function", "function": function})
-    return list(listed.values())
 
 
 def _decoded(arguments: str) -> object:

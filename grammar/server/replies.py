@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import time
 import uuid
-from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..api import ReplyReader, RequestError
@@ -25,6 +25,8 @@ class Reply:
     """One for each choice of a chat; None for a completion."""
     as_function_call: bool = False
     """Whether a call goes out in the shape that came before `tool_calls`."""
+    headers: Mapping[str, str]
+    _calling: set[int] = field(default_factory=set, init=False)
 
     async def whole(self, updates: AsyncIterator[Update]) -> dict[str, Any]:
         texts: list[list[str]] = [[] for _ in self.tasks]
@@ -39,7 +41,7 @@ class Reply:
                 for call in delta.get("tool_calls", ()):
                     del call["index"]
                 choice["message"] = {"role": "assistant", "content": None if _CALL_KEYS & delta.keys() else "", **delta}
-        return {**self._head(streamed=False), "choices": [choices[i] for i in sorted(choices)], "usage": self._usage()}
+        return {**self._head(streamed=False), "choices": [choices[i] for i in sorted(choices)], "usage": self.usage()}
 
     async def events(self, updates: AsyncIterator[Update], *, with_usage: bool) -> AsyncIterator[str]:
         """Server-sent events. A failure after the status line has gone out arrives as an error event."""
@@ -56,7 +58,7 @@ class Reply:
             yield _event(error.body())
         else:
             if with_usage:
-                yield _event({**head, "choices": [], "usage": self._usage()})
+                yield _event({**head, "choices": [], "usage": self.usage()})
         yield "data: [DONE]\n\n"
 
     async def _choice(self, update: Update, text: str) -> dict[str, Any]:
@@ -68,10 +70,11 @@ class Reply:
         reader = self.readers[update.index]
         delta = await reader.finish(text) if update.finish_reason else reader.feed(text)
         if "tool_calls" in delta:
+            self._calling.add(update.index)
             if self.as_function_call:
                 delta["function_call"] = delta.pop("tool_calls")[0]["function"]
-            if update.finish_reason == "stop":
-                choice["finish_reason"] = "function_call" if self.as_function_call else "tool_calls"
+        if update.finish_reason == "stop" and update.index in self._calling:
+            choice["finish_reason"] = "function_call" if self.as_function_call else "tool_calls"
         return {**choice, "delta": delta}
 
     def _head(self, *, streamed: bool) -> dict[str, Any]:
@@ -85,7 +88,7 @@ class Reply:
             "grammar_engine": self.engine,
         }
 
-    def _usage(self) -> dict[str, int]:
+    def usage(self) -> dict[str, int]:
         written = sum(task.transcript.token_count for task in self.tasks)
         return {
             "prompt_tokens": self.prompt_tokens,

@@ -18,7 +18,7 @@ from .seams import seam
 from .ticket import Exchange, Ticket
 
 _CHAT = "endpoints.OAI.utils.chat_completion"
-_STILL_READ = ("tools", "tool_choice", "parallel_tool_calls", "stop_at")
+_STILL_READ = ("tools", "functions", "tool_choice", "parallel_tool_calls", "stop_at")
 _OUR_FORMATS = {"mistral": "mistral-v13", "mistral_old": "mistral"}
 
 

@@ -16,7 +16,6 @@ from tabby_grammar.compose import TOOL_FORMATS
 from tabby_grammar.server.app import create_app
 from tabby_grammar.server.bodies import ChatBody
 from tabby_grammar.server.loading import load_tokenizer
-from tabby_grammar.server.older_functions import in_todays_fields
 from tabby_grammar.server.prompts import Prompter
 from tabby_grammar.server.settings import Settings
 
@@ -30,7 +29,7 @@ def render(smollm_dir):
     def render(template, **body):
         tokenizer.chat_template = template
         prompter = Prompter(tokenizer, TOOL_FORMATS["hermes"], max_bytes=10_000)
-        return tokenizer.decode(prompter.chat(in_todays_fields(ChatBody(**{"messages": [HELLO], **body}))))
+        return tokenizer.decode(prompter.chat(ChatBody(**{"messages": [HELLO], **body})))
 
     return render
 

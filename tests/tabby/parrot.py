@@ -40,7 +40,7 @@ class Parrot:
             for length in range(1, min(len(rest), 20) + 1):
                 if rest[:length] in self._ids:
                     logits[row, self._ids[rest[:length]]] = 1 + length
-        return logits
+        return logits * 30  # So that it keeps to the script at any usual temperature.
 
 
 def make_parrot(folder: Path, smollm_dir: Path, markers: list[str], template: str | None = None) -> None:
