@@ -11,6 +11,7 @@ _EXPORTS = {
     ".compose": (
         "AnyOf",
         "Capture",
+        "ChatReply",
         "FreeText",
         "Maybe",
         "Reasoning",
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from .compiler import compile as compile
     from .compose import AnyOf as AnyOf
     from .compose import Capture as Capture
+    from .compose import ChatReply as ChatReply
     from .compose import FreeText as FreeText
     from .compose import Maybe as Maybe
     from .compose import Reasoning as Reasoning

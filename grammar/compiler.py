@@ -112,7 +112,7 @@ def _build(
                 # A library only says that nothing satisfies a schema. The default engine can say where and why.
                 if name != default_engine() and isinstance(constraint, JsonSchema):
                     with suppress(UnsupportedFeature, LimitExceeded):
-                        _try_on_bytes(default_engine(), constraint, limits)
+                        try_on_bytes(default_engine(), constraint, limits)
                 raise
         raise _refusal(refusals, constraint, limits)
     finally:
@@ -138,13 +138,14 @@ def _refusal(refusals: dict[str, GrammarError], constraint: Constraint, limits: 
 
 def _can_enforce(name: str, constraint: Constraint, limits: Limits) -> bool:
     try:
-        _try_on_bytes(name, constraint, limits)
+        try_on_bytes(name, constraint, limits)
     except GrammarError:
         return False
     return True
 
 
-def _try_on_bytes(name: str, constraint: Constraint, limits: Limits) -> None:
+def try_on_bytes(name: str, constraint: Constraint, limits: Limits) -> None:
+    """Raise what the named engine would, without a real vocabulary and without filling the cache."""
     load_engine(name).compile(constraint, _prepared_for_bytes(name), limits=limits, lenient=False)
 
 

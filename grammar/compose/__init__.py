@@ -3,18 +3,27 @@
 from .as_grammar import to_grammar
 from .forcing import forced_tokens
 from .parsing import parse
-from .results import Reasoned, ToolCall, ToolReply
+from .results import ChatTurn, LeftOut, Reasoned, ToolCall, ToolReply
 from .tags.structural_tag import StructuralTag
-from .tools.calls import ToolCalls
-from .tools.formats import TOOL_FORMATS, ToolFormat
+from .tools.arguments import ARGUMENT_SYNTAXES, ArgumentSyntax
+from .tools.calls import ToolCalls, as_function
+from .tools.chat_reply import ChatReply
+from .tools.detection import TemplateFacts, read_template
+from .tools.families import TOOL_FORMATS
+from .tools.formats import ToolFormat
 from .values import AnyOf, Capture, Composition, FreeText, Maybe, Reasoning, Repeat, Sequence, Special
 
 __all__ = [
+    "ARGUMENT_SYNTAXES",
     "TOOL_FORMATS",
     "AnyOf",
+    "ArgumentSyntax",
     "Capture",
+    "ChatReply",
+    "ChatTurn",
     "Composition",
     "FreeText",
+    "LeftOut",
     "Maybe",
     "Reasoned",
     "Reasoning",
@@ -22,11 +31,14 @@ __all__ = [
     "Sequence",
     "Special",
     "StructuralTag",
+    "TemplateFacts",
     "ToolCall",
     "ToolCalls",
     "ToolFormat",
     "ToolReply",
+    "as_function",
     "forced_tokens",
     "parse",
+    "read_template",
     "to_grammar",
 ]

@@ -24,6 +24,8 @@ class Markers:
         self._guess = guess
         self._cut: dict[str, list[str | Token]] = {}
         self._seen: set[Token] = set()
+        self.inside_leaves: set[int] = set()
+        """The special tokens that a leaf holds. Leaves are parsed as text, so these must be spelled out."""
 
     def pieces(self, marker: Marker) -> list[str | Token]:
         pieces = self._resolve(marker)
@@ -31,6 +33,11 @@ class Markers:
         if self.is_end(marker):
             raise InvalidGrammar(f"{marker!r} holds an end token, which can only follow the whole output")
         return pieces
+
+    def note_inside_leaf(self, text: str) -> None:
+        tokens = [piece for piece in self._resolve(text) if isinstance(piece, Token)]
+        self._seen.update(tokens)
+        self.inside_leaves.update(token.id for token in tokens if token.id is not None)
 
     def is_end(self, marker: Marker) -> bool:
         """Whether writing the marker would end the generation."""

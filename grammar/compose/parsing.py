@@ -15,15 +15,19 @@ from ..engine import Matcher
 from ..limits import Limits
 from ..vocabulary import Vocabulary
 from .markers import Markers
-from .plan import Leaf, Node, Token
-from .planner import Role, make_plan
-from .results import Reasoned, ToolCall, ToolReply
+from .plan import WHITESPACE, Leaf, Node, Role, Token
+from .planner import make_plan
+from .results import ChatTurn, Reasoned, ToolCall, ToolReply
 from .splitting import TOKEN_MARK, Span, Splitter
+from .tools.argument_reader import read_arguments
 from .tools.calls import Tool, ToolCalls, located
+from .tools.formats import CALL_ID, INDEX, NAME, ToolFormat
+from .tools.turns import Answer, Prose, Turn
 from .values import AnyOf, Capture, FreeText, Maybe, Part, Reasoning, Repeat, Sequence, captures_of
 
 _BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), b""], eos_ids=[256])
 _MARKED_TOKEN = re.compile(b"%s([0-9]+)%s" % (TOKEN_MARK, TOKEN_MARK))
+_SLOT_ROLES = {CALL_ID: Role.CALL_ID, INDEX: Role.CALL_INDEX}
 
 _Reading = tuple[Node, Callable[[Token], bytes]]
 
@@ -52,8 +56,10 @@ def parse(constraint: Part | CompiledGrammar, output: str | Iterable[int], *, li
         text = _without_end_token(output, vocabulary) if vocabulary else output
         data, readings = text.encode(), _text_readings(root, text, vocabulary, limits)
     elif vocabulary is not None:
-        data = _marked_bytes(output, vocabulary)
-        readings = [(make_plan(root, Markers(vocabulary), limits), lambda token: _marked(token.id))]
+        markers = Markers(vocabulary)
+        whole_plan, as_text = make_plan(root, markers, limits), markers.inside_leaves
+        data = _marked_bytes(output, vocabulary, as_text)
+        readings = [(whole_plan, lambda token: _spelling(token) if token.id in as_text else _marked(token.id))]
     else:
         raise TypeError("parsing token ids needs the compiled grammar, for its vocabulary")
 
@@ -110,8 +116,8 @@ def _marked(token_id: int | None) -> bytes:
     return TOKEN_MARK + str(token_id).encode() + TOKEN_MARK
 
 
-def _marked_bytes(token_ids: Iterable[int], vocabulary: Vocabulary) -> bytes:
-    """The bytes up to the end token, with special tokens by their id."""
+def _marked_bytes(token_ids: Iterable[int], vocabulary: Vocabulary, as_text: set[int]) -> bytes:
+    """The bytes up to the end token, with special tokens by their id, or spelled out if they are in `as_text`."""
     ids = []
     for token_id in map(int, token_ids):
         if not 0 <= token_id < len(vocabulary):
@@ -122,7 +128,8 @@ def _marked_bytes(token_ids: Iterable[int], vocabulary: Vocabulary) -> bytes:
     data = bytearray()
     for special, run in groupby(ids, key=vocabulary.special_ids.__contains__):
         if special:
-            data += b"".join(map(_marked, run))
+            for each in run:
+                data += vocabulary.decode([each], special=True).encode() if each in as_text else _marked(each)
             continue
         text = b"".join(vocabulary.tokens[token_id] for token_id in run)
         try:
@@ -168,8 +175,11 @@ class _Reader:
                 *thought, answer = children
                 return Reasoned("".join(map(self._text, thought)), self.value(answer), self._text(answer))
             case ToolCalls():
-                content = "".join(self._text(child) for child in children if child.label is not Role.CALL)
-                return ToolReply(content, self.calls(span))
+                return ToolReply(self._words(span, reasoning=False), self.calls(span))
+            case Turn():
+                calls, content = self.calls(span), self._words(span, reasoning=False)
+                is_blank = calls and not content.strip(WHITESPACE)
+                return ChatTurn(self._words(span, reasoning=True), "" if is_blank else content, calls)
         return self._text(span)
 
     def _captured(self, span: Span) -> dict[str, Any]:
@@ -184,14 +194,29 @@ class _Reader:
             return {name: [each[name] for each in found] for name in captures_of(label)}
         return dict.fromkeys(captures_of(label)) | {name: value for each in found for name, value in each.items()}
 
+    def _words(self, turn: Span, *, reasoning: bool) -> str:
+        texts = []
+        for span in turn.children:
+            if isinstance(span.label, Prose) and span.label.is_reasoning == reasoning:
+                text = self._text(span.children[0])
+                texts.append(text.lstrip(WHITESPACE) if span.label.trimmed else text)
+            elif isinstance(span.label, Answer) and not reasoning:
+                texts.append(self._text(span))
+        return "".join(texts)
+
     def calls(self, span: Span) -> tuple[ToolCall, ...]:
         """The finished calls in a span."""
-        return tuple(self._call(call) for call in _within(span) if call.label is Role.CALL and call.end is not None)
+        if not isinstance(span.label, ToolCalls | Turn):
+            return tuple(call for child in span.children for call in self.calls(child))
+        finished = (child for child in span.children if child.label is Role.CALL and child.end is not None)
+        return tuple(self._call(call, span.label.format) for call in finished)
 
-    def _call(self, call: Span) -> ToolCall:
-        name = next(span.label.name for span in call.children if isinstance(span.label, Tool))
+    def _call(self, call: Span, form: ToolFormat) -> ToolCall:
+        tool = next(span.label for span in call.children if isinstance(span.label, Tool))
         texts = {span.label: self._text(span) for span in _within(call) if isinstance(span.label, Role)}
-        return ToolCall(name, texts[Role.ARGUMENTS], texts.get(Role.CALL_ID))
+        slots = {slot: texts[role] for slot, role in _SLOT_ROLES.items() if role in texts}
+        arguments, _ = read_arguments(tool.written_in(form.arguments), texts[Role.ARGUMENTS])
+        return tool.call(arguments, form.id_of({NAME: tool.name, **slots}))
 
     def _text(self, span: Span) -> str:
         return _decode(self._data[span.start : span.end], self._vocabulary)

@@ -8,11 +8,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from ..constraints import Constraint
 
 WHITESPACE = " \t\n\r"
 MAX_GAP = 16
+
+
+class Role(Enum):
+    """Labels of spans that are not a part of the composition. Every part is the label of its own span."""
+
+    SEPARATOR = auto()
+    CALL = auto()
+    CALL_ID = auto()
+    CALL_INDEX = auto()
+    ARGUMENTS = auto()
 
 
 @dataclass(frozen=True)

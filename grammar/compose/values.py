@@ -93,9 +93,9 @@ class Repeat(Composition):
     separator: Part
 
     def __init__(self, part: Part, *, least: int = 0, most: int | None = None, separator: Part = "") -> None:
-        _check_count(least, "least")
+        check_count(least, "least")
         if most is not None:
-            _check_count(most, "most", smallest=least)
+            check_count(most, "most", smallest=least)
         if captures_of(separator):
             raise InvalidGrammar("a separator cannot hold a Capture")
         self._build([part, separator], part=part, least=least, most=most, separator=separator)
@@ -111,7 +111,7 @@ class Special(Composition):
         if isinstance(self.token, str):
             _check_marker(self.token, "the text of a Special")
         else:
-            _check_count(self.token, "the id of a Special")
+            check_count(self.token, "the id of a Special")
 
 
 Marker = str | Special
@@ -177,7 +177,7 @@ class Reasoning(Composition):
         _check_marker(start, "start")
         _check_marker(end, "end")
         if budget is not None:
-            _check_count(budget, "budget")
+            check_count(budget, "budget")
         self._build([answer, start, end], answer=answer, start=start, end=end, opened=opened, budget=budget)
 
 
@@ -210,7 +210,7 @@ def _check_marker(marker: object, what: str) -> None:
         raise InvalidGrammar(f"{what} cannot be empty")
 
 
-def _check_count(count: object, what: str, smallest: int = 0) -> None:
+def check_count(count: object, what: str, smallest: int = 0) -> None:
     if isinstance(count, bool) or not isinstance(count, int) or not smallest <= count <= MAX_COUNT:
         raise InvalidGrammar(f"{what} is an integer from {smallest} to {MAX_COUNT}")
 

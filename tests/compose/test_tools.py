@@ -41,7 +41,7 @@ TWO_CALLS = {
 
 
 @pytest.mark.parametrize("choice", ["auto", "required"])
-@pytest.mark.parametrize("format", TOOL_FORMATS)
+@pytest.mark.parametrize("format", TWO_CALLS)
 def test_each_format_on_each_vocabulary(marked, format, choice):
     calls, text = ToolCalls(TOOLS, tool_choice=choice, format=format), TWO_CALLS[format]
     assert marked.admits(calls, text)
@@ -230,7 +230,7 @@ def test_a_format_of_ones_own():
         {"call": "~<$name $arguments>"},
         {"call": "<$name $arguments>", "closing": "$name"},
         {"call": "<$name $arguments>", "bare_calls": -1},
-        {"call": "<$name $arguments>", "variants": ["[$name $arguments]"]},
+        {"call": "<$name $arguments>", "variants": ["$name $arguments"]},
         {"call": "<$name $arguments>", "variants": ["<$name $id>"]},
         {"call": "<$name $arguments>", "variants": "<$arguments $name>"},
     ],
@@ -253,7 +253,7 @@ def test_the_format_of_a_vocabulary(llama3_vocabulary):
         (["f"], "auto", "/tools/0"),
         ([tool('a"b')], "auto", "/tools/0/function/name"),
         ([tool("f"), tool("f", takes("string"))], "auto", "/tools/1/function/name"),
-        ([{"type": "custom", "custom": {"name": "f"}}], "auto", "/tools/0/type"),
+        ([{"type": "web_search"}], "auto", "/tools/0/type"),
         ([tool("f", "{}")], "auto", "/tools/0/function/parameters"),
         ([tool("f", {"type": "array"})], "auto", "/tools/0/function/parameters/type"),
         ([tool("f"), tool("g", takes("str"))], "auto", "/tools/1/function/parameters/$defs/X/type"),

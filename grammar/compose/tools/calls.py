@@ -7,19 +7,23 @@ import re
 from collections.abc import Iterator, Mapping
 from collections.abc import Sequence as SequenceOf
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from ...constraints import JsonSchema, KeyOrder, Whitespace
+from ...constraints import Ebnf, JsonSchema, KeyOrder, Regex, Whitespace
 from ...errors import GrammarError, InvalidGrammar, UnsupportedFeature
 from ...schema.wrapper import wrapped_key
+from ..results import LeftOut, ToolCall
 from ..values import Composition
-from .formats import TOOL_FORMATS, ToolFormat
+from .arguments import Arguments, ArgumentSyntax
+from .families import TOOL_FORMATS
+from .formats import ToolFormat
+from .relaxing import ANY_OBJECT, relaxed
 
 Mode = Literal["auto", "required", "none"]
 
 # Wider than OpenAI's rule, since MCP servers use dots, colons and slashes. None of it needs an escape in JSON.
-_TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
+_TOOL_NAME = re.compile(r"(?=.{1,128}$)[\w.:/@+#-]+( [\w.:/@+#-]+)*")
 # Anthropic's and MCP's. Skipping them would leave a tool that takes no arguments.
 _FOREIGN_SCHEMA_KEYS = ("input_schema", "inputSchema")
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
@@ -30,6 +34,15 @@ _OPENING = ("additionalProperties", "unevaluatedProperties", "propertyNames")
 _MODES: Mapping[str, Mode] = {"auto": "auto", "none": "none", "required": "required", "any": "required"}
 _ONE_CALL_ONLY = "disable_parallel_tool_use"
 
+INPUT = "input"
+"""The one argument in which a custom tool's input travels, since no chat template has a syntax for it."""
+_CUSTOM_PARAMETERS = {
+    "type": "object",
+    "properties": {INPUT: {"type": "string"}},
+    "required": [INPUT],
+    "additionalProperties": False,
+}
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -37,13 +50,23 @@ class Tool:
     arguments: JsonSchema
     place: str
     """Where the schema stands in the request."""
+    is_custom: bool = False
+    input: Regex | Ebnf | None = None
+    """What the input of a custom tool obeys."""
+
+    def written_in(self, syntax: ArgumentSyntax) -> Arguments:
+        return Arguments(self.arguments, syntax, {INPUT: self.input} if self.input else ())
+
+    def call(self, arguments: str, call_id: str | None) -> ToolCall:
+        return ToolCall(self.name, arguments, call_id, json.loads(arguments)[INPUT] if self.is_custom else None)
 
 
 @dataclass(frozen=True, init=False)
 class ToolCalls(Composition):
     """Calls of the tools in an OpenAI `tools` list, or a reply in words where `tool_choice` allows one.
 
-    `whitespace`, `key_order` and `extra_keys` are those of `JsonSchema`, for the arguments.
+    `whitespace`, `key_order` and `extra_keys` are those of `JsonSchema`, for the arguments. With `lenient`, under
+    `auto`, what cannot be enforced of a tool that is not strict is listed in `left_out` instead of being refused.
     """
 
     tools: tuple[Tool, ...]
@@ -51,6 +74,7 @@ class ToolCalls(Composition):
     mode: Mode
     parallel: bool
     format: ToolFormat
+    left_out: tuple[LeftOut, ...]
 
     def __init__(
         self,
@@ -62,23 +86,64 @@ class ToolCalls(Composition):
         whitespace: Whitespace = "flexible",
         key_order: KeyOrder = "flexible",
         extra_keys: bool | None = None,
+        lenient: bool = False,
     ) -> None:
-        offered = _read_tools(tools, {"whitespace": whitespace, "key_order": key_order, "extra_keys": extra_keys})
-        choice = plain_choice(tool_choice)
+        form, choice = read_format(format), plain_choice(tool_choice)
+        options: dict[str, Any] = {"whitespace": whitespace, "key_order": key_order, "extra_keys": extra_keys}
+        JsonSchema(True, **options)  # A bad option is no fault of a tool.
+        left_out: list[LeftOut] = []
+        offered = _read_tools(tools, options, form, left_out if lenient and not demands_a_call(choice) else None)
         mode, names = _read_choice(choice, offered)
         if not names:
             if mode == "required":
                 raise InvalidGrammar("a call is required, but there is no tool to call", "/tool_choice")
             mode = "none"
-        once = isinstance(choice, Mapping) and (choice["type"] == "function" or choice.get(_ONE_CALL_ONLY))
+        once = isinstance(choice, Mapping) and (choice["type"] in ("function", "custom") or choice.get(_ONE_CALL_ONLY))
         chosen = tuple(offered[name] for name in names)
         self._build(
             [tool.arguments for tool in chosen],
             tools=chosen,
             mode=mode,
-            parallel=parallel and not once,
-            format=_read_format(format),
+            parallel=parallel and form.parallel and not once,
+            format=form,
+            left_out=tuple(left_out) if choice != "none" else (),
         )
+
+
+def demands_a_call(tool_choice: object) -> bool:
+    match plain_choice(tool_choice):
+        case "auto" | "none" | {"type": "auto"}:
+            return False
+        case {"type": "allowed_tools", "allowed_tools": {"mode": "auto"}} | {"type": "allowed_tools", "mode": "auto"}:
+            return False
+    return True
+
+
+def is_exact(entry: object) -> bool:
+    """Whether an entry of `tools` must be enforced whole: it is strict, or a custom tool."""
+    if not isinstance(entry, Mapping):
+        return True
+    function = entry.get("function")
+    is_strict = entry.get("strict") or (isinstance(function, Mapping) and function.get("strict"))
+    return bool(is_strict) or entry.get("type") == "custom"
+
+
+def as_function(entry: Mapping[str, Any]) -> Mapping[str, Any]:
+    """An entry of `tools` for a chat template. A custom tool becomes a function, with its grammar in words."""
+    if entry.get("type") != "custom":
+        return entry
+    name, custom, place = _read_function(entry, "")
+    text: dict[str, str] = {"type": "string"}
+    match _custom_input(custom.get("format"), f"{place}/format"):
+        case Regex(pattern=pattern):
+            text["description"] = f"Text that matches this regular expression: {pattern}"
+        case Ebnf(text=grammar):
+            text["description"] = f"Text in this Lark grammar:\n{grammar}"
+        case None:
+            text["description"] = "Free text."
+    parameters = {"type": "object", "properties": {INPUT: text}, "required": [INPUT]}
+    function = {"name": name, "description": custom.get("description") or "", "parameters": parameters}
+    return {"type": "function", "function": function}
 
 
 def plain_choice(choice: object) -> object:
@@ -110,7 +175,7 @@ def located(place: str) -> Iterator[None]:
         raise type(error)(error.message, joined) from None
 
 
-def _read_format(format: object) -> ToolFormat:
+def read_format(format: object) -> ToolFormat:
     if isinstance(format, ToolFormat):
         return format
     if not isinstance(format, str) or format not in TOOL_FORMATS:
@@ -118,24 +183,84 @@ def _read_format(format: object) -> ToolFormat:
     return TOOL_FORMATS[format]
 
 
-def _read_tools(tools: object, options: Mapping[str, Any]) -> dict[str, Tool]:
+def _read_tools(
+    tools: object, options: Mapping[str, Any], form: ToolFormat, left_out: list[LeftOut] | None
+) -> dict[str, Tool]:
+    """Given `left_out`, what is wrong with a tool that need not be exact is added to it."""
     offered: dict[str, Tool] = {}
     for index, entry in enumerate(_list_at(tools, "/tools")):
-        name, function, place = _read_function(entry, f"/tools/{index}")
-        for key in _FOREIGN_SCHEMA_KEYS:
-            if function.get(key) is not None and function.get("parameters") is None:
-                raise InvalidGrammar("a tool's schema goes under 'parameters'", f"{place}/{key}")
-        with located(f"{place}/parameters"):
-            tool = Tool(name, _arguments(function.get("parameters"), options), f"{place}/parameters")
-        first = offered.setdefault(name, tool)
-        if first is not tool and _sorted_text(first.arguments) != _sorted_text(tool.arguments):
-            message = f"two tools are named {name!r}, and these parameters differ from those at {first.place}"
-            raise InvalidGrammar(message, f"{place}/name")
+        spared = None if is_exact(entry) else left_out
+        try:
+            name, function, place = _read_function(entry, f"/tools/{index}")
+            if _is_taken_for_words(name, form):
+                raise UnsupportedFeature("in this format a message to that name is not a call", f"{place}/name")
+            if isinstance(entry, Mapping) and entry.get("type") == "custom":
+                text = _custom_input(function.get("format"), f"{place}/format")
+                tool = Tool(name, JsonSchema(_CUSTOM_PARAMETERS, **options), f"{place}/format", True, text)
+            else:
+                tool = _function_tool(name, function, place, options, form, spared)
+            first = offered.setdefault(name, tool)
+            if first is not tool and _what_it_takes(first) != _what_it_takes(tool):
+                message = f"two tools are named {name!r}, and these parameters differ from those at {first.place}"
+                raise InvalidGrammar(message, f"{place}/name")
+        except GrammarError as error:
+            if spared is None:
+                raise
+            spared.append(LeftOut(f"/tools/{index}", f"{error.message}, so the tool cannot be called"))
     return offered
 
 
-def _sorted_text(arguments: JsonSchema) -> str:
-    return json.dumps(arguments.schema, sort_keys=True)
+def _is_taken_for_words(name: str, form: ToolFormat) -> bool:
+    headers = (*form.content_starts, *(form.reasoning or ())[:1]) if form.content_starts else ()
+    return bool(headers) and form.write([(name, "")]).startswith(headers)
+
+
+def _function_tool(
+    name: str,
+    function: Mapping[str, Any],
+    place: str,
+    options: Mapping[str, Any],
+    form: ToolFormat,
+    left_out: list[LeftOut] | None,
+) -> Tool:
+    at = f"{place}/parameters"
+    try:
+        for key in _FOREIGN_SCHEMA_KEYS:
+            if function.get(key) is not None and function.get("parameters") is None:
+                raise InvalidGrammar("a tool's schema goes under 'parameters'", f"{place}/{key}")
+        with located(at):
+            tool = Tool(name, _arguments(function.get("parameters"), options), at)
+    except GrammarError as error:
+        if left_out is None:
+            raise
+        left_out.append(LeftOut(error.place or at, f"{error.message}, so any arguments are allowed"))
+        return Tool(name, JsonSchema(ANY_OBJECT, **options), at)
+    if left_out is None:
+        return tool
+    arguments, parts = relaxed(tool.arguments, form.arguments)
+    left_out += (LeftOut(at + part.place, part.reason) for part in parts)
+    return replace(tool, arguments=arguments) if parts else tool
+
+
+def _custom_input(given: object, place: str) -> Regex | Ebnf | None:
+    """The constraint in a custom tool's `format`, nested as in Chat Completions or flat as in Responses."""
+    fields = _object_at({"type": "text"} if given is None else given, place)
+    if fields.get("type") == "text":
+        return None
+    if fields.get("type") != "grammar":
+        raise InvalidGrammar("expected 'text' or 'grammar'", f"{place}/type")
+    if fields.get("grammar") is not None:
+        place += "/grammar"
+        fields = _object_at(fields["grammar"], place)
+    if fields.get("syntax") not in ("regex", "lark"):
+        raise InvalidGrammar("expected 'regex' or 'lark'", f"{place}/syntax")
+    definition: Any = fields.get("definition")
+    with located(f"{place}/definition"):
+        return Regex(definition) if fields["syntax"] == "regex" else Ebnf(definition, "lark")
+
+
+def _what_it_takes(tool: Tool) -> tuple[object, ...]:
+    return json.dumps(tool.arguments.schema, sort_keys=True), tool.is_custom, tool.input
 
 
 def _arguments(parameters: object, options: Mapping[str, Any]) -> JsonSchema:
@@ -170,14 +295,17 @@ def _speaks_of_keys(root: dict[str, Any]) -> bool:
 def _read_function(entry: object, place: str) -> tuple[str, Mapping[str, Any], str]:
     """The name, body and place of a function, nested as in Chat Completions or flat as in Responses."""
     function = _object_at(entry, place)
-    if function.get("type") not in ("function", None):
-        raise UnsupportedFeature("only tools of type 'function' have a wire format", f"{place}/type")
-    if function.get("function") is not None:
-        place += "/function"
-        function = _object_at(function["function"], place)
+    if function.get("type") not in ("function", "custom", None):
+        raise UnsupportedFeature("only tools of type 'function' or 'custom' have a wire format", f"{place}/type")
+    kind = function.get("type") or "function"
+    if function.get(kind) is not None:
+        place += f"/{kind}"
+        function = _object_at(function[kind], place)
     name = function.get("name")
     if not isinstance(name, str) or not _TOOL_NAME.fullmatch(name):
-        raise InvalidGrammar("a tool's name is 1 to 128 letters, digits or any of _-.:/", f"{place}/name")
+        raise InvalidGrammar(
+            "a tool's name is 1 to 128 letters, digits, single spaces or any of _-.:/@+#", f"{place}/name"
+        )
     return name, function, place
 
 
@@ -217,7 +345,8 @@ def _read_choice(choice: object, offered: Mapping[str, Tool]) -> tuple[Mode, lis
         case {"type": "allowed_tools"}:
             return _read_allowed(choice, "/tool_choice", offered)
     raise InvalidGrammar(
-        "expected 'auto', 'required', 'none', or an object of type 'function' or 'allowed_tools'", "/tool_choice"
+        "expected 'auto', 'required', 'none', or an object of type 'function', 'custom' or 'allowed_tools'",
+        "/tool_choice",
     )
 
 

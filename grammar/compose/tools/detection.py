@@ -1,0 +1,183 @@
+"""What a chat template shows of its model's format."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ...errors import GrammarError, InvalidGrammar
+from ..parsing import parse
+from ..results import ChatTurn
+from .arguments import ARGUMENT_SYNTAXES, ArgumentSyntax
+from .atoms import markers_in, shared_start
+from .calls import ToolCalls
+from .families import TOOL_FORMATS
+from .formats import ToolFormat
+from .inference import inferred_formats
+from .probes import EVERY_KIND, NAMES, STRINGS, THOUGHT, TOOLS, WORDS, Probes, Sample
+from .turns import Turn, where_begun
+
+_LONGEST_MARKER = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class TemplateFacts:
+    lists_tools: bool = False
+    """Whether it writes `tools` into the prompt. If not, the caller has to, as in the system message."""
+    renders_calls: bool = False
+    """Whether it writes a message's `tool_calls`. If not, the caller has to, in the message's text."""
+    format: ToolFormat | None = None
+    """None where the template shows none, or one that was not understood."""
+    parallel: bool = True
+    """False where it refuses or drops a turn's second call."""
+    reasoning: tuple[str, str] | None = None
+    header: str = ""
+    """What opens an assistant's turn."""
+    failure: str | None = None
+    """Why it could not be rendered."""
+
+
+def read_template(chat_template: str | Mapping[str, str]) -> TemplateFacts:
+    """Render probe turns with a template, or with transformers' named templates, and read them. Results are cached."""
+    source: object = chat_template
+    if isinstance(chat_template, Mapping):
+        source = chat_template.get("tool_use") or chat_template.get("default")
+    if not isinstance(source, str):
+        raise InvalidGrammar("expected the text of a Jinja template", "chat_template")
+    return _cached(source)
+
+
+@lru_cache(maxsize=32)
+def _cached(source: str) -> TemplateFacts:
+    return examine(source, TOOL_FORMATS, ARGUMENT_SYNTAXES)
+
+
+def examine(source: str, formats: Mapping[str, ToolFormat], syntaxes: Mapping[str, ArgumentSyntax]) -> TemplateFacts:
+    """`read_template`, given the formats and syntaxes that are known."""
+    try:
+        probes = Probes(source)
+    except InvalidGrammar as failure:
+        return TemplateFacts(failure=str(failure))
+    known = list(dict.fromkeys(formats.values()))
+    thinking = list(dict.fromkeys(form.reasoning for form in known if form.reasoning))
+    renders_calls, form, parallel = False, None, True
+    for candidate, sample in _candidates(probes, known, syntaxes):
+        renders_calls = True
+        if candidate and _reads_back(candidate, sample):
+            form, parallel = candidate, sample.two_calls is not None
+            break
+    if not renders_calls and probes.lists_tools:
+        # The prompt may still teach the model a marker.
+        taught = (each for each in known if markers_in(each.markers[0]) and each.markers[0] in probes.whole_prompt)
+        form = next((each for each in taught if not each.content_starts and _is_taught(each, probes)), None)
+    reasoning = form.reasoning if form and form.content_starts else None
+    reasoning = reasoning or _reasoning(probes, thinking, form)
+    return TemplateFacts(
+        lists_tools=probes.lists_tools,
+        renders_calls=renders_calls,
+        format=form,
+        parallel=parallel,
+        reasoning=reasoning,
+        header=_header(probes, reasoning, form),
+    )
+
+
+def _is_taught(form: ToolFormat, probes: Probes) -> bool:
+    """Several formats share a marker, and differ by the tags of their arguments."""
+    tag = form.arguments.tag
+    if tag is not None:
+        return form.arguments.argument_tag.lead[0] in probes.whole_prompt
+    others = (syntax.argument_tag.lead[0] for syntax in ARGUMENT_SYNTAXES.values() if syntax.tag)
+    return not any(lead in probes.whole_prompt for lead in others)
+
+
+def _candidates(
+    probes: Probes, known: list[ToolFormat], syntaxes: Mapping[str, ArgumentSyntax]
+) -> Iterator[tuple[ToolFormat | None, Sample]]:
+    """Strings alone come last: some templates write other values in ways that no model does."""
+    for arguments in (EVERY_KIND, STRINGS):
+        samples = list(probes.samples(arguments))
+        for sample in samples:
+            yield None, sample
+            yield from ((form, sample) for form in known if any(marker in sample.call for marker in form.markers))
+        for sample in samples:
+            yield from ((form, sample) for form in inferred_formats(sample, syntaxes))
+
+
+def _reads_back(form: ToolFormat, sample: Sample) -> bool:
+    calls = [(NAMES[0], sample.arguments), (NAMES[1], STRINGS)]
+    turns = [(sample.call, "", calls[:1]), (sample.words, WORDS, [])]
+    if sample.two_calls is not None and form.parallel:
+        turns.append((sample.two_calls, "", calls))
+    try:
+        begun, written = where_begun(sample.prompt, form, form.reasoning, "")
+        turn = Turn(form, ToolCalls(TOOLS, format=form), None, form.reasoning, None, begun, written)
+        for text, content, called in turns:
+            read = _parse_with_any_end(turn, text, sample.ends)
+            if (read.content.strip(), [(c.name, json.loads(c.arguments)) for c in read.calls]) != (content, called):
+                return False
+    except (ValueError, GrammarError):
+        return False
+    return True
+
+
+def _parse_with_any_end(turn: Turn, text: str, ends: Iterable[str]) -> ChatTurn:
+    """What was taken for the end of the turn may be the format's own last marker."""
+    read: ChatTurn
+    for ending in ("", *ends):
+        with suppress(ValueError):
+            read = parse(turn, text.rstrip() + ending)
+            return read
+    raise ValueError("the text is not in this format")
+
+
+def _reasoning(probes: Probes, known: list[tuple[str, str]], form: ToolFormat | None) -> tuple[str, str] | None:
+    for thinking, plain in probes.thoughts():
+        before, _, after = thinking.partition(THOUGHT)
+        for start, end in known:
+            if before.rstrip().endswith(start.rstrip()) and after.lstrip().startswith(end):
+                return start, end
+        if markers := _markers_around(before, after, plain, probes, form):
+            return markers
+    # History may hide the thinking that a prompt opens or closes.
+    prompts = [prompt.rstrip() for prompt in probes.prompts]
+    for start, end in known:
+        is_message = len(markers_in(end)) > 1
+        if not is_message and any(prompt.endswith((start.rstrip(), end)) for prompt in prompts):
+            return start, end
+    for start in (marker for prompt in prompts for marker in markers_in(prompt)[-1:] if prompt.endswith(marker)):
+        if "think" in start.lower() and not start.startswith("</"):
+            return start, f"{start[0]}/{start[1:]}"
+    return next((markers for markers in known if probes.takes_out(*markers)), None)
+
+
+def _markers_around(
+    before: str, after: str, plain: str, probes: Probes, form: ToolFormat | None
+) -> tuple[str, str] | None:
+    """From the text before and after the thinking, and the same turn without it."""
+    has_headers = bool(form and form.content_starts)
+    if has_headers:
+        assert form is not None
+        start = before.removeprefix(min(probes.prompts, key=len))
+        beginnings = (*form.content_starts, *filter(None, form.markers), NAMES[0])
+        end = after[: min((after.index(each) for each in beginnings if each in after), default=0)]
+    else:
+        beginnings = (WORDS, *(form.markers if form else ()))
+        end = after[: min((after.index(each) for each in beginnings if each in after), default=0)].strip()
+        start = before.removeprefix(shared_start(before, plain, *probes.prompts)).strip()
+        if not start:  # Every turn opens its thinking.
+            start = probes.prompt.removeprefix(shared_start(probes.prompt, before)).strip()
+            start = start or next((each for each in markers_in(before)[-1:] if before.rstrip().endswith(each)), "")
+    return (start, end) if all(0 < len(marker) <= _LONGEST_MARKER for marker in (start, end)) else None
+
+
+def _header(probes: Probes, reasoning: tuple[str, str] | None, form: ToolFormat | None) -> str:
+    header = probes.prompt
+    for opener in (*(reasoning or ())[:1], *(form.content_starts if form else ())):
+        header = header.partition(opener.strip())[0]
+    # What closes the user's turn may not be what closes a tool's.
+    closer = shared_start(header, (probes.words or "").rpartition(WORDS)[2])
+    return (header.removeprefix(closer).strip() or header.strip())[-_LONGEST_MARKER:]

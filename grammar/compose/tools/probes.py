@@ -1,0 +1,187 @@
+"""Turns whose every part can be recognised, as a chat template renders them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from ...errors import InvalidGrammar
+from .atoms import markers_in, shared_end, shared_start
+
+QUESTION, WORDS, THOUGHT = "Qzquestion", "Qzwords", "Qzthought"
+NAMES, IDS = ("qzfirst", "qzsecond"), ("qzidAAAAA", "qzidBBBBB")
+# In alphabetical order, since some templates sort keys.
+STRINGS: Mapping[str, Any] = {"qzkeya": "qztexta", "qzkeyb": "qztextb"}
+EVERY_KIND: Mapping[str, Any] = {
+    **STRINGS,
+    "qzkeyc": 7351,
+    "qzkeyd": True,
+    "qzkeye": ["qzitem"],
+    "qzkeyf": {"qzinner": False},
+    "qzkeyg": "qztextg",
+}
+
+_TEXT = {"type": "string", "description": "A text."}
+_PROPERTIES = {
+    **dict.fromkeys((*STRINGS, "qzkeyg"), _TEXT),
+    "qzkeyc": {**_TEXT, "type": "integer"},
+    "qzkeyd": {**_TEXT, "type": "boolean"},
+    "qzkeye": {**_TEXT, "type": "array", "items": _TEXT},
+    "qzkeyf": {**_TEXT, "type": "object", "properties": {"qzinner": {**_TEXT, "type": "boolean"}}},
+}
+_PARAMETERS = {"type": "object", "properties": dict(sorted(_PROPERTIES.items())), "required": list(STRINGS)}
+TOOLS = [
+    {"type": "function", "function": {"name": name, "description": "A tool.", "parameters": _PARAMETERS}}
+    for name in NAMES
+]
+
+_VARIABLES = {"bos_token": "<|qzbos|>", "eos_token": "<|qzeos|>", "tools": TOOLS}
+# What FireFunction's template needs instead of `tools`.
+_OLDER_VARIABLES = {"functions": json.dumps(TOOLS), "datetime": "today"}
+_THINKING_SWITCHES = ("enable_thinking", "thinking")
+
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a model would write for some turns. Each text lacks the end of turn that they share."""
+
+    arguments: Mapping[str, Any]
+    """Those of the first call. The second has STRINGS."""
+    prompt: str
+    words: str
+    call: str
+    two_calls: str | None
+    words_and_call: str | None
+    ends: tuple[str, ...]
+    """What may end a turn."""
+    takes_any_id: bool
+
+
+class Probes:
+    """Raises InvalidGrammar where the template does not render a question."""
+
+    def __init__(self, source: str) -> None:
+        from .rendering import ChatTemplate  # Jinja is slow to import, and most constraints do without.
+
+        self._template = ChatTemplate(source)
+        failures = []
+        for self._as_parts, self._extra in product((False, True), ({}, _OLDER_VARIABLES)):
+            try:
+                self.whole_prompt = self._whole([], prompted=True)
+            except InvalidGrammar as failure:
+                failures.append(failure)
+                continue
+            if QUESTION in self.whole_prompt:
+                break
+        else:
+            raise failures[0] if failures else InvalidGrammar("it leaves out the user's message")
+        self.lists_tools = NAMES[1] in self.whole_prompt
+        self.prompt = self.whole_prompt.rpartition(QUESTION)[2]
+        unthinking = self._after_question([], prompted=True, thinking=False)
+        self.prompts = (self.prompt, unthinking or self.prompt)
+        """What follows the question, with thinking on and off."""
+        self.words = self._after_question([self._says(WORDS)])
+        """What follows it where the assistant answers."""
+
+    def samples(self, arguments: Mapping[str, Any]) -> Iterator[Sample]:
+        """One for each shape of message in which the template shows a call."""
+        if self.words is None or WORDS not in self.words:
+            return
+        seen = set()
+        for as_text, blank in product((False, True), ("", None)):
+            calls = [_call(0, arguments, as_text), _call(1, STRINGS, as_text)]
+            one = self._after_question([self._says(blank, calls[:1])])
+            if one is None or NAMES[0] not in one or one in seen:
+                continue
+            seen.add(one)
+            two = self._after_question([self._says(blank, calls)])
+            both = self._after_question([self._says(WORDS, calls[:1])])
+            any_id = self._after_question([self._says(blank, [{**calls[0], "id": "call_1"}])]) is not None
+            two = two if two and all(name in two for name in NAMES) else None
+            both = both if both and 0 <= both.find(WORDS) < both.find(NAMES[0]) else None
+            yield from self._cut(arguments, self.words, one, two, both, any_id)
+
+    def _cut(
+        self, arguments: Mapping[str, Any], words: str, one: str, two: str | None, both: str | None, any_id: bool
+    ) -> Iterator[Sample]:
+        after_words = words.rpartition(WORDS)[2]
+        shared = shared_end(after_words, one)
+        ends = markers_in(shared)[:1]
+        if shared.strip():
+            last_of_words = last_of_calls = shared
+        else:  # Calls have an end token of their own.
+            ends = [markers_in(text)[-1] for text in (after_words, one) if markers_in(after_words) and markers_in(text)]
+            last_of_words, last_of_calls = (
+                text[text.rindex(end) :] if end and text.rstrip().endswith(end) else ""
+                for text, end in zip((after_words, one), ends or ("", ""), strict=True)
+            )
+            last_of_words = last_of_words or after_words
+
+        # A turn in the history may not begin as the prompt ends, and may hold an empty block of thinking.
+        alike = shared_start(words.partition(WORDS)[0], one)
+        fitting = [prompt for prompt in self.prompts if words.startswith(prompt) and one.startswith(prompt)]
+        for prompt in dict.fromkeys((*sorted(fitting, key=len, reverse=True), alike)):
+
+            def turn(text: str | None, last: str, prompt: str = prompt) -> str | None:
+                return text[len(prompt) :].removesuffix(last) if text and text.startswith(prompt) else None
+
+            texts = (turn(text, last_of_calls) for text in (two, both))
+            said, called = turn(words, last_of_words) or "", turn(one, last_of_calls) or ""
+            yield Sample(arguments, prompt, said, called, next(texts), next(texts), tuple(ends), any_id)
+
+    def thoughts(self) -> Iterator[tuple[str, str]]:
+        """What follows the question where the assistant thinks first, and where it does the same without thinking."""
+        fields = dict.fromkeys(("reasoning_content", "reasoning", "thinking", "thought", "tool_plan"), THOUGHT)
+        part = {"type": "thinking", "thinking": THOUGHT, "text": THOUGHT}
+        blocks = [{"type": "thoughts", "text": THOUGHT}, {"type": "response", "text": WORDS}]
+        said = self._says(WORDS)
+        pairs = [
+            ({**said, **fields}, said),
+            ({**said, "content": [part, {"type": "text", "text": WORDS}]}, said),
+            ({**said, "content": {"blocks": blocks}}, said),
+        ]
+        for as_text in (False, True):
+            called = self._says("", [_call(0, STRINGS, as_text)])
+            pairs.append(({**called, **fields}, called))
+        for thinking, plain in pairs:
+            text = self._after_question([thinking]) or ""
+            # A template that prints the parts as they are does not know them.
+            if text.count(THOUGHT) == 1 and "'type'" not in text and (bare := self._after_question([plain])):
+                yield text, bare
+
+    def takes_out(self, start: str, end: str) -> bool:
+        """Whether the template removes thinking between these markers from an earlier turn."""
+        earlier = self._says(start + THOUGHT + end + WORDS)
+        with suppress(InvalidGrammar):
+            text = self._whole([earlier, {"role": "user", "content": self._content("Go on.")}], prompted=True)
+            return WORDS in text and THOUGHT not in text
+        return False
+
+    def _says(self, content: str | None, calls: list[Message] | None = None) -> Message:
+        return {"role": "assistant", "content": self._content(content), **({"tool_calls": calls} if calls else {})}
+
+    def _content(self, text: str | None) -> object:
+        return [{"type": "text", "text": text}] if self._as_parts and text else text
+
+    def _after_question(self, turns: list[Message], *, prompted: bool = False, thinking: bool = True) -> str | None:
+        try:
+            return self._whole(turns, prompted=prompted, thinking=thinking).rpartition(QUESTION)[2]
+        except InvalidGrammar:
+            return None
+
+    def _whole(self, turns: list[Message], *, prompted: bool, thinking: bool = True) -> str:
+        messages = [{"role": "user", "content": self._content(QUESTION)}, *turns]
+        switches = dict.fromkeys(_THINKING_SWITCHES, thinking)
+        variables = {**_VARIABLES, **self._extra, **switches, "messages": messages, "add_generation_prompt": prompted}
+        return self._template.render(variables)
+
+
+def _call(index: int, arguments: Mapping[str, Any], as_text: bool) -> Message:
+    function = {"name": NAMES[index], "arguments": json.dumps(arguments) if as_text else arguments}
+    return {"id": IDS[index], "type": "function", "function": function}
