@@ -6,7 +6,6 @@ The model runs on transformers. Standard output gets the text alone.
 from __future__ import annotations
 
 import argparse
-import codecs
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,7 +17,7 @@ from .options import DEFAULT_MODEL, Once, add_constraint_arguments, add_engine_a
 if TYPE_CHECKING:
     from ..compiler import CompiledGrammar
     from ..hosts.outcome import Outcome
-    from ..vocabulary import Vocabulary
+    from ..server.runner import Sampling
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--temperature", metavar="T", type=float, default=0.0, help="(default: 0, the likeliest token)")
     parser.add_argument("--seed", metavar="N", type=int, help="makes sampling repeatable")
+    parser.add_argument(
+        "--drafts",
+        action=argparse.BooleanOptionalAction,
+        help="check the grammar's guesses at several tokens in one pass (default: on)",
+    )
     add_engine_arguments(parser)
     add_constraint_arguments(parser)
 
@@ -70,60 +74,53 @@ def _budget(compiled: CompiledGrammar, max_tokens: int) -> int | None:
 
 
 def _generate(args: argparse.Namespace, compiled: CompiledGrammar, budget: int | None) -> Outcome:
+    """Runs the server's decoding loop on one job."""
     import torch
-    import transformers
 
-    from ..hosts.transformers import GrammarLogitsProcessor
+    from ..server.loading import load_tokenizer
+    from ..server.runner import Job
+    from ..server.settings import Settings
+    from ..server.transcript import Transcript
+    from ..server.transformers_model import TransformersModel
 
     try:
         torch.empty(0, device=args.device)
     except (AssertionError, RuntimeError) as error:  # a build without CUDA asserts
         raise ValueError(f"cannot use --device {args.device}: {error}") from error
     source = str(Path(args.model).expanduser()) if args.model.startswith("~") else args.model
-    prompt = _encode(transformers.AutoTokenizer.from_pretrained(source), args.prompt, raw=args.raw)
-    dtype = torch.float32 if args.device == "cpu" else "auto"
-    model: Any = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=dtype)
-    if args.seed is not None:
-        torch.manual_seed(args.seed)
-    processor = GrammarLogitsProcessor(compiled, max_tokens=budget)
-    sampling = {"do_sample": True, "temperature": args.temperature} if args.temperature else {"do_sample": False}
-    sequences = model.to(args.device).generate(
-        **prompt.to(args.device),
-        **sampling,
-        max_new_tokens=args.max_tokens,
-        eos_token_id=list(compiled.vocabulary.eos_ids),
-        pad_token_id=compiled.vocabulary.eos_ids[0],
-        logits_processor=[processor],
-        streamer=_Printer(compiled.vocabulary),
+    tokenizer = load_tokenizer(source)
+    prompt_ids = _encode(tokenizer, args.prompt, raw=args.raw)
+    settings = Settings(device=args.device, context_length=len(prompt_ids) + args.max_tokens, drafts=args.drafts)
+    model = TransformersModel(source, tokenizer, settings)
+    sampling = _sampling(args, model.generation_config)
+    model.start(
+        Job(prompt_ids=prompt_ids, max_tokens=args.max_tokens, sampling=sampling, grammar=compiled, budget=budget)
     )
-    return processor.outcomes(sequences)[0]
+    transcript = Transcript(compiled.vocabulary)
+    while True:
+        for progress in model.step():
+            print(transcript.push(progress.token_ids), end="", flush=True)
+            if progress.error and not progress.outcome:
+                raise progress.error
+            if progress.outcome:
+                print(transcript.finish(), flush=True)
+                return progress.outcome
 
 
-def _encode(tokenizer: Any, prompt: str, *, raw: bool) -> Any:
-    options = {"return_tensors": "pt", "return_token_type_ids": False}
+def _sampling(args: argparse.Namespace, config: Any) -> Sampling:
+    """What the command has no option for is as the model's authors set it, or else as transformers does."""
+    from ..server.runner import Sampling
+
+    stated = {name: getattr(config, name, None) for name in ("top_k", "top_p", "min_p", "repetition_penalty")}
+    options: dict[str, Any] = {"top_k": 50} | {name: value for name, value in stated.items() if value is not None}
+    return Sampling(temperature=args.temperature, seed=args.seed, **options)
+
+
+def _encode(tokenizer: Any, prompt: str, *, raw: bool) -> list[int]:
     if not raw and tokenizer.chat_template:
         chat = [{"role": "user", "content": prompt}]
         text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
-        return tokenizer(text, add_special_tokens=False, **options)
+        return list(tokenizer.encode(text, add_special_tokens=False))
     if not prompt:
         raise ValueError("without a chat template, --prompt cannot be empty")
-    return tokenizer(prompt, **options)
-
-
-class _Printer:
-    """A transformers streamer that prints the tokens' own bytes: `tokenizer.decode` may drop or move a space."""
-
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._past_prompt = False
-
-    def put(self, token_ids: Any) -> None:
-        if self._past_prompt:
-            for token_id in token_ids.flatten().tolist():
-                if token_id not in self._vocabulary.eos_ids:
-                    print(self._decoder.decode(self._vocabulary.tokens[token_id]), end="", flush=True)
-        self._past_prompt = True
-
-    def end(self) -> None:
-        print(self._decoder.decode(b"", final=True), flush=True)
+    return list(tokenizer.encode(prompt))

@@ -27,6 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     model.add_argument(
         "--cache-tokens", metavar="TOKENS", type=positive, help="ExLlama's shared cache (default: four contexts)"
     )
+    model.add_argument(
+        "--drafts",
+        action=argparse.BooleanOptionalAction,
+        help="check the grammar's guesses at several tokens in one pass (default: on transformers, not on ExLlama)",
+    )
 
     access = parser.add_argument_group("access")
     access.add_argument("--host", default="127.0.0.1", help="(default: %(default)s)")
@@ -62,6 +67,7 @@ def run(args: argparse.Namespace) -> int:
         device=args.device,
         context_length=args.context_length,
         cache_tokens=args.cache_tokens,
+        drafts=args.drafts,
         tool_format=tool_format_from(args),
         api_key=args.api_key or os.environ.get(KEY_VARIABLE),
         allow_model_loading=args.allow_model_loading,

@@ -38,7 +38,7 @@ def load_tokenizer(source: str) -> Any:
 
 
 def load_model(source: str, tokenizer: Any, runner: RunnerName, settings: Settings) -> LoadedModel:
-    model = _open(source, _detect(source) if runner == "auto" else runner, settings)
+    model = _open(source, tokenizer, _detect(source) if runner == "auto" else runner, settings)
     tool_format = TOOL_FORMATS.get(settings.tool_format or "") or ToolFormat.for_vocabulary(model.vocabulary)
     longest_token = max(map(len, model.vocabulary.tokens))
     return LoadedModel(
@@ -63,11 +63,11 @@ def _detect(source: str) -> RunnerName:
     return _RUNNER_BY_QUANTIZATION.get((quantization or {}).get("quant_method", ""), "transformers")
 
 
-def _open(source: str, runner: RunnerName, settings: Settings) -> Model:
+def _open(source: str, tokenizer: Any, runner: RunnerName, settings: Settings) -> Model:
     if runner == "transformers":
         from .transformers_model import TransformersModel
 
-        return TransformersModel(source, settings)
+        return TransformersModel(source, tokenizer, settings)
     from .exllama_models import ExLlamaV2Model, ExLlamaV3Model
 
     return (ExLlamaV2Model if runner == "exllamav2" else ExLlamaV3Model)(source, settings)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -33,17 +33,20 @@ class Job:
     grammar: CompiledGrammar | None = None
     budget: int | None = None
     """The tokens within which the grammar must finish."""
+    count_drafts: Callable[[int, int], None] | None = None
+    """Told how many drafted tokens were checked, and how many of them were kept."""
 
 
 @dataclass(frozen=True)
 class Progress:
-    """What one step did for one job. A finish reason or an error is the job's last word."""
+    """New tokens of one job. A finish reason or an error is the job's last word."""
 
     job: Job
     token_ids: Sequence[int] = ()
     finish_reason: FinishReason | None = None
     error: BaseException | None = None
-    shaped: bool = False
+    outcome: Outcome | None = None
+    """How the output stands against its constraint, with a finish reason."""
 
 
 def last_progress(job: Job, token_ids: Sequence[int], outcome: Outcome, *, cut_off: bool) -> Progress:
@@ -51,7 +54,7 @@ def last_progress(job: Job, token_ids: Sequence[int], outcome: Outcome, *, cut_o
     error = outcome.error
     if not (error or outcome.complete or cut_off):
         error = GenerationFailed("the output ended before it satisfied the constraint")
-    return Progress(job, token_ids, "length" if cut_off else "stop", error, outcome.was_shaped)
+    return Progress(job, token_ids, "length" if cut_off else "stop", error, outcome)
 
 
 class Model(Protocol):
@@ -64,7 +67,7 @@ class Model(Protocol):
         """Take on a job. An exception fails that job only."""
 
     def step(self) -> list[Progress]:
-        """Advance the jobs by about a token each."""
+        """Advance the jobs by one forward pass. A job may report several times, in order."""
 
     def cancel(self, job: Job, /) -> None:
         """Forget a job, if it is still running."""

@@ -146,7 +146,8 @@ class Scheduler:
             self._fail(task, _failure(error))
         elif reason is not None:
             self._retire(task)
-            task.deliver(Update(task.index, text + task.transcript.finish(), reason, shaped=progress.shaped))
+            shaped = progress.outcome is not None and progress.outcome.was_shaped
+            task.deliver(Update(task.index, text + task.transcript.finish(), reason, shaped=shaped))
         elif text:
             task.deliver(Update(task.index, text))
 

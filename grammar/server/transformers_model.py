@@ -1,161 +1,119 @@
-"""Continuous batching on transformers: sequences join and leave a left-padded batch between tokens."""
+"""Continuous batching on transformers: sequences join and leave between passes, and a pass checks their drafts."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from inspect import signature
+from time import perf_counter
 from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM
 
-from .. import Guide, Outcome, Vocabulary, vocabulary_for
-from .runner import Job, Progress, last_progress
+from .. import vocabulary_for
+from .batch import Batch, is_plain
+from .pacing import LONGEST_DRAFT, Pacer
+from .runner import Job, Progress
+from .sequence import RunningSequence
 from .settings import Settings
 
 
-class _Row:
-    """One running sequence, with the logits of its next token."""
-
-    def __init__(self, job: Job, vocabulary: Vocabulary, logits: torch.Tensor) -> None:
-        self.job = job
-        self.logits = logits
-        self.token_ids: list[int] = []
-        self._vocabulary = vocabulary
-        self._guide = Guide(job.grammar, max_tokens=job.budget) if job.grammar else None
-        self._random = torch.Generator()
-        self._random.manual_seed(self._random.seed() if job.sampling.seed is None else job.sampling.seed)
-
-    def advance(self) -> Progress:
-        logits = self.logits[: len(self._vocabulary)].to("cpu", torch.float32)
-        if self._guide:
-            self._guide.apply(logits)
-        token_id = self._sample(logits)
-        self.token_ids.append(token_id)
-        if self._guide:
-            self._guide.accept(token_id)
-        ended = token_id in self._vocabulary.eos_ids
-        if not ended and len(self.token_ids) < self.job.max_tokens:
-            return Progress(self.job, [token_id])
-        outcome = self._guide.outcome() if self._guide else Outcome(complete=True)
-        return last_progress(self.job, [token_id], outcome, cut_off=not ended)
-
-    def _sample(self, logits: torch.Tensor) -> int:
-        sampling = self.job.sampling
-        if (penalty := sampling.repetition_penalty) != 1:
-            seen = torch.tensor([*self.job.prompt_ids, *self.token_ids])
-            logits[seen] = torch.where(logits[seen] > 0, logits[seen] / penalty, logits[seen] * penalty)
-        if self.token_ids and (sampling.frequency_penalty or sampling.presence_penalty):
-            counts = torch.tensor(self.token_ids).bincount(minlength=len(logits))
-            logits -= sampling.frequency_penalty * counts + sampling.presence_penalty * (counts > 0)
-        if sampling.temperature < 1e-4:
-            return int(logits.argmax())
-        weights, ids = (logits / sampling.temperature).softmax(-1), torch.arange(len(logits))
-        if sampling.top_k or sampling.top_p < 1:
-            weights, ids = weights.topk(min(sampling.top_k or len(weights), len(weights)))
-            weights = weights[: int((weights.cumsum(-1) < sampling.top_p * weights.sum()).sum()) + 1]
-        if sampling.min_p:
-            weights = weights * (weights >= sampling.min_p * weights.max())
-        return int(ids[torch.multinomial(weights, 1, generator=self._random)])
-
-
-class _Batch:
-    """Rows that share a key-value cache. `attention` has a 0 where a row's cache is padding."""
-
-    def __init__(self, row: _Row, cache: Any, attention: torch.Tensor) -> None:
-        self.rows = [row]
-        self.cache = cache
-        self.attention = attention
-
-    def can_grow(self) -> bool:
-        """Only a plain cache can be padded. Sequences with sliding windows or recurrent state each run alone."""
-        layers = getattr(self.cache, "layers", None)
-        return bool(layers) and all(type(layer).__name__ == "DynamicLayer" for layer in layers or ())
-
-    def absorb(self, other: _Batch) -> None:
-        self.rows += other.rows
-        self.attention = _stack(self.attention, other.attention, axis=-1)
-        for ours, theirs in zip(self.cache.layers, other.cache.layers, strict=True):
-            ours.keys = _stack(ours.keys, theirs.keys, axis=-2)
-            ours.values = _stack(ours.values, theirs.values, axis=-2)
-
-    def keep(self, rows: Sequence[_Row]) -> None:
-        """Drop the other rows, and the padding that only they needed."""
-        if len(rows) == len(self.rows):
-            return
-        kept = [self.rows.index(row) for row in rows]
-        padding = int(self.attention[kept].argmax(-1).min())
-        self.rows, self.attention = list(rows), self.attention[kept, padding:]
-        for layer in self.cache.layers:
-            layer.keys, layer.values = layer.keys[kept, :, padding:], layer.values[kept, :, padding:]
-
-
-def _stack(first: torch.Tensor, second: torch.Tensor, axis: int) -> torch.Tensor:
-    """The rows of both, the shorter padded on the left of `axis`."""
-    length = max(first.shape[axis], second.shape[axis])
-    untouched = (0, 0) * (-axis - 1)
-    return torch.cat([torch.nn.functional.pad(t, (*untouched, length - t.shape[axis], 0)) for t in (first, second)])
-
-
 class TransformersModel:
-    def __init__(self, source: str, settings: Settings) -> None:
+    def __init__(self, source: str, tokenizer: Any, settings: Settings) -> None:
         dtype = torch.float32 if settings.device == "cpu" else "auto"
         model: Any = AutoModelForCausalLM.from_pretrained(source, dtype=dtype, trust_remote_code=False)
         self._model = model.to(settings.device).eval()
-        self._batches: list[_Batch] = []
         self._parameters = signature(model.forward).parameters
+        self._tokenizer = tokenizer
         self.vocabulary = vocabulary_for(source)
+        self.generation_config = model.generation_config
         trained = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self.context_length = min(settings.context_length, trained or settings.context_length)
+        self._batches: list[Batch] = []
+        self._unreported: list[Progress] = []
+        self._pacer = Pacer()
+        # Any other model's sequences each run alone, and without drafts.
+        self._is_plain = self._has_plain_cache()
+        self._longest_draft = LONGEST_DRAFT if self._is_plain and settings.drafts is not False else 0
 
     @torch.inference_mode()
     def start(self, job: Job) -> None:
-        ids = torch.tensor([job.prompt_ids], device=self._model.device)
-        attention = torch.ones_like(ids)
-        logits, cache = self._forward(ids, attention, None)
-        batch = _Batch(_Row(job, self.vocabulary, logits[0]), cache, attention)
-        if self._batches and batch.can_grow():
+        sequence = RunningSequence(job, self.vocabulary, self._tokenizer)
+        batch = Batch(sequence)
+        # Beside a prompt, a draft costs next to nothing.
+        draft = sequence.draft(min(self._longest_draft, self.context_length - len(job.prompt_ids)))
+        progress, _ = self._run(batch, [job.prompt_ids], {sequence: draft}, len(draft) + 1)
+        if batch.lengths and self._batches and self._is_plain:
             self._batches[0].absorb(batch)
-        else:
+        elif batch.lengths:
             self._batches.append(batch)
+        self._unreported += progress
 
     @torch.inference_mode()
     def step(self) -> list[Progress]:
-        progress: list[Progress] = []
+        progress, self._unreported = self._unreported, []
         batches, self._batches = self._batches, []  # A forward pass that fails leaves nothing half done behind.
         for batch in batches:
-            steps = {row: row.advance() for row in batch.rows}
-            progress += steps.values()
-            if going_on := [row for row, step in steps.items() if not step.finish_reason]:
-                batch.keep(going_on)
-                self._extend(batch)
-                self._batches.append(batch)
+            progress += self._advance(batch)
+        self._batches = [batch for batch in batches if batch.lengths]
         return progress
 
     @torch.inference_mode()
     def cancel(self, job: Job) -> None:
-        for batch in list(self._batches):
-            if others := [row for row in batch.rows if row.job is not job]:
-                batch.keep(others)
-            else:
-                self._batches.remove(batch)
+        for batch in self._batches:
+            batch.keep({sequence: 0 for sequence in batch.lengths if sequence.job is not job})
+        self._batches = [batch for batch in self._batches if batch.lengths]
 
     def close(self) -> None:
         self._batches.clear()
-        del self._model
+        self._unreported.clear()
+        del self._model, self._tokenizer
         torch.cuda.empty_cache()
 
-    def _extend(self, batch: _Batch) -> None:
-        ids = torch.tensor([row.token_ids[-1:] for row in batch.rows], device=self._model.device)
-        batch.attention = torch.nn.functional.pad(batch.attention, (0, 1), value=1)
-        logits, batch.cache = self._forward(ids, batch.attention, batch.cache)
-        for row, its_logits in zip(batch.rows, logits, strict=True):
-            row.logits = its_logits
+    def _advance(self, batch: Batch) -> list[Progress]:
+        # Every row is as wide as the longest draft, and none may pass the model's last position.
+        room = min(self._longest_draft, self.context_length - batch.longest - 1)
+        drafts = {sequence: sequence.draft(room) for sequence in batch.lengths}
+        width = self._pacer.width([(len(draft), sequence.record.accuracy) for sequence, draft in drafts.items()])
+        progress, seconds = self._run(batch, [sequence.token_ids[-1:] for sequence in drafts], drafts, width)
+        self._pacer.note(len(drafts), width, seconds)
+        return progress
 
-    def _forward(self, ids: torch.Tensor, attention: torch.Tensor, cache: Any) -> tuple[torch.Tensor, Any]:
-        """The logits after each row's last token, and the grown cache."""
-        optional = {"position_ids": attention.cumsum(-1)[:, -ids.shape[1] :] - 1, "logits_to_keep": 1}
+    def _run(
+        self, batch: Batch, unseen: Sequence[Sequence[int]], drafts: Mapping[RunningSequence, list[int]], width: int
+    ) -> tuple[list[Progress], float]:
+        """One pass over each row's unseen tokens and `width - 1` of its draft, and its seconds without the sampling."""
+        started = perf_counter()
+        # What fills up a short draft comes last, so no token that counts attends to it.
+        rows = [[*ids, *(draft + [0] * width)[: width - 1]] for ids, draft in zip(unseen, drafts.values(), strict=True)]
+        logits, cache = self._forward(rows, batch.attention(len(rows[0])), batch.cache, width)
+        batch.extend(cache, len(rows[0]))
+        logits[0, 0, 0].item()  # Waits for the device.
+        seconds = perf_counter() - started
+
+        progress, excess = [], {}
+        for (sequence, draft), its_logits in zip(drafts.items(), logits, strict=True):
+            steps = sequence.advance(its_logits, draft)
+            sequence.record.earn(seconds / len(rows), len(steps))
+            progress += steps
+            if not sequence.is_over:
+                excess[sequence] = width - len(steps)
+        started = perf_counter()
+        batch.keep(excess)
+        return progress, seconds + perf_counter() - started
+
+    def _forward(
+        self, rows: Sequence[Sequence[int]], attention: torch.Tensor, cache: Any, width: int
+    ) -> tuple[torch.Tensor, Any]:
+        """The logits after each row's last `width` tokens, and the grown cache."""
+        ids, attention = torch.tensor(rows, device=self._model.device), attention.to(self._model.device)
+        optional = {"position_ids": attention.cumsum(-1)[:, -ids.shape[1] :] - 1, "logits_to_keep": width}
         options = {name: value for name, value in optional.items() if name in self._parameters}
         cache_name = "cache" if "cache" in self._parameters else "past_key_values"  # Renamed during transformers 5.
         output = self._model(input_ids=ids, attention_mask=attention, use_cache=True, **options, **{cache_name: cache})
-        return output.logits[:, -1], output[cache_name]
+        return output.logits[:, -width:], output[cache_name]
+
+    @torch.inference_mode()
+    def _has_plain_cache(self) -> bool:
+        _, cache = self._forward([[0]], torch.ones(1, 1, dtype=torch.long), None, 1)
+        return is_plain(cache) and not getattr(self._model, "_is_stateful", False)
