@@ -63,6 +63,7 @@ class TransformersModel:
         for batch in self._batches:
             batch.keep({sequence: 0 for sequence in batch.lengths if sequence.job is not job})
         self._batches = [batch for batch in self._batches if batch.lengths]
+        self._unreported = [progress for progress in self._unreported if progress.job is not job]
 
     def close(self) -> None:
         self._batches.clear()
