@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
+from functools import partial
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
@@ -78,6 +79,7 @@ async def _start(
             sampling=body.sampling(index),
             grammar=prepared.grammar,
             budget=prepared.budget,
+            count_drafts=partial(grammars.count_drafts, prepared.engine) if prepared.engine else None,
         )
         transcript = Transcript(
             loaded.vocabulary,

@@ -16,6 +16,8 @@ class Settings:
     device: str = "cpu"
     context_length: int = 4096
     cache_tokens: int | None = None
+    drafts: bool | None = None
+    """None leaves it to the runner."""
     tool_format: str | None = None
     api_key: str | None = field(default=None, repr=False)
     allow_model_loading: bool = False
