@@ -17,6 +17,9 @@ from .runner import Job, Progress
 from .sequence import RunningSequence
 from .settings import Settings
 
+# Since a release of transformers 5, and Mamba's before that.
+_CACHE_NAMES = ("cache", "cache_params")
+
 
 class TransformersModel:
     def __init__(self, source: str, tokenizer: Any, settings: Settings) -> None:
@@ -110,8 +113,10 @@ class TransformersModel:
         ids, attention = torch.tensor(rows, device=self._model.device), attention.to(self._model.device)
         optional = {"position_ids": attention.cumsum(-1)[:, -ids.shape[1] :] - 1, "logits_to_keep": width}
         options = {name: value for name, value in optional.items() if name in self._parameters}
-        cache_name = "cache" if "cache" in self._parameters else "past_key_values"  # Renamed during transformers 5.
-        output = self._model(input_ids=ids, attention_mask=attention, use_cache=True, **options, **{cache_name: cache})
+        if cache is None or self._is_plain:  # Other caches have no padding, and Mamba misreads a mask of the past.
+            options["attention_mask"] = attention
+        cache_name = next((name for name in _CACHE_NAMES if name in self._parameters), "past_key_values")
+        output = self._model(input_ids=ids, use_cache=True, **options, **{cache_name: cache})
         return output.logits[:, -width:], output[cache_name]
 
     @torch.inference_mode()

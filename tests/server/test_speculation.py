@@ -204,12 +204,13 @@ def test_replies_streams_and_usage_are_the_same_and_the_metrics_count(folder, sc
                 chunks = [json.loads(event)["choices"][0] for event in re.findall(r"data: (\{.*)", stream)]
                 replies.append((whole["choices"], whole["usage"], sorted(chunks, key=lambda chunk: chunk["index"])))
             metrics = client.get("/v1/grammar/metrics").text
-        return replies, {name: float(n) for name, n in re.findall(r'_(\w+)_tokens_total\{engine="native"\} (.*)', metrics)}
+        counted = re.findall(r'_([a-z]+)_tokens_total\{engine="native"\} (.*)', metrics)
+        return replies, {name: float(count) for name, count in counted}
 
     (plain, no_counts), (drafted, counts) = serve(False), serve(None)
     assert drafted == plain
     assert not no_counts
-    assert counts["grammar_drafted"] >= counts["grammar_kept"] > 50
+    assert counts["drafted"] >= counts["kept"] > 50
 
 
 def test_counts_are_of_the_tokens_that_were_checked_and_kept(load, monkeypatch):
