@@ -1,0 +1,35 @@
+"""Runs of text that repeat the prompt or the output."""
+
+from __future__ import annotations
+
+import re
+
+WINDOW = 1 << 16
+"""How many of the latest bytes are searched."""
+
+_WORD = re.compile(rb" ?[A-Za-z\x80-\xff]{1,24}|\d{1,3}|\s{1,32}|.")
+
+
+def word_at(text: bytes | bytearray, start: int) -> bytes:
+    """About a token's worth of the text."""
+    word = _WORD.match(text, start)
+    return bytes(word[0]) if word else b""
+
+
+def find_source(text: bytearray, start: int) -> tuple[int, int]:
+    """Where the latest of the longest earlier matches with the end of the text stops, and its length, or zero.
+
+    The match reaches back no further than `start`.
+    """
+    size = len(text)
+    source, matched = size - 1, 0
+    for most in (3, 6, 12, 24):
+        length = min(most, size - start)
+        if length <= matched:
+            break
+        # A longer match cannot end after the latest shorter one, so the text is searched only once in all.
+        found = text.rfind(text[size - length :], max(size - WINDOW, 0), source)
+        if found < 0:
+            break
+        source, matched = found + length, length
+    return source, matched
