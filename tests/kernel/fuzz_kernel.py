@@ -19,7 +19,7 @@ from tabby_grammar.backends.native.schema import JsonPrimitives
 
 WORDS = ["", "a", "ab", "b", "é", '"', "\\", "\n", "🦊", "1", "10", "-", "}", ",", "b" * 40]
 SAMPLE = '{"a": [1, "ab", {"é":"\\u00e9\\n", "":[]}, 10,"🦊"], "b":{"ab":"a","a":1}}aabb'.encode()
-LIMITS = tg.Limits(max_compile_work=20_000, max_mask_work=10_000, max_cache_bytes=4 << 20)
+LIMITS = tg.Limits(max_compile_work=20_000)
 # The single bytes that a run's vocabulary lacks: none, a few rare ones, or so many that every token is checked.
 MISSING = [b"", b"\x00\n\x7f\xc3\xf0", b"", bytes(range(0x80, 0x100)) + b"b\\"]
 
@@ -105,7 +105,7 @@ def random_root(builder, primitives, special, only_json, rng):
     return made[-1]
 
 
-def walk(matcher, vocabulary, budget, rng):
+def walk(matcher, vocabulary, budget, rng, is_hurried=False):
     """Returns the masks and tokens along the way. A run with the same `rng` must give the same."""
     masks, taken = [], []
     while len(taken) < (budget or 20):
@@ -117,7 +117,7 @@ def walk(matcher, vocabulary, budget, rng):
                 assert token not in allowed, (taken, token)
             elif token not in allowed:
                 # With so little work to spend, a mask under a budget may not reach every token that fits.
-                assert budget and finishes(trial, vocabulary, budget - len(taken) - 1), (taken, token)
+                assert is_hurried and finishes(trial, vocabulary, budget - len(taken) - 1), (taken, token)
         forced = matcher.forced_bytes()
         assert all(forced[:1] == vocabulary.tokens[token][:1] for token in allowed) or not forced
         likely = [token for token in allowed if vocabulary.tokens[token] in SAMPLE and rng.random() < 0.8]
@@ -157,8 +157,8 @@ def unique_keys(pairs):
 def check(seed, lexicon, primitives, vocabulary):
     """Yields after the first walk of the seed's grammar, if it has one."""
     walks = []
-    # The second cache is so small that matchers must often move out of it.
-    for limits in LIMITS, dataclasses.replace(LIMITS, max_cache_bytes=(64 << 10) << seed % 3):
+    # The second cache is so small that matchers must often move out of it, and plans soon run out of work.
+    for limits in LIMITS, dataclasses.replace(LIMITS, max_mask_work=10_000, max_cache_bytes=(64 << 10) << seed % 3):
         rng, builder, only_json = random.Random(seed), Builder(lexicon, limits), seed % 2 == 0
         root = random_root(builder, primitives, len(vocabulary) - 1, only_json, rng)
         if not builder.is_productive(root):
@@ -170,7 +170,7 @@ def check(seed, lexicon, primitives, vocabulary):
             yield
         with contextlib.suppress(tg.GrammarError):
             budget = tight_budget(grammar, rng)
-            _, taken = walk(grammar.matcher(budget), vocabulary, budget, rng)
+            _, taken = walk(grammar.matcher(budget), vocabulary, budget, rng, is_hurried=limits is not LIMITS)
             if only_json:
                 text = b"".join(vocabulary.tokens[token] for token in taken[:-1]).decode()
                 json.loads(text, object_pairs_hook=unique_keys)

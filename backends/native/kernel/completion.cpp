@@ -137,45 +137,45 @@ Cost Completions::dearest_member(const Object& object, const Style& style) {
   return dearest_member_.add(store_, &object, 0, plus(dearest, member_punctuation(style)));
 }
 
-// Older rows first, without recursion: a chain of frames is as long as the output is deep.
+// Older knots first, without recursion: a chain of frames is as long as the output is deep.
 Cost Completions::of_frame(Frame* wanted) {
-  if (!wanted->row || wanted->row->measured) return wanted->remaining;
-  unmeasured_.assign(1, wanted->row);
+  if (!wanted->knot || wanted->knot->measured) return wanted->remaining;
+  unmeasured_.assign(1, wanted->knot);
   while (!unmeasured_.empty()) {
-    Row* row = unmeasured_.back();
-    store_.fuel.spend(1 + row->frames.size);
-    if (row->measured) {
+    Knot* knot = unmeasured_.back();
+    store_.fuel.spend(1 + knot->frames.size);
+    if (knot->measured) {
       unmeasured_.pop_back();
       continue;
     }
-    for (Frame* frame : row->frames) {
-      for (const Item& item : frame->returns) {
-        Row* older = item.frame->row;
-        if (older && older != row && !older->measured) unmeasured_.push_back(older);
+    for (Frame& frame : knot->frames) {
+      for (const Item& item : frame.returns) {
+        Knot* older = item.frame->knot;
+        if (older && older != knot && !older->measured) unmeasured_.push_back(older);
       }
     }
-    if (unmeasured_.back() == row) measure_frames(*row);
+    if (unmeasured_.back() == knot) measure_frames(*knot);
   }
   return wanted->remaining;
 }
 
-// The frames of one row may return to each other, so they are lowered until none improves.
-void Completions::measure_frames(Row& row) {
+// The frames of one knot may return to each other, so they are lowered until none improves.
+void Completions::measure_frames(Knot& knot) {
   bool improved;
   do {
     improved = false;
-    for (Frame* frame : row.frames) {
-      for (Item item : frame->returns) {
-        TG_ASSERT(!item.frame->row || item.frame->row == &row || item.frame->row->measured);
+    for (Frame& frame : knot.frames) {
+      for (Item item : frame.returns) {
+        TG_ASSERT(!item.frame->knot || item.frame->knot == &knot || item.frame->knot->measured);
         parser_.resolve(item, kUnbounded, nullptr);
         Cost cost = plus(within_symbol(item), item.frame->remaining);
-        if (cost >= frame->remaining) continue;
-        frame->remaining = cost;
+        if (cost >= frame.remaining) continue;
+        frame.remaining = cost;
         improved = true;
       }
     }
-  } while (improved && row.frames.size > 1);
-  row.measured = true;
+  } while (improved && knot.frames.size > 1);
+  knot.measured = true;
 }
 
 Cost Completions::within_symbol(const Item& item) {

@@ -36,7 +36,7 @@ class Completions {
   }
   Cost of_key_thread(State* state, const Scan& scan);
   Cost of_frame(Frame* frame);
-  void measure_frames(Row& row);
+  void measure_frames(Knot& knot);
   Cost within_symbol(const Item& item);
   Cost within_array(const Item& item, const Symbol& symbol);
   Cost within_set(const Item& item, const Symbol& symbol);
@@ -65,7 +65,7 @@ class Completions {
   std::vector<Cost> of_own_;
   bool settled_ = false;
   Memo<Cost> nth_shortest_, dearest_member_;
-  std::vector<Row*> unmeasured_;
+  std::vector<Knot*> unmeasured_;
 };
 
 }  // namespace tg

@@ -20,7 +20,8 @@ const Mask& Masks::learn(Position& position, bool measured) {
 
 void Masks::gather(const Position& position, bool measured, Allowance allowance) {
   TG_ASSERT(measured || (allowance.slack == kUnmeasured && allowance.token_number == 0));
-  pending_.clear();
+  arrivals_.clear();
+  roots_visited_ = 0;
   followed_.clear();
   bitsets_.clear();
   lists_.clear();
@@ -28,18 +29,14 @@ void Masks::gather(const Position& position, bool measured, Allowance allowance)
   farthest_ = 0;
   for (auto [state, scan] : position.threads) {
     if (state) {
-      pending_.push_back({state, scan, tables_.whole, false});
+      visit({state, scan, tables_.whole, false}, measured, allowance);
       continue;
     }
     Cost remaining = measured ? completions_.after(*scan) : 0;
     farthest_ = std::max(farthest_, remaining);
     if (remaining <= allowance.slack) take(scan->tokens->bits, scan->tokens->ids, false);
   }
-  while (!pending_.empty()) {
-    Visit next = pending_.back();
-    pending_.pop_back();
-    visit(next, measured, allowance);
-  }
+  while (!arrivals_.empty()) visit_earliest(measured, allowance);
   sort_unique(bitsets_);
   sort_unique(doubtful_);
   auto by_address = [](Span<const u32> x, Span<const u32> y) { return address(x.data) < address(y.data); };
@@ -83,16 +80,44 @@ void Masks::visit(Visit visit, bool measured, Allowance allowance) {
   for (const Exit& exit : table.exits) {
     if (affordable) take(nullptr, exit.ending, doubtful || scan.may_fail);
     bool unsure = doubtful || scan.may_fail || scan.scarce;
+    TG_ASSERT(!exit.leftover || exit.leftover->roots[0] > visit.forest->roots[0]);
     if (exit.leftover) follow(parser_.after(scan, exit.tag), exit.leftover, unsure);
   }
 }
 
 void Masks::follow(Row* row, const Forest* forest, bool doubtful) {
   store_.fuel.spend(2);
-  if (!followed_.add({address(row), address(forest) + doubtful}).second) return;
-  store_.fuel.spend(1 + row->scans.size / 4);
-  for (Scan& scan : row->scans)
-    if (scan.start && scan.start->first.meets(forest->first)) pending_.push_back({scan.start, &scan, forest, doubtful});
+  if (!row->first.meets(forest->first) || !followed_.add({address(row), address(forest) + doubtful}).second) return;
+  arrivals_.push_back({pack(forest->roots[0], doubtful), forest, row});
+  std::push_heap(arrivals_.begin(), arrivals_.end());
+}
+
+// Takes all the rows that arrive at one forest together. A token can be cut into terminals in exponentially many ways,
+// and merging the rows is what keeps the work polynomial.
+void Masks::visit_earliest(bool measured, Allowance allowance) {
+  // A few rows are better left apart: each is likely to be known already, and their union is not.
+  constexpr size_t kMostApart = 4;
+  Arrival first = arrivals_.front();
+  const Forest* forest = first.forest;
+  bool doubtful = first.order & 1;
+  for (rows_.clear(); !arrivals_.empty() && arrivals_.front().is_with(first); arrivals_.pop_back()) {
+    rows_.push_back(arrivals_.front().row);
+    std::pop_heap(arrivals_.begin(), arrivals_.end());
+  }
+  if (rows_.size() > kMostApart) rows_.assign(1, parser_.merged(rows_));
+
+  // Overlapping terminals can also make exponentially many forests. Single nodes are at most as many as the trie has.
+  roots_visited_ += forest->roots.size;
+  if (forest->roots.size > 1 && roots_visited_ > 2 * trie_.nodes.size()) {
+    for (u32 root : forest->roots)
+      for (Row* row : rows_) follow(row, tables_.forest_of({root}), doubtful);
+    return;
+  }
+  for (Row* row : rows_) {
+    store_.fuel.spend(1 + row->threads.size / 4);
+    for (auto [start, scan] : row->threads)
+      if (start && start->first.meets(forest->first)) visit({start, scan, forest, doubtful}, measured, allowance);
+  }
 }
 
 void Masks::take(const u32* bits, Span<const u32> ids, bool doubtful) {

@@ -51,10 +51,23 @@ class Masks {
     bool doubtful;
   };
 
+  // A row that is to read what some tokens have left over.
+  struct Arrival {
+    u64 order;  // the forest's first root, which is past that of any forest that leads to it, and then `doubtful`
+    const Forest* forest;
+    Row* row;
+
+    bool is_with(const Arrival& o) const { return order == o.order && forest == o.forest; }
+    bool operator<(const Arrival& o) const {  // the heap's top is the earliest
+      return order != o.order ? order > o.order : address(forest) > address(o.forest);
+    }
+  };
+
   const Mask& learn(Position& position, bool measured);
   void gather(const Position& position, bool measured, Allowance allowance);
   void visit(Visit visit, bool measured, Allowance allowance);
   void follow(Row* row, const Forest* forest, bool doubtful);
+  void visit_earliest(bool measured, Allowance allowance);
   void take(const u32* bits, Span<const u32> ids, bool doubtful);
   void write_sure(Span<const u32* const> bitsets, Span<const Span<const u32>> lists, u32* out) const;
   void try_each(Span<const u32> tokens, const Position& position, Cost slack, std::string& output, u32* out);
@@ -67,7 +80,9 @@ class Masks {
   Completions& completions_;
 
   // The mask being gathered.
-  std::vector<Visit> pending_;
+  std::vector<Arrival> arrivals_;  // a heap
+  std::vector<Row*> rows_;
+  size_t roots_visited_ = 0;
   Scratchpad<WordPair> followed_;
   std::vector<const u32*> bitsets_;
   std::vector<Span<const u32>> lists_;

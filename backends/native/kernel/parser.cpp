@@ -29,7 +29,7 @@ Position* Parser::read(const Position& position, std::string_view output, size_t
     threads_.resize(kept);
     Row* row = ended_.empty() ? nullptr : after_all(output.substr(0, at + 1));
     accepting = row && row->accepting;
-    for (Scan& scan : row ? row->scans : Span<Scan>()) threads_.push_back({scan.start, &scan});
+    if (row) threads_.insert(threads_.end(), row->threads.begin(), row->threads.end());
     if (row && kept > 8) sort_unique(threads_, store_.fuel);
     if (threads_.empty() && !accepting) return nullptr;
   }
@@ -58,8 +58,7 @@ Position* Parser::read_whole(const Position& position, u32 token) {
 Position* Parser::position_of_seeds() {
   Row* row = row_of_seeds();
   if (!row) return nullptr;
-  threads_.clear();
-  for (Scan& scan : row->scans) threads_.push_back({scan.start, &scan});
+  threads_.assign(row->threads.begin(), row->threads.end());
   return position_of(row->accepting);
 }
 
@@ -105,6 +104,15 @@ Row* Parser::after(Scan& scan, u32 tag) {
   if (scan.by_tag) after_tag_.add(store_, &scan, tag, row);
   else scan.after = row;
   return row;
+}
+
+Row* Parser::merged(Span<Row* const> rows) {
+  seeds_.clear();
+  for (const Row* row : rows) {
+    store_.fuel.spend(2 * row->kernel.size);
+    seeds_.insert(seeds_.end(), row->kernel.begin(), row->kernel.end());
+  }
+  return row_of_seeds();
 }
 
 // A finished item is replaced by what it returns to, so that rows do not remember how they were reached.
@@ -158,17 +166,16 @@ Row* Parser::row_of_seeds() {
 
 void Parser::close(Row& row) {
   row_ = &row;
-  items_.clear(), called_.clear(), frames_.clear(), returns_.clear(), expected_.clear();
+  items_.clear(), called_.clear(), returns_.clear(), expected_.clear();
   store_.fuel.spend(8);
   for (const Item& item : row.kernel) add(item);
   for (size_t i = 0; i < items_.keys.size(); ++i) {
     expand(Item(items_.keys[i]));
     check_items(expected_.size() / 4);
   }
-  keep_frames(row);
-  if (tracks_unique_items_) locate_frames(row);
+  keep_frames();
   keep_scans(row);
-  TG_ASSERT(row.accepting || !row.scans.empty());  // no dead ends
+  TG_ASSERT(row.accepting || !row.threads.empty());  // no dead ends
 }
 
 void Parser::add(const Item& item) {
@@ -197,7 +204,10 @@ void Parser::expand(const Item& item) {
       return call(symbol.parts[item.count], {item.symbol, Item::kStart, item.count + 1, 0, nullptr, item.frame});
     case Symbol::kLoop:
       if (item.count >= symbol.lo || item.argument) add(end_of(item.frame));
-      if (item.count < symbol.hi) call(symbol.parts[0], item.then(Item::kLooped, item.argument));
+      // Without a maximum, all rounds that reach the minimum return alike.
+      if (symbol.hi == kUnbounded && (item.argument || item.count + 1 >= symbol.lo))
+        call(symbol.parts[0], {item.symbol, Item::kLooped, std::max(symbol.lo, 1u) - 1, 0, nullptr, item.frame});
+      else if (item.count < symbol.hi) call(symbol.parts[0], item.then(Item::kLooped, item.argument));
       return;
     case Symbol::kArray:
       return expand_array(item, symbol);
@@ -211,11 +221,11 @@ void Parser::expand(const Item& item) {
 void Parser::finish(Frame* frame) {
   if (frame == &root_) {
     row_->accepting = true;
-  } else if (frame->row != row_) {
-    for (const Item& item : frame->returns) resume(item, false);
+  } else if (Draft* draft = as_draft(frame)) {
+    draft->ended_empty = true;
+    for (u32 i = draft->first_return; i != kUnbounded; i = returns_[i].previous) resume(returns_[i].item, true);
   } else {
-    frame->ended_empty = true;
-    for (u32 i = frame->first_return; i != kUnbounded; i = returns_[i].previous) resume(returns_[i].item, true);
+    for (const Item& item : frame->returns) resume(item, false);
   }
 }
 
@@ -235,11 +245,13 @@ void Parser::call(u32 id, const Item& next) {
   if (symbol.kind == Symbol::kTerminal) return expect(symbol.lang, symbol.mode, next, symbol.hi);
   if (symbol.kind == Symbol::kToken) return expected_.push_back({nullptr, symbol.tokens, kUnbounded, next});
   auto [index, is_new] = called_.add({id, 0});
+  if (index == drafts_.size()) drafts_.push_back(std::make_unique<Draft>());
+  Draft* frame = drafts_[index].get();
   if (is_new) {
-    frames_.push_back(store_.make(Frame{{}, row_, kImpossible, kUnbounded, false, false, 0}));
-    add({id, Item::kStart, 0, 0, nullptr, frames_.back()});
+    *frame = {};
+    frame->is_draft = true, frame->number = index, frame->symbol = id, frame->first_return = kUnbounded;
+    add({id, Item::kStart, 0, 0, nullptr, frame});
   }
-  Frame* frame = frames_[index];
   returns_.push_back({next, frame->first_return});
   frame->first_return = static_cast<u32>(returns_.size() - 1);
   frame->compared |= next.step == Item::kReadContainer;
@@ -256,32 +268,6 @@ void Parser::expect(Lang lang, Mode mode, const Item& next, u32 deadline) {
   State* start = automaton_.start(lang, mode);
   if (!start->final) expected_.push_back({start, nullptr, deadline, next});
   if (start->accepting) resume(next, true);
-}
-
-void Parser::keep_frames(Row& row) {
-  Span<Item> kept = store_.zeroed<Item>(returns_.size());
-  Item* end = kept.begin();
-  for (Frame* frame : frames_) {
-    Item* begin = end;
-    for (u32 i = frame->first_return; i != kUnbounded; i = returns_[i].previous) *end++ = returns_[i].item;
-    frame->returns = {begin, static_cast<size_t>(end - begin)};
-  }
-  row.frames = store_.copy(frames_);
-}
-
-void Parser::keep_scans(Row& row) {
-  auto key = [](const Expected& e) { return std::pair(address(e.start) | address(e.tokens), e.deadline); };
-  std::sort(expected_.begin(), expected_.end(), [&](const Expected& x, const Expected& y) { return key(x) < key(y); });
-  store_.fuel.spend(4 * expected_.size());
-  Span<Item> items = store_.zeroed<Item>(expected_.size());
-  scans_.clear();
-  for (size_t begin = 0, end = 0; begin < expected_.size(); begin = end) {
-    const Expected& first = expected_[begin];
-    for (; end < expected_.size() && key(expected_[end]) == key(first); ++end) items[end] = expected_[end].next;
-    scans_.push_back({first.start, first.tokens, first.deadline, {&items[begin], end - begin}});
-    classify(scans_.back());
-  }
-  row.scans = store_.copy(scans_);
 }
 
 }  // namespace tg

@@ -7,20 +7,27 @@
 
 namespace tg {
 
+struct Knot;
 struct Row;
 
 // Bits for where the callers of a frame, or the threads of a position, are.
 constexpr u8 kInTrackedSet = 1, kOutsideTrackedSets = 2;
 
-// One call of a symbol at one position, shared by all its callers. A tail call keeps its caller's frame.
+// Where a call goes when its symbol ends. A tail call keeps its caller's frame.
 struct Frame {
   Span<const Item> returns;  // none for the root
-  Row* row;                  // where the call began; null for the root
+  Knot* knot;                // null for the root
   Cost remaining;            // after the return, to the end of the output
-  u32 first_return;          // while its row is being built: a list in `Parser::returns_`
-  bool ended_empty;
-  bool compared;    // an item of a set: when it ends, it must differ from the earlier ones
-  u8 surroundings;  // in a grammar with tracked sets
+  bool is_draft;             // its row is being built
+  bool compared;             // an item of a set: when it ends, it must differ from the earlier ones
+  u8 surroundings;           // in a grammar with tracked sets
+};
+
+// One frame or, under left recursion, all that return to each other.
+struct Knot {
+  Span<const Item> key;
+  Span<Frame> frames;
+  bool measured;  // its frames have their `remaining`
 };
 
 // A terminal or whole token that a row expects, with the items that follow it.
@@ -39,14 +46,6 @@ struct Scan {
   Position* first_position = nullptr;  // a home
 };
 
-struct Row {
-  Span<const Item> kernel;
-  Span<Scan> scans;
-  Span<Frame* const> frames;
-  bool accepting;
-  bool measured;  // its frames have their `remaining`
-};
-
 // A terminal under way.
 struct Thread {
   State* state;
@@ -55,6 +54,14 @@ struct Thread {
   bool operator<(const Thread& o) const {
     return std::pair(address(scan), address(state)) < std::pair(address(o.scan), address(o.state));
   }
+};
+
+// What may begin between two terminals.
+struct Row {
+  Span<const Item> kernel;
+  Span<const Thread> threads;  // each at the start of its scan
+  ByteSet first;
+  bool accepting;
 };
 
 // Everything about a sequence that its future depends on, but for the text of a key or unique item under way.
@@ -73,7 +80,7 @@ struct Position {
 inline ByteSet next_bytes(const Position& position) {
   ByteSet bytes;
   for (Thread thread : position.threads)
-    for (int i = 0; i < 4 && thread.state; ++i) bytes.words[i] |= thread.state->first.words[i];
+    if (thread.state) bytes.add(thread.state->first);
   return bytes;
 }
 
@@ -101,6 +108,8 @@ class Parser {
 
   // The row after a terminal whose text is unknown.
   Row* after(Scan& scan, u32 tag);
+  // One row that goes on wherever any of these does.
+  Row* merged(Span<Row* const> rows);
   // An item that waited for a terminal, brought up to date. False if the text repeats an earlier one.
   bool resolve(Item& item, u32 tag, const std::string* text);
 
@@ -119,6 +128,15 @@ class Parser {
     Item item;
     u32 previous;
   };
+  // One call of a symbol in the row being built, shared by all its callers there.
+  struct Draft : Frame {
+    u32 number, symbol;
+    u32 first_return;  // a list in `returns_`
+    bool ended_empty;
+    u32 order, lowest, unvisited;  // for `keep_frames`
+    Frame* kept;
+  };
+  static Draft* as_draft(Frame* frame) { return frame->is_draft ? static_cast<Draft*>(frame) : nullptr; }
 
   // parser.cpp
   Row* after_all(std::string_view output);
@@ -127,8 +145,6 @@ class Parser {
   Position* position_of_seeds();
   Row* row_of_seeds();
   void close(Row& row);
-  void keep_frames(Row& row);
-  void keep_scans(Row& row);
   void expand(const Item& item);
   void finish(Frame* frame);
   void resume(Item item, bool empty);
@@ -139,6 +155,14 @@ class Parser {
   void add(const Item& item);
   void check_items(size_t count) const;
   static Item end_of(Frame* frame) { return {0, Item::kEnd, 0, 0, nullptr, frame}; }
+
+  // parser_sharing.cpp
+  void keep_frames();
+  void keep_knot(Draft* first);
+  Knot* knot_of_key(u32 size);
+  void keep_scans(Row& row);
+  void add_to_key(Item item);
+  void tidy_key(size_t from);
 
   // parser_json.cpp
   void expand_array(const Item& item, const Symbol& symbol);
@@ -151,7 +175,7 @@ class Parser {
   void classify(Scan& scan) const;
   u32 distinct_items_of(const Item& item) const;
   u8 surroundings(const Item& item) const;
-  void locate_frames(const Row& row);
+  void locate_frames(const Knot& knot);
 
   Store& store_;
   Languages& languages_;
@@ -160,6 +184,8 @@ class Parser {
   const Symbols& symbols_;
   const bool tracks_unique_items_;
   Frame root_{};
+  Interner<Knot> knots_;
+  Interner<Scan> scans_;
   Interner<Row> rows_;
   Interner<Position> positions_;
   Memo<Row*> after_tag_;
@@ -172,10 +198,12 @@ class Parser {
   Row* row_ = nullptr;
   Scratchpad<Item> items_;
   Scratchpad<WordPair> called_;
-  std::vector<Frame*> frames_;
+  std::vector<std::unique_ptr<Draft>> drafts_;  // beside `called_`; never dropped, since keys hold their addresses
   std::vector<Return> returns_;
   std::vector<Expected> expected_;
-  std::vector<Scan> scans_;
+  std::vector<Draft*> path_, unkept_;
+  std::vector<Item> key_;
+  std::vector<Thread> opened_;
 };
 
 }  // namespace tg

@@ -160,14 +160,14 @@ u8 Parser::surroundings(const Item& item) const {
   return has_begun && distinct_items_of(item) ? kInTrackedSet : item.frame->surroundings;
 }
 
-void Parser::locate_frames(const Row& row) {
+void Parser::locate_frames(const Knot& knot) {
   for (bool changed = true; changed;) {
     changed = false;
-    for (Frame* frame : row.frames) {
-      u8 before = frame->surroundings;
-      store_.fuel.spend(1 + frame->returns.size);
-      for (const Item& item : frame->returns) frame->surroundings |= surroundings(item);
-      changed |= frame->surroundings != before;
+    for (Frame& frame : knot.frames) {
+      u8 before = frame.surroundings;
+      store_.fuel.spend(1 + frame.returns.size);
+      for (const Item& item : frame.returns) frame.surroundings |= surroundings(item);
+      changed |= frame.surroundings != before;
     }
   }
 }

@@ -74,7 +74,7 @@ bool Planner::open_terminals(Cost& bytes_left) {
     if (!thread.state || !thread.state->final) consider(thread);
     if (!thread.state || !thread.state->accepting) continue;
     if (Row* row = parser_.after(*thread.scan, thread.state->tag()))
-      for (Scan& scan : row->scans) consider({scan.start, &scan});
+      for (Thread next : row->threads) consider(next);
   }
   sort_unique(open_);
   return !open_.empty();
@@ -101,7 +101,7 @@ bool Planner::take_byte(Stop& stop, Cost& bytes_left) {
   };
   ByteSet possible;
   for (Thread thread : open_)
-    for (int i = 0; i < 4 && thread.state; ++i) possible.words[i] |= thread.state->first.words[i];
+    if (thread.state) possible.add(thread.state->first);
   for (char filler : kFillers)
     if (possible.has(filler) && take(filler)) return true;
   for (u32 byte = 0; byte < 256; ++byte)

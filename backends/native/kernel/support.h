@@ -113,6 +113,9 @@ struct ByteSet {
 
   bool has(u32 byte) const { return words[byte >> 6] >> (byte & 63) & 1; }
   void add(u32 byte) { words[byte >> 6] |= u64{1} << (byte & 63); }
+  void add(const ByteSet& o) {
+    for (int i = 0; i < 4; ++i) words[i] |= o.words[i];
+  }
   void remove(u32 byte) { words[byte >> 6] &= ~(u64{1} << (byte & 63)); }
   bool meets(const ByteSet& o) const {
     return (words[0] & o.words[0]) | (words[1] & o.words[1]) | (words[2] & o.words[2]) | (words[3] & o.words[3]);

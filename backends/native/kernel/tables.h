@@ -36,6 +36,7 @@ class Tables {
   const Table& get(State* state, const Forest* forest, bool measured);
   // Its tokens inside are only those that leave at most `slack` bytes to the terminal's end.
   const Table& get_within(State* state, const Forest* forest, Cost slack);
+  const Forest* forest_of(const std::vector<u32>& sorted_roots);
 
   const Forest* whole;
 
@@ -59,7 +60,6 @@ class Tables {
   u32* wide_scratch();
   const u32* keep_bits();
   Span<const Exit> keep_exits();
-  const Forest* forest_of(const std::vector<u32>& sorted_roots);
 
   Store& store_;
   const Trie& trie_;

@@ -19,6 +19,7 @@
 #include "output.cpp"
 #include "parser.cpp"
 #include "parser_json.cpp"
+#include "parser_sharing.cpp"
 #include "partition.cpp"
 #include "planner.cpp"
 #include "planner_masks.cpp"

@@ -1,0 +1,131 @@
+// Keeps the frames and scans of a finished row, each only once in the whole cache.
+//
+// A frame is nothing but where it returns to, so calls that began at different places are often the same call. Sharing
+// them makes the many ways to read an ambiguous text meet again, and lets a later statement reuse an earlier one's rows.
+#include "parser.h"
+
+namespace tg {
+namespace {
+
+u64 hash_of(const std::vector<Item>& items) {
+  u64 hash = 0;
+  for (const Item& item : items) hash = mix(hash, item.hash());
+  return hash;
+}
+
+}  // namespace
+
+// Tarjan's algorithm, so that each knot is kept after all that it returns to. It does not recurse, since a chain of
+// calls is as long as the grammar.
+void Parser::keep_frames() {
+  u32 visited = 0;
+  auto enter = [&](Draft* draft) {
+    draft->order = draft->lowest = ++visited;
+    draft->unvisited = draft->first_return;
+    path_.push_back(draft), unkept_.push_back(draft);
+  };
+  path_.clear(), unkept_.clear();
+  for (size_t i = 0; i < called_.keys.size(); ++i) {
+    if (!drafts_[i]->order) enter(drafts_[i].get());
+    while (!path_.empty()) {
+      Draft* draft = path_.back();
+      if (draft->unvisited == kUnbounded) {
+        path_.pop_back();
+        if (draft->lowest == draft->order) keep_knot(draft);
+        continue;
+      }
+      Draft* caller = as_draft(returns_[draft->unvisited].item.frame);
+      if (caller && !caller->order) {
+        enter(caller);
+        continue;
+      }
+      if (caller && !caller->kept) draft->lowest = std::min(draft->lowest, caller->lowest);
+      draft->unvisited = returns_[draft->unvisited].previous;
+    }
+  }
+  TG_ASSERT(unkept_.empty());
+}
+
+// Keeps the drafts of `unkept_` from `first` on.
+void Parser::keep_knot(Draft* first) {
+  auto begin = std::find(unkept_.rbegin(), unkept_.rend(), first).base() - 1;
+  Span<Draft*> members(&*begin, unkept_.end() - begin);
+  std::sort(members.begin(), members.end(), [](Draft* x, Draft* y) { return x->symbol < y->symbol; });
+  // In the key, the draft with a member's number stands for that member, and an empty item parts two members.
+  for (u32 i = 0; i < members.size; ++i) members[i]->kept = drafts_[i].get();
+  key_.clear();
+  for (Draft* member : members) {
+    if (!key_.empty()) key_.push_back({});
+    size_t from = key_.size();
+    for (u32 i = member->first_return; i != kUnbounded; i = returns_[i].previous) add_to_key(returns_[i].item);
+    tidy_key(from);
+  }
+  u64 hash = hash_of(key_);
+  Knot* knot = knots_.find(hash, [&](const Knot& other) { return other.key.equals(key_); });
+  if (!knot) knot = knots_.insert(store_, hash, knot_of_key(members.size));
+  for (u32 i = 0; i < members.size; ++i) members[i]->kept = &knot->frames[i];
+  unkept_.erase(begin, unkept_.end());
+}
+
+Knot* Parser::knot_of_key(u32 size) {
+  Knot* knot = store_.make(Knot{store_.copy(key_), store_.zeroed<Frame>(size), false});
+  bool is_cycle = false;
+  for (Item& item : key_) {
+    Draft* member = item.frame ? as_draft(item.frame) : nullptr;
+    if (member) item.frame = &knot->frames[member->number], is_cycle = true;
+  }
+  TG_ASSERT(is_cycle || size == 1);
+  Span<const Item> items = is_cycle ? Span<const Item>(store_.copy(key_)) : knot->key;
+  const Item* at = items.begin();
+  for (Frame& frame : knot->frames) {
+    const Item* begin = at;
+    for (; at != items.end() && at->frame; ++at) frame.compared |= at->step == Item::kReadContainer;
+    frame.returns = {begin, static_cast<size_t>(at - begin)};
+    frame.knot = knot, frame.remaining = kImpossible;
+    TG_ASSERT(!frame.returns.empty());
+    if (at != items.end()) ++at;
+  }
+  if (tracks_unique_items_) locate_frames(*knot);
+  return knot;
+}
+
+void Parser::keep_scans(Row& row) {
+  auto key = [](const Expected& e) { return std::pair(address(e.start) | address(e.tokens), e.deadline); };
+  std::sort(expected_.begin(), expected_.end(), [&](const Expected& x, const Expected& y) { return key(x) < key(y); });
+  store_.fuel.spend(4 * expected_.size());
+  opened_.clear();
+  for (size_t begin = 0, end = 0; begin < expected_.size(); begin = end) {
+    const Expected& first = expected_[begin];
+    key_.clear();
+    for (; end < expected_.size() && key(expected_[end]) == key(first); ++end) add_to_key(expected_[end].next);
+    tidy_key(0);
+    u64 hash = mix(hash_of(key_), key(first).first);
+    Scan* scan = scans_.find(hash, [&](const Scan& other) {
+      return other.start == first.start && other.tokens == first.tokens && other.deadline == first.deadline &&
+             other.next.equals(key_);
+    });
+    if (!scan) {
+      scan = store_.make(Scan{first.start, first.tokens, first.deadline, store_.copy(key_)});
+      classify(*scan);
+      scans_.insert(store_, hash, scan);
+    }
+    opened_.push_back({first.start, scan});
+    if (first.start) row.first.add(first.start->first);
+  }
+  row.threads = store_.copy(opened_);
+}
+
+void Parser::add_to_key(Item item) {
+  if (Draft* draft = as_draft(item.frame)) item.frame = draft->kept;
+  TG_ASSERT(item.frame);
+  key_.push_back(item);
+}
+
+void Parser::tidy_key(size_t from) {
+  if (key_.size() - from < 2) return;
+  store_.fuel.spend_on_sort(key_.size() - from);
+  std::sort(key_.begin() + from, key_.end());
+  key_.erase(std::unique(key_.begin() + from, key_.end()), key_.end());
+}
+
+}  // namespace tg
