@@ -1,7 +1,5 @@
 #include "parser.h"
 
-#include "output.h"
-
 namespace tg {
 
 Position* Parser::start(u32 root) {
@@ -88,9 +86,11 @@ Row* Parser::after_all(std::string_view output) {
   bool by_text = std::any_of(ended_.begin(), ended_.end(), [](Thread thread) { return thread.scan->by_text; });
   if (ended_.size() == 1 && !by_text) return after(*ended_[0].scan, ended_[0].state->tag());
   looked_back_ |= by_text;
-  std::string text = by_text ? last_value(output, store_.fuel) : std::string();
   seeds_.clear();
-  for (Thread thread : ended_) add_seeds(*thread.scan, thread.state->tag(), &text);
+  for (Thread thread : ended_) {
+    std::string text = text_read(*thread.scan, output);
+    add_seeds(*thread.scan, thread.state->tag(), &text);
+  }
   return row_of_seeds();
 }
 
