@@ -11,7 +11,7 @@ import tabby_grammar as tg
 from support import allowed_ids, llama3_encoding
 
 STRINGS = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
-OPEN_OBJECT = {"type": "object", "properties": {"name": {"type": "string"}, "names": {"type": "integer"}}}
+OPEN_OBJECT = {"properties": {"name": {"type": "string"}, "names": {"type": "integer"}}, "additionalProperties": True}
 SUM = 'root ::= word (ws "+" ws root)? | "(" ws root ws ")"\nword ::= [a-z]+\nws ::= [ \\n]*'
 
 
