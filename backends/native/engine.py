@@ -34,7 +34,7 @@ class NativeEngine:
         "JsonSchema": "drafts 4 to 2020-12, exact or refused",
         "Regex": "with lookahead and Unicode classes; no back-references",
         "Choice": "all",
-        "Ebnf": "GBNF, Lark and KBNF, with any recursion and no greedy lexer",
+        "Ebnf": "GBNF, Lark and KBNF, with any recursion, and what llguidance and XGrammar add",
         "composed": "templates, reasoning, tool calls and token budgets",
     }
 
@@ -71,7 +71,8 @@ class _Lowering:
         if isinstance(constraint, JsonSchema):
             return self._schemas.symbol(constraint)
         if isinstance(constraint, Ebnf):
-            return lower_grammar(builder, parse_grammar(constraint.text, constraint.dialect, limits=limits), vocabulary)
+            grammar = parse_grammar(constraint.text, constraint.dialect, limits=limits)
+            return lower_grammar(builder, grammar, vocabulary, self.symbol)
         if isinstance(constraint, Composition):
             return lower_composition(builder, constraint, vocabulary, self.symbol, limits)
         return builder.text(self.language(constraint))

@@ -5,9 +5,11 @@ The parser is the slow part, so whatever is regular becomes one terminal and is 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import groupby
 from typing import NamedTuple
 
+from tabby_grammar.constraints import JsonSchema
 from tabby_grammar.errors import GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
 from tabby_grammar.syntax import charsets, tree
 from tabby_grammar.syntax.recursion import with_loops
@@ -20,6 +22,8 @@ from .languages import NODE_STEPS, language_of
 _DEEPEST_TERMINAL = 150
 _LARGEST_INLINED_RULE = 20_000
 
+_Schemas = Callable[[JsonSchema], int]
+
 
 class _Lowered(NamedTuple):
     """A regular language, a symbol, or the choice between one of each."""
@@ -29,11 +33,19 @@ class _Lowered(NamedTuple):
     depth: int = 0
     size: int = 0
     """The nodes of the language, were no subtree shared."""
+    has_rules: bool = False
+    """Whether rules were written into the language."""
 
 
-def lower_grammar(builder: Builder, grammar: tree.Grammar, vocabulary: Vocabulary) -> int:
+def _no_schemas(_: JsonSchema) -> int:
+    raise UnsupportedFeature("this part of a constraint cannot hold %json")
+
+
+def lower_grammar(
+    builder: Builder, grammar: tree.Grammar, vocabulary: Vocabulary, schemas: _Schemas = _no_schemas
+) -> int:
     """The symbol of the start rule. Refuses a grammar that no text satisfies."""
-    lowering = _Lowering(builder, grammar, vocabulary)
+    lowering = _Lowering(builder, grammar, vocabulary, schemas)
     symbol = lowering.symbol(lowering.start())
     if not builder.is_productive(symbol):
         raise InvalidGrammar("no text satisfies the grammar: every way through it has a terminal that matches nothing")
@@ -42,14 +54,17 @@ def lower_grammar(builder: Builder, grammar: tree.Grammar, vocabulary: Vocabular
 
 def regular_language(builder: Builder, grammar: tree.Grammar) -> int | None:
     """The grammar as one language, or None if it has nested recursion or token references."""
-    lowered = _Lowering(builder, grammar, None).start()
+    lowered = _Lowering(builder, grammar, None, lambda _: NEVER).start()
     return lowered.language if lowered.symbol is None else None
 
 
 class _Lowering:
-    def __init__(self, builder: Builder, grammar: tree.Grammar, vocabulary: Vocabulary | None) -> None:
+    def __init__(
+        self, builder: Builder, grammar: tree.Grammar, vocabulary: Vocabulary | None, schemas: _Schemas
+    ) -> None:
+        self._schemas = schemas
         self._builder = builder
-        self._grammar = with_loops(grammar, builder.spend)
+        self._grammar = grammar if grammar.has_loops else with_loops(grammar, builder.spend)
         self._vocabulary = vocabulary
         self._rules: dict[str, _Lowered] = {}
         self._forwards: dict[str, int] = {}
@@ -73,12 +88,16 @@ class _Lowering:
     def _lower(self, node: tree.Node, parts: list[_Lowered]) -> _Lowered:
         if isinstance(node, tree.Reference):
             return self._reference(node.name)
+        if isinstance(node, tree.Schema):
+            return _Lowered(symbol=self._schema(node))
         if isinstance(node, tree.Token):
             return self._token(node)
         if isinstance(node, tree.Repeat) and isinstance(node.part, tree.Token) and _is_free_text(node, node.part):
             return self._other_tokens(node, node.part)
         if isinstance(node, tree.Alternatives):
             return self._alternatives(parts)
+        if isinstance(node, (tree.Concat, tree.Repeat)):
+            parts = [self._inlined(part) if part.has_rules else part for part in parts]
         if all(map(_is_regular, parts)):
             return _regular(language_of(self._builder, node, _languages(parts)), parts)
         self._builder.spend(NODE_STEPS + len(parts))
@@ -96,7 +115,10 @@ class _Lowering:
             if name not in self._forwards:
                 self._forwards[name] = self._builder.forward()
             return _Lowered(symbol=self._forwards[name])
-        # Rules that double each other would make one terminal of exponential size.
+        return self._inlined(lowered._replace(has_rules=True))
+
+    def _inlined(self, lowered: _Lowered) -> _Lowered:
+        """Rules that double each other would make one terminal of exponential size."""
         return _Lowered(symbol=self.symbol(lowered)) if lowered.size > _LARGEST_INLINED_RULE else lowered
 
     def _alternatives(self, parts: list[_Lowered]) -> _Lowered:
@@ -127,6 +149,12 @@ class _Lowering:
         elements = builder.loop(builder.sequence((part.symbol, run)), least, None)
         mixed = builder.sequence((run, elements))
         return _Lowered(builder.repeat(part.language, 1, None) if least else None, mixed, part.depth + 1, part.size)
+
+    def _schema(self, node: tree.Schema) -> int:
+        try:
+            return self._schemas(JsonSchema(node.text, whitespace="compact" if node.is_compact else "flexible"))
+        except GrammarError as error:
+            raise error_at(self._grammar.text, node.offset, f"in this schema: {error}", type(error)) from None
 
     def _token(self, token: tree.Token) -> _Lowered:
         if self._vocabulary is None:
@@ -201,4 +229,4 @@ def _regular(language: int, parts: list[_Lowered]) -> _Lowered:
     for part in parts:
         depth = max(depth, part.depth)
         size += part.size
-    return _Lowered(language, None, depth + 1, size + 1)
+    return _Lowered(language, None, depth + 1, size + 1, any(part.has_rules for part in parts))

@@ -149,12 +149,10 @@ def spelled_out(operation: Node, parts: list[Node], rules: Mapping[str, Node], s
         rows[number] = {target: Chars(ranges) for target, ranges in steps.items()}
         if is_match:
             rows[number][None] = EMPTY
-    return solve(_minimal(rows, spend), TAIL, spend)[0]
+    return solve(minimal(rows, spend), TAIL, spend)[0]
 
 
-def _minimal(
-    rows: dict[int, dict[int | None, Node]], spend: Callable[[int], None]
-) -> dict[int, dict[int | None, Node]]:
+def minimal(rows: dict[int, dict[int | None, Node]], spend: Callable[[int], None]) -> dict[int, dict[int | None, Node]]:
     """Merges equivalent states (Moore). Each one saved shortens the expression manyfold."""
     classes = dict.fromkeys(rows, 0)
     while True:

@@ -28,6 +28,8 @@ _CONTROLS = dict(zip("nrtfvabe0", "\n\r\t\f\v\a\b\x1b\0", strict=True))
 _POSTFIX = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _CLOSERS = {"(": ")", "=": ")", "[": "]", "{": "}"}
 _RULE_STEPS = 100
+_LEXEMES_PER_CHARGE = 2000
+_new_tuple = tuple.__new__  # Thrice as fast as the constructor of a named tuple.
 _SUGGESTION_CANDIDATES = 500
 
 
@@ -41,7 +43,8 @@ class Lexeme(NamedTuple):
 
 @cache
 def _lexer(*kinds: tuple[str, str]) -> re.Pattern[str]:
-    return re.compile("".join(f"(?P<{kind}>{pattern})|" for kind, pattern in kinds) + ".", re.DOTALL)
+    named = "".join(f"(?P<{kind}>{pattern})|" for kind, pattern in kinds)
+    return re.compile(rf"(?:{named}(?P<mark>.))[ \t]*", re.DOTALL)
 
 
 class Reader:
@@ -66,6 +69,8 @@ class Reader:
         """Where each rule is defined."""
         self.uses: dict[str, int] = {}
         """Where each rule is first referred to."""
+        self.atoms: dict[str, Node] = {}
+        """The nodes for the texts of lexemes that mean the same each time."""
 
     def read(self) -> Grammar:
         raise NotImplementedError
@@ -74,26 +79,42 @@ class Reader:
         """Add what the lexeme begins to the items of the current alternative."""
         kind, text, offset = lexeme
         if kind == "string":
-            items.append(Literal(self.unescaped(text[1:-1], offset + 1)))
+            items.append(self.atoms.setdefault(text, Literal(self.unescaped(text[1:-1], offset + 1))))
         elif kind == "name":
-            items.append(self.reference(text, offset))
+            items.append(self.atoms.setdefault(text, self.reference(text, offset)))
         elif kind == "token":
-            items.append(self._token(lexeme))
+            items.append(self.token(lexeme))
         else:
             raise self.unexpected(lexeme)
 
     def _split(self) -> list[Lexeme]:
-        lexemes = []
-        for found in _lexer(*self.KINDS.items()).finditer(self.source.text):
-            kind = found.lastgroup
-            if kind != "skip":
-                self.source.spend(TOKEN_STEPS)
-                text = found.group()
-                lexemes.append(Lexeme(kind or text, text, found.start()))
-                if not kind and text not in self.MARKS:
+        source = self.source
+        scan = _lexer(*self.KINDS.items()).finditer
+        lexemes: list[Lexeme] = []
+        start: int | None = 0
+        while start is not None:
+            matches, start, count = scan(source.text, start), None, len(lexemes)
+            for found in islice(matches, _LEXEMES_PER_CHARGE):
+                kind = found.lastgroup or ""
+                if kind == "skip":
+                    continue
+                text = found[kind]
+                if kind == "json":
+                    start = self.end_of_json(found.start())
+                    lexemes.append(Lexeme(kind, source.text[found.start() : start], found.start()))
                     break
-        lexemes.append(Lexeme("end", "", len(self.source.text.rstrip())))
+                lexemes.append(_new_tuple(Lexeme, (text if kind == "mark" else kind, text, found.start())))
+                if kind == "mark" and text not in self.MARKS:
+                    break
+            else:
+                start = following.start() if (following := next(matches, None)) else None
+            source.spend(TOKEN_STEPS * (len(lexemes) - count))
+        lexemes.append(Lexeme("end", "", len(source.text.rstrip())))
         return lexemes
+
+    def end_of_json(self, offset: int) -> int:
+        """Where a lexeme of the kind "json" ends, which no pattern can tell."""
+        raise NotImplementedError
 
     def peek(self) -> Lexeme:
         return self.lexemes[self.position]
@@ -122,14 +143,21 @@ class Reader:
         groups: list[tuple[Lexeme, list[Node], list[Node]]] = []
         branches: list[Node] = []
         items: list[Node] = []
+        lexemes, atoms = self.lexemes, self.atoms
         while True:
-            lexeme = self.lexemes[self.position]
-            kind = lexeme.kind
-            if kind in self.ENDERS and (not groups or kind != "newline"):
+            lexeme = lexemes[self.position]
+            self.position += 1
+            kind, text, _ = lexeme
+            if text in atoms:
+                items.append(atoms[text])
+                continue
+            if kind == "newline" and (groups or lexemes[self.position].kind == "|"):
+                continue  # A line that starts with a bar goes on with the rule above.
+            if kind in self.ENDERS:
+                self.position -= 1
                 if groups:
                     raise self.source.error(groups[-1][0].offset, f"this {groups[-1][0].text[-1]} is never closed")
                 return alternatives([*branches, self.sequence(items)])
-            self.position += 1
             if kind == "|" or (kind == "," and groups and groups[-1][0].kind == "call"):
                 branches.append(self.sequence(items))
                 items = []
@@ -146,7 +174,7 @@ class Reader:
                 inside = [*branches, self.sequence(items)]
                 opener, branches, items = groups.pop()
                 items.append(self.group(opener, inside))
-            elif kind != "newline":
+            else:
                 self.atom(lexeme, items)
 
     def sequence(self, items: list[Node]) -> Node:
@@ -169,7 +197,7 @@ class Reader:
         self.uses.setdefault(name, offset)
         return Reference(name)
 
-    def _token(self, lexeme: Lexeme) -> Token:
+    def token(self, lexeme: Lexeme) -> Token:
         name = lexeme.text.removeprefix("!")
         negated = name != lexeme.text
         if not name.startswith("<["):

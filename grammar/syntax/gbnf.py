@@ -66,7 +66,7 @@ class GbnfReader(Reader):
     def atom(self, lexeme: Lexeme, items: list[Node]) -> None:
         kind, text, offset = lexeme
         if kind == "chars":
-            items.append(self._chars(text, offset))
+            items.append(self.atoms.setdefault(text, self._chars(text, offset)))
         elif kind == ".":
             items.append(ANY_CHAR)
         elif text in MACROS and self.peek().kind == "(" and text not in self._rule_names:

@@ -1,45 +1,77 @@
-"""Lark's grammar dialect, with the counts and token references that llguidance adds to it."""
+"""Lark's grammar dialect, with what llguidance adds to it."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import groupby
 from typing import ClassVar, NamedTuple
 
-from ..errors import UnsupportedFeature
-from . import charsets
+from ..errors import GrammarError, UnsupportedFeature
+from . import charsets, lark_extensions
 from .analysis import components, references
 from .dialect_reader import COUNT, TOKEN, Lexeme, Reader
 from .lark_library import LIBRARY
-from .lark_terminals import Pattern, Terminals
+from .lark_terminals import Assembler, Pattern
+from .lexing import Terminals, with_seams
 from .regex_classes import Fault
 from .regex_parser import RegexReader, parse_regex, with_flags
 from .source import TOKEN_STEPS, Source, brief
-from .tree import Alternatives, Chars, Grammar, Literal, Node, Reference, Token, fold, walk, with_parts
+from .tree import (
+    EMPTY,
+    Alternatives,
+    Chars,
+    Complement,
+    Concat,
+    Grammar,
+    Intersection,
+    Literal,
+    Node,
+    Reference,
+    Shortest,
+    concat,
+    fold,
+    with_parts,
+)
 
-_NAME = r"[A-Za-z_](?:[A-Za-z0-9_]|-(?!>))*"
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*(?:-(?!>)[A-Za-z0-9_]*)*"
 _COMMENT = r"(?://|#)[^\r\n]*"
+_STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+_RANGE = re.compile(rf"({_STRING})[ \t]*\.\.[ \t]*({_STRING})", re.DOTALL)
 _INSTANCE_STEPS = 200
+_FLAG_LENGTH = len("(?i:)")
+# The attributes of a rule, and whether each takes a value. Captures do not change the text.
+_ATTRIBUTES = {"capture": None, "stop_capture": True, "lazy": False, "stop": True, "suffix": True}
 
 
 @dataclass(frozen=True, slots=True)
-class _Name(Node):
-    """A rule, terminal or parameter as it was written; with `parts`, the use of a template."""
+class _Call(Node):
+    """The use of a template."""
 
     name: str
     offset: int
     parts: tuple[Node, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class _Operator(Node):
+    """An & or a prefix ~, until its operands are read."""
+
+    lexeme: Lexeme
+    parts: tuple[Node, ...] = ()
+
+
 class _Definition(NamedTuple):
     body: Node
+    is_terminal: bool
     parameters: tuple[str, ...] = ()
 
 
 @cache
 def _library_terminal(module: str, name: str) -> Pattern:
-    return Pattern(parse_regex(LIBRARY[module][name]))
+    return Pattern(parse_regex(LIBRARY[module][name]), len(LIBRARY[module][name]))
 
 
 def _is_terminal(name: str) -> bool:
@@ -47,23 +79,26 @@ def _is_terminal(name: str) -> bool:
 
 
 class LarkReader(Reader):
-    """Reads the statements, and then resolves terminals, ignored text and templates into plain rules."""
+    """In a rule, each string, regex, token and schema is a reference to a terminal that is named after its text."""
 
     KINDS: ClassVar[Mapping[str, str]] = {
-        "skip": rf"[ \t\f\ufeff]+|{_COMMENT}|\\[ \t]*\r?\n|%llguidance\s*\{{[^{{}}]*\}}",
-        "newline": r"[\r\n]\s*",
-        "string": r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"i?',
-        "call": _NAME + r"[ \t]*\{(?![\s,]*[0-9])",
-        "name": _NAME,
+        "name": _NAME + r"(?![A-Za-z0-9_]|-(?!>)|[ \t]*\{(?![\s,]*[0-9]))",
+        "string": _STRING + r"i?(?![ \t]*\.\.[ \t]*\")",
+        "newline": rf"[\r\n]\s*(?:{_COMMENT}\s*)*",
+        "skip": rf"[ \t\f\ufeff]+|{_COMMENT}|\\[ \t]*\r?\n",
+        "range": rf"{_STRING}[ \t]*\.\.[ \t]*{_STRING}",
+        "call": _NAME + r"[ \t]*\{",
         "regex": r"/[^/\\]*(?:\\.[^/\\]*)*/[imslux]*",
         "count": COUNT,
         "number": r"-?[0-9]+",
         "dots": r"\.\.",
         "arrow": "->",
-        "directive": "%[a-z]+",
+        "parameter": "::(?!=)",
+        "json": lark_extensions.DIRECTIVE,
+        "directive": "%[a-z_]+",
         "token": TOKEN,
     }
-    MARKS = "()[]}|*+?!~.,:"
+    MARKS = "()[]}|*+?!~.,:&="
     OPENERS = ("(", "[", "call")
     ENDERS = ("newline", "end")
     HINTS: ClassVar[Mapping[str, str]] = {
@@ -75,6 +110,7 @@ class LarkReader(Reader):
         "=": "a Lark rule looks like name: ...",
         "number": "brackets mark an option in Lark; a character class is a regex: /[0-9]/",
         "^": "brackets mark an option in Lark; a character class is a regex: /[^a]/",
+        "@": "a grammar cannot refer to another; write a schema in place, with %json",
         "start": "that is where a Lark grammar begins",
     }
     START = "start"
@@ -82,46 +118,59 @@ class LarkReader(Reader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._written: dict[str, _Definition] = {}
-        self._ignored: list[Node] = []
-        self._terminals = Terminals(source.spend)
-        self._in_rule: dict[str | int, Node] = {}
-        self._instances: dict[tuple[str | int, ...], str] = {}
+        self._ignored: list[tuple[Node, int]] = []
+        self._options: dict[str, bool] = {}
+        self._is_llguidance = any(kind in ("json", "token", "count") for kind, _, _ in self.lexemes)
+        """Whether the grammar has syntax that only llguidance reads."""
+        self._rule_atoms = self.atoms
+        self._in_terminal = self._has_operators = self._has_calls = False
+        self._parameters: tuple[str, ...] = ()
+        self._anonymous: dict[str, tuple[Node, int]] = {}
+        self._stops: dict[str, str] = {}
+        self._instances: dict[tuple[str, ...], str] = {}
         self._pending: list[tuple[str, Node, dict[str, Node]]] = []
 
-    def _split(self) -> list[Lexeme]:
-        lexemes: list[Lexeme] = []
-        for lexeme in super()._split():
-            # A line that starts with a bar goes on with the rule above.
-            while lexeme.kind == "|" and lexemes and lexemes[-1].kind == "newline":
-                lexemes.pop()
-            lexemes.append(lexeme)
-        return lexemes
+    def end_of_json(self, offset: int) -> int:
+        return lark_extensions.json_at(self.source, offset)[1]
+
+    def unexpected(self, lexeme: Lexeme, expectation: str = "") -> GrammarError:
+        if lexeme.kind == "parameter":
+            return self.source.error(
+                lexeme.offset, "llguidance's parametric rules are not supported", UnsupportedFeature
+            )
+        return super().unexpected(lexeme, expectation)
 
     def read(self) -> Grammar:
         changes = []
-        while self.peek().kind != "end":
-            if directive := self.take("directive"):
-                if directive.text in ("%override", "%extend"):
-                    changes.append((directive.text, *self._definition()))
-                else:
-                    self._directive(directive)
-            elif not self.take("newline"):
+        while (lexeme := self.peek()).kind != "end":
+            if lexeme.kind not in ("newline", "directive", "json"):
                 self._add(*self._definition())
-        for change, name, definition in changes:
-            if name.name not in self._written:
-                raise self.source.error(name.offset, f"{self.undefined(name.name)}, so {change} cannot change it")
+                continue
+            self.position += 1
+            if lexeme.text in ("%override", "%extend"):
+                changes.append((lexeme.text, *self._definition()))
+            elif lexeme.kind != "newline":
+                self._directive(lexeme)
+        for change, name, offset, definition in changes:
+            if name not in self._written:
+                raise self.source.error(offset, f"{self.undefined(name)}, so {change} cannot change it")
             if change == "%extend":
-                definition = definition._replace(body=Alternatives((self._written[name.name].body, definition.body)))
-            self._written[name.name] = definition
+                earlier = self._written[name]
+                if earlier.is_terminal != definition.is_terminal:
+                    raise self.source.error(offset, "a rule with lazy, stop or suffix cannot be extended")
+                branches = earlier.body.parts if isinstance(earlier.body, Alternatives) else (earlier.body,)
+                definition = definition._replace(body=Alternatives((definition.body, *branches)))
+            self._written[name] = definition
         return self._resolve()
 
     # Statements
 
-    def _add(self, name: _Name, definition: _Definition) -> None:
-        earlier = self._written.setdefault(name.name, definition)
-        if earlier.body is not definition.body:
-            raise self.source.error(name.offset, f"{brief(name.name)!r} is defined twice; use %override or %extend")
-        self.define(name.name, name.offset)
+    def _add(self, name: str, offset: int, definition: _Definition) -> None:
+        earlier = self._written.setdefault(name, definition)
+        is_imported_again = isinstance(earlier.body, Pattern) and earlier.body is definition.body
+        if earlier is not definition and not is_imported_again:
+            raise self.source.error(offset, f"{brief(name)!r} is defined twice; use %override or %extend")
+        self.define(name, offset)
 
     def _names(self, closer: str) -> list[Lexeme]:
         names = [self.expect("name", "a name")]
@@ -130,29 +179,70 @@ class LarkReader(Reader):
         self.expect(closer, f"a comma or {closer}")
         return names
 
-    def _definition(self) -> tuple[_Name, _Definition]:
-        marks = [self.take("!", "?"), self.take("!", "?")]
-        head = self.take("call") or self.expect("name", "a rule, as in start: ...")
+    def _definition(self) -> tuple[str, int, _Definition]:
+        is_marked = self.take("!", "?") is not None
+        if is_marked:
+            self.take("!", "?")
+        head = self.take("name") or self.expect("call", "a rule, as in start: ...")
         name = head.text.rstrip("{ \t")
         parameters = tuple(parameter.text for parameter in self._names("}")) if head.kind == "call" else ()
-        if _is_terminal(name) and (any(marks) or parameters):
-            raise self.source.error(head.offset, "only a rule, with a lower-case name, takes ?, ! or parameters")
-        if len(set(parameters)) < len(parameters):
+        is_terminal = _is_terminal(name)
+        if is_terminal and (is_marked or parameters or self.peek().kind == "["):
+            message = "only a rule, with a lower-case name, takes ?, !, parameters or attributes"
+            raise self.source.error(head.offset, message)
+        if parameters and len(set(parameters)) < len(parameters):
             raise self.source.error(head.offset, "a parameter is named twice")
-        if self.peek().kind == "[":
-            raise self.source.error(self.peek().offset, "rule attributes are not supported", UnsupportedFeature)
+        closer = self._attributes(name) if not parameters and self.take("[") else None
         if self.take("."):
             self.expect("number", "a priority")
         self.expect(":", "a colon")
-        return _Name(name, head.offset), _Definition(self.expression(), parameters)
+        self._is_llguidance |= "-" in name
+        is_terminal |= closer is not None
+        self._enter(is_terminal, parameters)
+        body = self.expression()
+        if closer is not None:
+            body = Shortest(body if closer is EMPTY else Concat((body, closer)))
+        return name, head.offset, _Definition(body, is_terminal, parameters)
+
+    def _enter(self, is_terminal: bool, parameters: tuple[str, ...] = ()) -> None:
+        self._in_terminal, self._parameters = is_terminal, parameters
+        self.atoms = {} if is_terminal or parameters else self._rule_atoms
+
+    def _attributes(self, rule: str) -> Node | None:
+        """If they make the rule a terminal that ends at its first match, the text that closes it."""
+        self._is_llguidance = True
+        self._enter(is_terminal=True)
+        given: dict[str, list[Node]] = {}
+        while not given or self.take(","):
+            _, name, offset = self.expect("name", "an attribute, such as lazy")
+            if name not in _ATTRIBUTES:
+                message = f"the attribute {brief(name)} is not supported; a rule takes {', '.join(_ATTRIBUTES)}"
+                raise self.source.error(offset, message, UnsupportedFeature)
+            if name in given or (name in ("stop", "suffix") and given.keys() & {"stop", "suffix"}):
+                raise self.source.error(offset, "a rule takes each attribute once, and not both stop and suffix")
+            given[name] = []
+            if _ATTRIBUTES[name] or (_ATTRIBUTES[name] is None and self.peek().kind == "="):
+                self.expect("=", f"a value for {name}")
+                self.atom(self.take("regex", "name") or self.expect("string", "a string or a terminal"), given[name])
+        self.expect("]", "a comma or ]")
+        for closer in given.get("stop") or given.get("suffix") or ():
+            text = closer.node.text if isinstance(closer, Pattern) and isinstance(closer.node, Literal) else None
+            if text and "stop" in given:
+                self._stops[rule] = text
+            if text != "":
+                return closer
+        return EMPTY if "lazy" in given else None
 
     def _directive(self, directive: Lexeme) -> None:
         if directive.text == "%ignore":
-            self._ignored.append(self.expression())
+            self._enter(is_terminal=True)
+            self._ignored.append((self.expression(), directive.offset))
+        elif directive.text.startswith("%llguidance"):
+            self._options.update(lark_extensions.options(self.source, directive))
         elif directive.text == "%import":
             self._import(directive)
         elif directive.text == "%declare":
-            message = "%declare is not supported: a declared terminal has no text"
+            message = "%declare is not supported: a declared terminal has no text, since an indenter makes it"
             raise self.source.error(directive.offset, message, UnsupportedFeature)
         else:
             raise self.unexpected(directive, "expected %import, %ignore, %override or %extend")
@@ -171,33 +261,82 @@ class LarkReader(Reader):
         for name, alias in imports:
             if name.text not in LIBRARY[module.text]:
                 raise self.source.error(name.offset, f"{module.text} has no terminal {brief(name.text)!r}")
-            self._add(_Name(alias.text, alias.offset), _Definition(_library_terminal(module.text, name.text)))
+            self._add(alias.text, alias.offset, _Definition(_library_terminal(module.text, name.text), True))
 
     # Expressions
 
     def group(self, opener: Lexeme, branches: list[Node]) -> Node:
-        if opener.kind == "call":
-            return _Name(opener.text.rstrip("{ \t"), opener.offset, tuple(branches))
-        return super().group(opener, branches)
+        if opener.kind != "call":
+            return super().group(opener, branches)
+        if self._in_terminal:
+            raise self.source.error(opener.offset, "a terminal cannot use a template")
+        self._has_calls = True
+        return _Call(opener.text.rstrip("{ \t"), opener.offset, tuple(branches))
 
     def atom(self, lexeme: Lexeme, items: list[Node]) -> None:
         kind, text, offset = lexeme
         self.source.spend(TOKEN_STEPS)
         if kind == "name":
-            items.append(_Name(text, offset))
-        elif kind == "string":
-            items.append(Pattern(self._range(lexeme) if self.take("dots") else self._string(lexeme)))
-        elif kind == "regex":
-            items.append(self._regex(text, offset))
-        elif kind == "~":
+            if self._in_terminal and not _is_terminal(text):
+                raise self.source.error(offset, f"a terminal cannot use the rule {brief(text)!r}")
+            items.append(Reference(text) if text in self._parameters else self.reference(text, offset))
+            self.atoms[text] = items[-1]
+        elif kind in ("string", "regex", "range") or text.startswith("%regex"):
+            pattern = self._pattern(lexeme)
+            items.append(pattern if self._in_terminal else self._terminal_for(lexeme, pattern.node))
+            self.atoms[text] = items[-1]
+        elif kind == "token" or text.startswith("%json"):
+            if self._in_terminal:
+                what = "a token reference" if kind == "token" else "%json"
+                raise self.source.error(offset, f"{what} belongs in a rule, not in a terminal")
+            node = self.token(lexeme) if kind == "token" else lark_extensions.schema(self.source, lexeme)
+            items.append(self._terminal_for(lexeme, node))
+        elif kind == "~" and self.peek().kind == "number":
             least = self._count()
             self.repeat(items, lexeme, *self.source.bounds(least, self._count() if self.take("dots") else None, offset))
+        elif kind in ("~", "&"):
+            if not self._in_terminal:
+                hint = "; a count looks like ~2 or ~2..5" if kind == "~" else ""
+                raise self.source.error(offset, f"{kind} as an operator belongs in a terminal, not in a rule{hint}")
+            self._has_operators = self._is_llguidance = True
+            items.append(_Operator(lexeme))
         elif kind == "arrow":
             self.expect("name", "an alias")
         elif kind == "directive":
             raise self.source.error(offset, f"{brief(text)} is not supported inside a rule", UnsupportedFeature)
         else:
-            super().atom(lexeme, items)
+            raise self.unexpected(lexeme)
+
+    def _terminal_for(self, lexeme: Lexeme, node: Node) -> Node:
+        if lexeme.text == '""':
+            return EMPTY
+        self._anonymous.setdefault(lexeme.text, (node, lexeme.offset))
+        return Reference(lexeme.text)
+
+    def repeat(self, items: list[Node], lexeme: Lexeme, least: int, most: int | None) -> None:
+        if self._has_operators and items:
+            self._negate_last(items)
+        super().repeat(items, lexeme, least, most)
+
+    def sequence(self, items: list[Node]) -> Node:
+        if not self._has_operators or not items:
+            return concat(items)
+        resolved: list[Node] = []
+        for item in items:
+            resolved.append(item)
+            if not isinstance(item, _Operator) or item is items[-1]:
+                self._negate_last(resolved)
+            elif item.lexeme.kind == "&" and (len(resolved) == 1 or isinstance(resolved[-2], _Operator)):
+                raise self.source.error(item.lexeme.offset, "this & needs a pattern before it")
+        groups = groupby(resolved, lambda item: isinstance(item, _Operator))
+        operands = [concat(list(group)) for is_operator, group in groups if not is_operator]
+        return operands[0] if len(operands) == 1 else Intersection(tuple(operands))
+
+    def _negate_last(self, items: list[Node]) -> None:
+        if isinstance(last := items[-1], _Operator):
+            raise self.source.error(last.lexeme.offset, f"this {last.lexeme.text} needs a pattern after it")
+        while len(items) > 1 and isinstance(before := items[-2], _Operator) and before.lexeme.kind == "~":
+            items[-2:] = [Complement(items[-1])]
 
     def short_escape(self, escape: str, offset: int) -> str:
         return super().short_escape(escape, offset) if escape[1] in 'nrtf"\\' else escape
@@ -208,21 +347,28 @@ class LarkReader(Reader):
             raise self.source.error(count.offset, "a count cannot be negative")
         return count.text
 
-    def _value(self, string: Lexeme) -> str:
-        return self.unescaped(string.text[1 : string.text.rindex('"')], string.offset + 1)
-
-    def _string(self, string: Lexeme) -> Node:
-        value = self._value(string)
-        if string.text[-1] != "i":
-            return Literal(value)
+    def _pattern(self, lexeme: Lexeme) -> Pattern:
+        kind, text, offset = lexeme
+        if kind == "regex":
+            return self._regex(text, offset)
+        if kind == "json":
+            return Pattern(lark_extensions.structured_regex(self.source, lexeme))
+        if kind == "range":
+            return self._range(text, offset)
+        value = self.unescaped(text[1 : text.rindex('"')], offset + 1)
+        length = len(re.escape(value)) if self._in_terminal else 0
+        if text[-1] != "i":
+            return Pattern(Literal(value), length, len(value))
         self.source.spend(2 * TOKEN_STEPS * len(value))
-        return charsets.any_case(value)
+        return Pattern(charsets.any_case(value), length + _FLAG_LENGTH, len(value))
 
-    def _range(self, first: Lexeme) -> Node:
-        low, high = self._value(first), self._value(self.expect("string", "the last character of the range"))
+    def _range(self, text: str, offset: int) -> Pattern:
+        ends = _RANGE.fullmatch(text)
+        assert ends is not None
+        low, high = (self.unescaped(ends[end][1:-1], offset + ends.start(end) + 1) for end in (1, 2))
         if len(low) != 1 or len(high) != 1 or low > high:
-            raise self.source.error(first.offset, 'a range goes up from one character to another, as in "a".."z"')
-        return Chars(charsets.spans(low + high))
+            raise self.source.error(offset, 'a range goes up from one character to another, as in "a".."z"')
+        return Pattern(Chars(charsets.spans(low + high)), len("[a-z]"))
 
     def _regex(self, text: str, offset: int) -> Pattern:
         pattern, _, letters = text[1:].rpartition("/")
@@ -232,7 +378,7 @@ class LarkReader(Reader):
             reader = RegexReader(self.source, with_flags(0, letters), locate=lambda index: offset + 1 + index)
         except Fault as fault:
             raise self.source.error(offset + len(pattern) + 2, fault.message) from None
-        return Pattern(reader.read(pattern), reader.is_lazy)
+        return Pattern(reader.parse(pattern), len(pattern) + _FLAG_LENGTH * len(letters), len(pattern))
 
     # Resolution
 
@@ -246,95 +392,78 @@ class LarkReader(Reader):
         return super().undefined(name)
 
     def _resolve(self) -> Grammar:
-        self._resolve_terminals()
-        if self._ignored:
-            self._terminals.ignore([self._terminal(body) for body in self._ignored])
-        self._pending = [
-            (name, body, {})
-            for name, (body, parameters) in self._written.items()
-            if not parameters and not _is_terminal(name)
-        ]
-        # The list grows while it is read: each new use of a template adds a rule.
-        rules = {name: fold(body, partial(self._rule_part, bound)) for name, body, bound in self._pending}
-        templates = {name for name, definition in self._written.items() if definition.parameters}
-        if templates:  # One may be the argument of another, but no rule may be left naming it.
-            for name in templates.difference(references(Alternatives(tuple(rules.values())))):
-                self.uses.pop(name, None)
-        grammar = self.finish({**rules, **self._terminals.rules})
-        if not self._ignored:
-            return grammar
-        whole = self._terminals.at_end(Reference(self.START))
-        return Grammar({"%start": whole, **grammar.rules}, "%start", grammar.text)
-
-    def _check_defined(self, use: _Name) -> None:
-        if use.name not in self._written:
-            raise self.source.error(use.offset, self.undefined(use.name))
-
-    def _resolve_terminals(self) -> None:
-        uses = {name: self._terminals_in(body) for name, (body, _) in self._written.items() if _is_terminal(name)}
+        written = self._written
+        for name, offset in self.uses.items():
+            if name not in written:
+                raise self.source.error(offset, self.undefined(name))
+        patterns: dict[str, Pattern] = {}
+        assembler = Assembler(patterns, self.source.spend)
+        uses = {name: references(body) for name, (body, is_terminal, _) in written.items() if is_terminal}
         for name, *others in components(uses, uses.__getitem__):
             if others or name in uses[name]:
                 message = f"the terminal {brief(name)!r} refers to itself; only a rule, with a lower-case name, may"
                 raise self.source.error(self.definitions[name], message)
-            terminal = self._terminal(self._written[name].body)
-            self._terminals.add(name, terminal.node, terminal.is_lazy)
+            patterns[name] = assembler.pattern(written[name].body)
+        rules = self._rules()
+        named = {name: (pattern.node, self.definitions[name]) for name, pattern in patterns.items()} | self._anonymous
+        ignored = [(assembler.pattern(body).node, offset) for body, offset in self._ignored]
+        terminals = Terminals(named, ignored, self._options.get("ignore_once", False), self._is_llguidance)
+        return with_seams(self.finish(dict.fromkeys(named, EMPTY) | rules), terminals, self.source)
 
-    def _terminals_in(self, body: Node) -> list[str]:
-        names = []
-        for use in walk(body):
-            if isinstance(use, Token):
-                raise self.source.error(use.offset, "a token reference belongs in a rule, not in a terminal")
-            if isinstance(use, _Name):
-                self._check_defined(use)
-                if use.parts or not _is_terminal(use.name):
-                    raise self.source.error(use.offset, f"a terminal cannot use the rule {brief(use.name)!r}")
-                names.append(use.name)
-        return names
-
-    def _terminal(self, body: Node) -> Pattern:
-        """The pieces of a terminal as one pattern."""
-        if isinstance(body, Pattern):
-            return body
-        self._terminals_in(body)
-        is_lazy = any(isinstance(piece, Pattern) and piece.is_lazy for piece in walk(body))
-        return Pattern(fold(body, _terminal_part), is_lazy)
+    def _rules(self) -> dict[str, Node]:
+        written = self._written
+        rules = {
+            name: body for name, (body, is_terminal, parameters) in written.items() if not (is_terminal or parameters)
+        }
+        if self._has_calls:
+            self._pending = [(name, body, {}) for name, body in rules.items()]
+            # The list grows while it is read: each new use of a template adds a rule.
+            rules = {name: fold(body, partial(self._rule_part, bound)) for name, body, bound in self._pending}
+            # A template may be the argument of another, but no rule may be left naming it.
+            named = set(references(Alternatives(tuple(rules.values()))))
+            self.uses = {name: offset for name, offset in self.uses.items() if name in named}
+        if self._stops:
+            rules = {name: fold(body, self._without_repeated_stops) for name, body in rules.items()}
+        return rules
 
     def _rule_part(self, bound: dict[str, Node], node: Node, parts: list[Node]) -> Node:
         self.source.spend(TOKEN_STEPS // 2)
-        if isinstance(node, Pattern):
-            return self._use(id(node), node)
-        if not isinstance(node, _Name):
+        if isinstance(node, Reference):
+            return bound.get(node.name, node)
+        if not isinstance(node, _Call):
             return with_parts(node, parts)
-        if parts:
-            template = bound.get(node.name)
-            return self._instance(template.name if isinstance(template, Reference) else node.name, parts, node.offset)
-        if node.name in bound:
-            return bound[node.name]
-        if node.name in self._terminals.rules:
-            return self._use(node.name, Pattern(Reference(node.name)))
-        return self.reference(node.name, node.offset)
-
-    def _use(self, key: str | int, terminal: Pattern) -> Node:
-        if key not in self._in_rule:
-            self._in_rule[key] = self._terminals.in_rule(terminal)
-        return self._in_rule[key]
+        template = bound.get(node.name)
+        return self._instance(template.name if isinstance(template, Reference) else node.name, parts, node.offset)
 
     def _instance(self, template: str, arguments: list[Node], offset: int) -> Node:
-        self._check_defined(_Name(template, offset))
-        body, parameters = self._written[template]
+        if template not in self._written:
+            raise self.source.error(offset, self.undefined(template))
+        body, _, parameters = self._written[template]
         if len(parameters) != len(arguments):
             message = f"{brief(template)!r} takes {len(parameters)} arguments, not {len(arguments)}"
             raise self.source.error(offset, message)
-        key = (template, *(part.name if isinstance(part, Reference) else id(part) for part in arguments))
+        # A rule for each argument keeps a template that uses it twice from doubling the tree.
+        names = [part.name if isinstance(part, Reference) else self._rule(template, part, {}) for part in arguments]
+        key = (template, *names)
         if key not in self._instances:
-            self.source.spend(_INSTANCE_STEPS)
-            name = self._instances[key] = f"{brief(template)}{{{len(self._instances) + 1}}}"
-            self.define(name, self.definitions[template])
-            self._pending.append((name, body, dict(zip(parameters, arguments, strict=True))))
+            self._instances[key] = self._rule(template, body, dict(zip(parameters, map(Reference, names), strict=True)))
         return Reference(self._instances[key])
 
+    def _rule(self, template: str, body: Node, bound: dict[str, Node]) -> str:
+        self.source.spend(_INSTANCE_STEPS)
+        name = f"{brief(template)}{{{len(self._pending)}}}"
+        self.define(name, self.definitions[template])
+        self._pending.append((name, body, bound))
+        return name
 
-def _terminal_part(node: Node, parts: list[Node]) -> Node:
-    if isinstance(node, Pattern):
-        return node.node
-    return Reference(node.name) if isinstance(node, _Name) else with_parts(node, parts)
+    def _without_repeated_stops(self, node: Node, parts: list[Node]) -> Node:
+        """llguidance hides the text of a stop, so grammars write it again behind the rule. Here it stays, once."""
+        self.source.spend(TOKEN_STEPS // 2)
+        for index in range(1, len(parts)) if isinstance(node, Concat) else ():
+            rule, following = parts[index - 1], parts[index]
+            if isinstance(rule, Reference) and rule.name in self._stops and isinstance(following, Reference):
+                string, offset = self._anonymous.get(following.name, (None, 0))
+                if isinstance(string, Literal) and string.text.startswith(self._stops[rule.name]):
+                    rest = string.text.removeprefix(self._stops[rule.name])
+                    parts[index] = self._terminal_for(Lexeme("string", f"'{rest}'", offset), Literal(rest))
+        return with_parts(node, parts)

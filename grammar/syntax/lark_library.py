@@ -3,8 +3,9 @@
 _INT = "[0-9]+"
 _EXPONENT = f"[eE][+-]?{_INT}"
 _DECIMAL = rf"(?:{_INT}\.[0-9]*|\.{_INT})"
-_FLOAT = f"(?:{_INT}{_EXPONENT}|{_DECIMAL}(?:{_EXPONENT})?)"
-_NUMBER = f"(?:{_INT}|{_DECIMAL})(?:{_EXPONENT})?"
+# Written so that the next character decides each choice: the order of alternatives then does not matter.
+_FLOAT = rf"(?:{_INT}(?:{_EXPONENT}|\.[0-9]*(?:{_EXPONENT})?)|\.{_INT}(?:{_EXPONENT})?)"
+_NUMBER = rf"(?:{_INT}(?:\.[0-9]*)?|\.{_INT})(?:{_EXPONENT})?"
 
 LIBRARY = {
     "common": {
@@ -33,7 +34,7 @@ LIBRARY = {
         "SH_COMMENT": "#.*",
         "CPP_COMMENT": "//.*",
         "SQL_COMMENT": "--.*",
-        "C_COMMENT": r"/\*(?:[^*]|\*+[^*/])*\*+/",
+        "C_COMMENT": r"/\*[^*]*\*+(?:[^*/][^*]*\*+)*/",
     },
     "unicode": {
         "WS_INLINE": r"[ \t\xa0]+",

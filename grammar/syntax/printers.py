@@ -303,7 +303,8 @@ class _LarkPrinter(_GrammarPrinter):
     def text(self) -> str:
         for node in self._lexed.terminals.values():
             self._pieces[id(node)] = _Piece(self._terminals.terminal(node))
-        return super().text() + "".join(self._terminals.definitions(list(self._lexed.terminals.values())))
+        rules = super().text() + "".join(self._terminals.definitions(list(self._lexed.terminals.values())))
+        return "%llguidance {}\n" + rules  # Lark itself would prefer a terminal's earlier alternatives.
 
     def rules(self) -> Iterator[tuple[str, Node]]:
         yield from reversed(self._lexed.rules.items())

@@ -37,6 +37,7 @@ from .tree import (
     Behind,
     Chars,
     Concat,
+    LazyRepeat,
     Literal,
     Node,
     Repeat,
@@ -99,8 +100,7 @@ class RegexReader:
         self._flags = flags
         self._locate = locate
         self._assertions = 0
-        self.is_lazy = False
-        """Whether the pattern has a lazy quantifier."""
+        self._is_lazy = False
 
     @property
     def needs_scope(self) -> bool:
@@ -108,14 +108,15 @@ class RegexReader:
 
     def read(self, pattern: str, *, search: bool = False) -> Node:
         """The pattern's tree. The caller puts it in a `Scope` if it `needs_scope`."""
-        node = self._parse(pattern)
+        node = self.parse(pattern)
         if search or self._assertions:
             edges = assertions.Edges(search)
             node = edges.fit(node)
             self._assertions -= edges.dropped
         return node
 
-    def _parse(self, pattern: str) -> Node:
+    def parse(self, pattern: str) -> Node:
+        """The tree with all its anchors, for a pattern that has other text around it."""
         source, flags = self._source, self._flags
         scan = _scanner(flags & (ECMA | VERBOSE))
         groups: list[_Group] = []
@@ -195,7 +196,8 @@ class RegexReader:
             self._assertions += 1
             return assertions.possessive(node)
         if len(text) > 1 and text[-1] == "?":
-            self.is_lazy = True
+            self._is_lazy = True
+            return LazyRepeat(part, node.least, node.most)
         return node
 
     def _looked_back(self, items: list[Node], body: Node, *, negated: bool, is_outermost: bool) -> list[Node]:
@@ -218,7 +220,7 @@ class RegexReader:
             self._source.spend(sum(2 * len(part.ranges) for part in (body, *body.parts) if hasattr(part, "ranges")))
             return assertions.lookbehind(body, negated=opener[-1] == "!")
         if opener == "(?>" and body.parts:
-            if self.is_lazy:
+            if self._is_lazy:
                 raise Fault("an atomic group is not supported after a lazy quantifier", UnsupportedFeature)
             self._assertions += 1
             return assertions.possessive(body)

@@ -24,6 +24,7 @@ from .tree import (
     Node,
     Reference,
     Repeat,
+    Schema,
     Scope,
     Token,
     fold,
@@ -68,6 +69,8 @@ def _simplify(rules: Mapping[str, Node], spend: Callable[[int], None], node: Nod
         return _repeat(parts[0], node.least, node.most)
     if isinstance(node, (Ahead, Behind)):
         raise UnsupportedFeature("lookaround, word boundaries and inner anchors cannot be written in this dialect")
+    if isinstance(node, Schema):
+        raise UnsupportedFeature("%json cannot be written in this dialect")
     if isinstance(node, Token):
         return node
     if isinstance(node, Scope):

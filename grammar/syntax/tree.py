@@ -73,6 +73,12 @@ class Repeat(_Unary):
     most: int | None
 
 
+class LazyRepeat(Repeat):
+    """The same texts as a `Repeat`. It differs only inside a Lark terminal, where it prefers fewer rounds."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Reference(_Leaf):
     """A rule of the grammar."""
@@ -125,12 +131,23 @@ class Token(_Leaf):
 
 
 @dataclass(frozen=True, slots=True)
+class Schema(_Leaf):
+    """JSON that satisfies the schema in `text`."""
+
+    text: str
+    is_compact: bool = False
+    offset: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Grammar:
     """Rules by name, with plain context-free meaning. `text` is what they were read from, for error messages."""
 
     rules: Mapping[str, Node]
     start: str
     text: str = field(default="", compare=False, repr=False)
+    has_loops: bool = field(default=False, compare=False, repr=False)
+    """Whether `with_loops` has nothing left to do."""
 
 
 EMPTY = Literal("")
@@ -160,7 +177,7 @@ def optional(part: Node) -> Node:
 def with_parts(node: Node, parts: Sequence[Node]) -> Node:
     """A node like this one, with other children."""
     if isinstance(node, Repeat):
-        return Repeat(parts[0], node.least, node.most)
+        return type(node)(parts[0], node.least, node.most)
     if isinstance(node, _Unary):
         return type(node)(parts[0])
     if isinstance(node, (Concat, Alternatives, Intersection)):

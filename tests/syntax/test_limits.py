@@ -40,7 +40,7 @@ def test_patterns_past_a_limit(pattern, limit):
         ("start: " + "t{" * 1000, "max_nesting"),
         ('root ::= "a"{99999999999}', "max_states"),
         ('start: t{"a"}\nt{x}: x | t{u{x}}\nu{x}: x x', "max_compile_work"),
-        ('start: "a"\nT: ' + '"a" | ' * 500 + '"b"\n' + "%ignore T\n" * 500, "max_compile_work"),
+        ('start: "a"\nT: ' + '"a" | ' * 500 + '"b"\n' + "%ignore T T\n" * 5000, "max_compile_work"),
         (f'start ::= #substrs"{"".join(map(chr, range(0x4E00, 0x5E00)))}";', "max_compile_work"),
     ],
     ids=lambda value: ascii(value[:16]),

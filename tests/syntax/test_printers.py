@@ -202,7 +202,7 @@ def test_outer_anchors_print_and_lookaround_is_refused():
     with pytest.raises(tg.UnsupportedFeature, match="lookaround"):
         print_regex(parse_regex("(?!a)."))
     with pytest.raises(tg.UnsupportedFeature, match="lookaround"):
-        print_grammar(parse_grammar("start: /(?!a)./"), "gbnf")
+        print_grammar(parse_grammar('start ::= #"(?!a).";'), "gbnf")
 
 
 def test_tokens_print_where_the_dialect_has_them():

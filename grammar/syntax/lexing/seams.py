@@ -1,0 +1,373 @@
+"""What may stand between two terminals: the seam that the first leaves, then ignored text, then the second."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ...errors import UnsupportedFeature
+from ..assertions import Edges
+from ..recursion import TAIL, chain, either, solve
+from ..source import TOKEN_STEPS, Source
+from ..tree import EMPTY, NOTHING, Alternatives, Chars, Literal, Node, Reference, Repeat, Schema, Token
+from .endings import Context, Ending, ExploredMatches, Matches, PlainMatches, WordMatches
+from .expressions import ALWAYS, NEVER
+from .traits import ASSERTS, ENCLOSED_ASSERTION, LAZY, PEEKS, SET_OPERATION, Traits
+
+FREE = 0
+"""The seam that demands nothing."""
+NO_TEXT = 1
+"""In a set of terminals, which is a bit for each, the bit for the empty text."""
+END = "%end"
+"""The terminal after the last one."""
+
+
+class Terminals(NamedTuple):
+    """The terminals of a grammar, each with its offset in the source. A token or a schema counts as one."""
+
+    named: Mapping[str, tuple[Node, int]]
+    """Those that rules refer to."""
+    ignored: Sequence[tuple[Node, int]]
+    ignores_once: bool
+    takes_longest: bool
+    """Whether alternatives have no order, as in llguidance."""
+
+
+class _Terminal:
+    __slots__ = ("bit", "followers", "free", "is_opaque", "pattern", "placed", "takes_longest", "traits", "yields")
+
+    def __init__(self, pattern: Node, traits: Traits, free: Matches, takes_longest: bool, is_opaque: bool) -> None:
+        self.pattern = pattern
+        self.traits = traits
+        self.free = free
+        """Its matches where nothing before it matters."""
+        self.placed: dict[int, Matches | None] = {}
+        self.takes_longest = takes_longest
+        self.is_opaque = is_opaque
+        self.bit = 0
+        self.followers = -1
+        self.yields: int | None = None
+        """The followers that it gives characters back to."""
+
+
+class _Seam(NamedTuple):
+    condition: int
+    before: int
+    passes: int
+    """The characters that satisfy it at once."""
+    undecided: int
+    """Those that leave it open. The others break it."""
+    may_end: bool
+    yields: int = 0
+    """The terminals for which `yielded` stands in for it."""
+    yielded: int = FREE
+
+
+class Seams:
+    """Seams are numbered. `rules` gains a rule for each kind of gap, which is a run of ignored text."""
+
+    def __init__(self, terminals: Terminals, source: Source, *, yields_far: bool) -> None:
+        """With `yields_far`, a terminal gives way to all wherever one character cannot show that it has ended."""
+        self._source = source
+        self._yields_far = yields_far
+        self._ignores_once = terminals.ignores_once
+        patterns = [pattern for pattern, _ in (*terminals.named.values(), *terminals.ignored)]
+        context = self._context = Context(patterns, source.spend)
+        self.rules: dict[str, Node] = {}
+        self.is_narrowed = False
+        """Whether some terminal cannot come after some seam, so that rules may have become unproductive."""
+        self._named = {name: self._terminal(*pair, terminals.takes_longest) for name, pair in terminals.named.items()}
+        self._named[END] = _Terminal(EMPTY, Traits(False, 0), Matches(context, EMPTY), False, True)
+        self._ignored = [self._terminal(*pair, terminals.takes_longest) for pair in terminals.ignored]
+        self._by_bit = {}
+        self._peeking = self._opaque = self._gap_first = 0
+        for index, terminal in enumerate(self._named.values(), 1):
+            terminal.bit = 1 << index
+            self._by_bit[terminal.bit] = terminal
+            self._peeking |= terminal.bit * bool(terminal.traits.holds & PEEKS)
+            self._opaque |= terminal.bit * terminal.is_opaque
+        source.spend(len(self._named) ** 2 // 2000)
+        self._everyone = (2 << len(self._named)) - 2
+        for terminal in self._ignored:
+            self._gap_first |= terminal.traits.first
+            if terminal.traits.holds & PEEKS:
+                self._peeking = self._everyone
+        context.is_peeked_at = bool(self._peeking)
+        self._seams = [_Seam(ALWAYS, 0, context.masks.every, 0, True)]
+        self._numbers: dict[tuple[int, ...], int] = {(context.masks.every, True, 0, 0, FREE): FREE}
+        self._starting: dict[int, int] = {}
+        self._relevant: dict[tuple[int, int], int] = {}
+        self._sorted: dict[Matches, dict[int, Node]] = {}
+        self._gaps: dict[int, dict[int, dict[int, Node]]] = {}
+        self._gap_rules: dict[tuple[int, ...], Node] = {}
+        self._pieces = [self._piece(terminal) for terminal in self._ignored]
+        self._plain_gap = self._gap_rule(FREE, [FREE]) if [*self._gap(FREE)] == [FREE] else None
+        self.start = self._seam(ALWAYS, context.masks.start * context.is_peeked_at)
+
+    def _terminal(self, pattern: Node, offset: int, takes_longest: bool) -> _Terminal:
+        context = self._context
+        context.spend(TOKEN_STEPS)
+        if isinstance(pattern, (Token, Schema)):
+            first = context.masks.of_char("{") * isinstance(pattern, Schema)
+            return _Terminal(pattern, Traits(False, first), Matches(context, pattern), False, True)
+        traits = context.patterns.traits(pattern)
+        if traits.holds & ASSERTS and (takes_longest or traits.may_be_empty):
+            # Lark could not read this terminal, and to llguidance an outer ^ or $ means nothing.
+            pattern = Edges(search=False).fit(pattern)
+            traits = context.patterns.traits(pattern)
+        if traits.holds & ENCLOSED_ASSERTION:
+            message = "lookaround and anchors cannot be combined with &, ~, lazy, suffix or stop"
+            raise self._source.error(offset, message, UnsupportedFeature)
+        if traits.may_be_empty and traits.holds & ASSERTS:
+            message = "a terminal with lookaround or an anchor must match at least one character"
+            raise self._source.error(offset, message, UnsupportedFeature)
+        takes_longest &= not traits.holds & LAZY or bool(traits.holds & SET_OPERATION)
+        free: Matches
+        if traits.is_plain:
+            free = PlainMatches(context, pattern) if traits.more or traits.may_be_empty else Matches(context, pattern)
+        elif traits.may_be_empty and traits.holds & LAZY:
+            # It would always stop before its first character. Lark refuses that, so it is meant to end anywhere.
+            traits = traits._replace(more=0, is_plain=True)
+            free = Matches(context, context.patterns.edged(pattern, context.masks.every))
+        elif isinstance(pattern, Alternatives) and all(isinstance(part, Literal) for part in pattern.parts):
+            free = WordMatches(
+                context, [part.text for part in pattern.parts if isinstance(part, Literal)], takes_longest
+            )
+        else:
+            free = ExploredMatches(context, pattern, takes_longest)
+        return _Terminal(pattern, traits, free, takes_longest, False)
+
+    # For the rules
+
+    def firsts(self) -> dict[str, int]:
+        """For each terminal the set of itself, and of the empty text if it matches that."""
+        return {name: terminal.bit | terminal.traits.may_be_empty for name, terminal in self._named.items()}
+
+    def needs_followers(self) -> bool:
+        return not all(self._ends_freely(terminal, self._everyone) for terminal in self._named.values())
+
+    def set_followers(self, followers: Mapping[str, int]) -> None:
+        for name, terminal in self._named.items():
+            terminal.followers = followers.get(name, 0)
+
+    def relevant(self, seam: int, followers: int) -> int:
+        """The seam, or FREE if it makes no difference to any of these terminals."""
+        if seam == FREE:
+            return FREE
+        if (seam, followers) not in self._relevant:
+            suspects = self._members(followers & self._suspects(seam))
+            self._relevant[seam, followers] = seam if any(self._hinders(seam, one) for one in suspects) else FREE
+        return self._relevant[seam, followers]
+
+    def texts(self, name: str, seam: int, *, is_split: bool = True) -> dict[int, Node]:
+        """A terminal after a seam, with the gap before it, by the seam that it leaves. Unless split, all under FREE."""
+        terminal = self._named[name]
+        self._context.spend(TOKEN_STEPS)
+        if seam == FREE and self._plain_gap and not terminal.traits.may_be_empty and self._ends_freely(terminal):
+            return {FREE: chain(self._plain_gap, terminal.free.whole())}
+        entry = self._seams[seam].yielded if self._seams[seam].yields & terminal.bit else seam
+        places = defaultdict(list)
+        for after_gap in self._gap(entry):
+            if matches := self._matches(terminal, after_gap):
+                places[matches].append(after_gap)
+        ways = defaultdict(list)
+        for matches, seams in places.items():
+            gap = self._gap_rule(entry, seams)
+            for left, text in (self._by_seam(terminal, matches) if is_split else {FREE: matches.whole()}).items():
+                if text is not NOTHING:
+                    ways[left].append(chain(gap, text))
+        self.is_narrowed |= not ways
+        if terminal.traits.may_be_empty:
+            ways[self.relevant(seam, terminal.followers) if is_split else FREE].append(EMPTY)
+        return {left: either(*texts) for left, texts in ways.items()}
+
+    # Seams
+
+    def _seam(self, condition: int, before: int, yields: int = 0, yielded: int = FREE) -> int:
+        expressions = self._context.expressions
+        key: tuple[int, ...] = (condition, before, yields, yielded)
+        if key not in self._numbers:
+            moves = expressions.moves(condition, before)
+            passes = sum(mask for mask, left in moves if left == ALWAYS)
+            undecided = sum(mask for mask, left in moves if left not in (ALWAYS, NEVER))
+            may_end = expressions.holds_at_end(condition, before)
+            # Conditions that one character decides are equal if they decide alike.
+            meaning = key if undecided else (passes, may_end, before * self._context.is_peeked_at, yields, yielded)
+            self._numbers[key] = self._numbers.setdefault(meaning, len(self._seams))
+            if self._numbers[key] == len(self._seams):
+                self._seams.append(_Seam(condition, before, passes, undecided, may_end, yields, yielded))
+        return self._numbers[key]
+
+    def _seam_of(self, ending: Ending, yields: int = 0) -> int:
+        condition = self._context.expressions.both(ending.required, ending.unextended)
+        if not yields or ending.unextended == ALWAYS:
+            return self._seam(condition, ending.before)
+        return self._seam(condition, ending.before, yields, self._seam(ending.required, ending.before))
+
+    def _members(self, terminals: int) -> Iterator[_Terminal]:
+        while terminals:
+            self._context.spend(10 + len(self._named) // 500)
+            yield self._by_bit[terminals & -terminals]
+            terminals &= terminals - 1
+
+    def _starting_with(self, mask: int) -> int:
+        """The terminals that, with the gap before them, may start with one of these characters."""
+        if mask & self._gap_first:
+            return self._everyone
+        if mask not in self._starting:
+            self._context.spend(len(self._named))
+            self._starting[mask] = sum(one.bit for one in self._named.values() if one.traits.first & mask)
+        return self._starting[mask]
+
+    def _suspects(self, number: int) -> int:
+        """All the terminals that a seam may hinder."""
+        seam = self._seams[number]
+        return self._starting_with(~seam.passes) | self._peeking | (0 if seam.may_end else self._opaque)
+
+    def _hinders(self, number: int, terminal: _Terminal) -> bool:
+        seam = self._seams[number]
+        if seam.yields & terminal.bit:
+            return seam.yielded != FREE and self._hinders(seam.yielded, terminal)
+        if self._gap_first & ~seam.passes or terminal.bit & self._peeking:
+            return True
+        matches = self._matches(terminal, number)
+        return matches is not terminal.free
+
+    def _ends_freely(self, terminal: _Terminal, followers: int | None = None) -> bool:
+        """A quick test that it leaves nothing for its followers to mind."""
+        traits = terminal.traits
+        if followers is None:
+            followers = terminal.followers
+        if self._peeking & followers or traits.holds & ASSERTS:
+            return False
+        more = traits.more if traits.is_plain else self._context.masks.every
+        return not more or not self._starting_with(more) & followers
+
+    # Terminals
+
+    def _matches(self, terminal: _Terminal, seam: int) -> Matches | None:
+        """Those right after a seam: `terminal.free` if the seam makes no difference, and None if there are none."""
+        if seam == FREE:
+            return terminal.free
+        if seam not in terminal.placed:
+            self._context.spend(TOKEN_STEPS // 2)
+            terminal.placed[seam] = self._find_matches(terminal, self._seams[seam])
+        return terminal.placed[seam]
+
+    def _find_matches(self, terminal: _Terminal, seam: _Seam) -> Matches | None:
+        first, peeks = terminal.traits.first, terminal.traits.holds & PEEKS
+        if terminal.is_opaque:
+            return terminal.free if (first & (seam.passes | seam.undecided) if first else seam.may_end) else None
+        if not first & (seam.passes | seam.undecided):
+            return None
+        if not peeks and not first & ~seam.passes:
+            return terminal.free
+        if not peeks and not first & seam.undecided and not isinstance(terminal.free, ExploredMatches):
+            return terminal.free.starting_with(seam.passes)
+        explored = ExploredMatches(self._context, terminal.pattern, terminal.takes_longest, seam.condition, seam.before)
+        if not explored.endings:
+            return None
+        return explored if peeks or explored.is_hindered else terminal.free
+
+    def _by_seam(self, terminal: _Terminal, matches: Matches) -> dict[int, Node]:
+        if matches is terminal.free and self._ends_freely(terminal):
+            return {FREE: matches.whole()}
+        if matches not in self._sorted:
+            if terminal.is_opaque:  # A lookbehind takes what comes after it for a new text.
+                self._sorted[matches] = {self.relevant(self.start, terminal.followers): matches.whole()}
+                return self._sorted[matches]
+            endings = defaultdict(list)
+            for ending in matches.endings:
+                seam = self._seam_of(ending, self._yields(terminal))
+                endings[self.relevant(seam, terminal.followers) if terminal.bit else seam].append(ending)
+            self._sorted[matches] = {seam: matches.text(group) for seam, group in endings.items()}
+        return self._sorted[matches]
+
+    def _yields(self, terminal: _Terminal) -> int:
+        """The followers that could never match if the terminal took all it can. Ignored text gives way to none."""
+        if terminal.yields is None:
+            masks = self._context.masks
+            places = [FREE]
+            if terminal.traits.holds & PEEKS:
+                places = [self._seam(ALWAYS, before) for before in (*masks.seen_behind, masks.start)]
+            placed = filter(None, (self._matches(terminal, place) for place in places))
+            seams = {self._seam_of(ending) for matches in placed for ending in matches.endings}
+            blocked = terminal.followers if terminal.bit else 0
+            if not (self._yields_far and any(self._seams[seam].undecided for seam in seams)):
+                for seam in seams:
+                    blocked &= self._suspects(seam)
+                places = [*dict.fromkeys(place for seam in seams for place in self._gap(seam))] if blocked else []
+                for place in reversed(places):
+                    blocked &= self._suspects(place) if place != FREE else 0
+                for other in self._members(blocked):
+                    if any(self._matches(other, place) for place in places):
+                        blocked ^= other.bit
+            terminal.yields = blocked
+        return terminal.yields
+
+    # Gaps
+
+    def _piece(self, terminal: _Terminal) -> Node | None:
+        """What a gap needs of an ignored terminal, if nothing but more of itself could continue that."""
+        pattern, traits = terminal.pattern, terminal.traits
+        if self._peeking or traits.holds & ASSERTS or not traits.is_plain:
+            return None
+        if not traits.more:
+            return terminal.free.whole()
+        is_run = isinstance(pattern, Repeat) and pattern.least <= 1 and isinstance(pattern.parts[0], (Chars, Literal))
+        if not is_run or self._ignores_once or self._context.patterns.traits(pattern.parts[0]).width != 1:
+            return None
+        others = (other for other in (*self._named.values(), *self._ignored) if other is not terminal)
+        self._context.spend(len(self._named) + len(self._ignored))
+        return None if any(other.traits.first & traits.more for other in others) else pattern.parts[0]
+
+    def _gap(self, entry: int) -> dict[int, dict[int, Node]]:
+        """The seams that a gap can leave, each with the ignored terminals that lead from it to another."""
+        if entry not in self._gaps:
+            rows: dict[int, dict[int, Node]] = {}
+            found = [entry]
+            for seam in found:
+                if seam not in rows:
+                    rows[seam] = self._ignored_after(seam) if seam == entry or not self._ignores_once else {}
+                    found += rows[seam]
+            self._gaps[entry] = rows
+        return self._gaps[entry]
+
+    def _ignored_after(self, seam: int) -> dict[int, Node]:
+        ways = defaultdict(list)
+        for terminal, piece in zip(self._ignored, self._pieces, strict=True):
+            self._context.spend(TOKEN_STEPS)
+            matches = self._matches(terminal, seam)
+            if piece is not None and matches is terminal.free:
+                ways[FREE].append(piece)
+            elif matches is not None:
+                for left, text in self._by_seam(terminal, matches).items():
+                    ways[left].append(text)
+        return {left: either(*texts) for left, texts in ways.items()}
+
+    def _gap_rule(self, entry: int, exits: list[int]) -> Node:
+        """The gaps from one seam to any of some others."""
+        if not self._ignored:
+            return EMPTY
+        key = (entry, *exits)
+        if key not in self._gap_rules:
+            rows = self._gap(entry)
+            if self._ignores_once:
+                text = either(*(rows[entry].get(seam, NOTHING) for seam in exits), EMPTY if entry in exits else NOTHING)
+            else:
+                text = paths(rows, entry, exits, self._context.spend)
+            name = f"%gap{len(self._gap_rules)}"
+            self.rules[name] = text
+            self._gap_rules[key] = Reference(name)
+        return self._gap_rules[key]
+
+
+def paths(
+    rows: Mapping[int, Mapping[int, Node]], entry: int, exits: Sequence[int], spend: Callable[[int], None]
+) -> Node:
+    """The texts of any number of steps from one seam to any of some others."""
+    equations: dict[int, dict[int | None, Node]] = {seam: {**row} for seam, row in rows.items()}
+    for seam in exits:
+        equations[seam][None] = EMPTY
+    return solve(equations, TAIL, spend)[entry]

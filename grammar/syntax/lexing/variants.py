@@ -1,0 +1,335 @@
+"""Rules split by the seams at their two ends. A rule that no seam reaches stays as it is."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from heapq import heappop, heappush
+
+from ...errors import LimitExceeded
+from ..analysis import productive_rules
+from ..recursion import chain, either, with_loops
+from ..source import TOKEN_STEPS, Source
+from ..tree import EMPTY, NOTHING, Alternatives, Concat, Grammar, Node, Reference, Repeat
+from .seams import END, FREE, NO_TEXT, Seams, Terminals, paths
+from .traits import repeated
+
+_WHOLE = "%start"
+_DEEPEST_DETOUR = 8
+
+_Texts = dict[int, Node]
+"""Texts by the seam that they leave."""
+_Key = tuple[str, int]
+"""A rule or terminal, and the seam before it."""
+
+
+def with_seams(grammar: Grammar, terminals: Terminals, source: Source) -> Grammar:
+    """A plain grammar for rules whose leaves all refer to each other or to the terminals."""
+    looped = with_loops(grammar, source.spend).rules
+    rules = {name: body for name, body in looped.items() if name not in terminals.named}
+    rules[_WHOLE] = Concat((Reference(grammar.start), Reference(END)))
+    terminals = terminals._replace(named={name: pair for name, pair in terminals.named.items() if name in looped})
+    try:
+        for yields_far in (False, True):
+            seams = Seams(terminals, source, yields_far=yields_far)
+            split, start = _Variants(rules, seams, source.spend).rules()
+            if not seams.is_narrowed or start in productive_rules(split):
+                return Grammar(split, start, grammar.text, has_loops=True)
+    except RecursionError:
+        raise LimitExceeded("a rule or terminal is nested too deeply, whatever max_nesting allows") from None
+    message = "no text satisfies the grammar: every way through it has a terminal that matches nothing in its place"
+    raise source.error(0, message + r"; lookaround, \b, ^ and $ see the text around their terminal")
+
+
+class _Neighbours:
+    """The terminals that each rule may begin with, and those that may follow it."""
+
+    def __init__(self, rules: Mapping[str, Node], terminals: Mapping[str, int], spend: Callable[[int], None]) -> None:
+        self._spend = spend
+        self.firsts = {**dict.fromkeys(rules, 0), **terminals}
+        self.followers: dict[str, int] = defaultdict(int)
+        self.users: dict[str, dict[str, None]] = defaultdict(dict)
+        self._tails: dict[str, list[str]] = defaultdict(list)
+        is_settled = False
+        while not is_settled:
+            is_settled = True
+            spend(3 * len(rules))
+            for name, body in rules.items():
+                if (first := self.first(body)) != self.firsts[name]:
+                    self.firsts[name], is_settled = first, False
+        for name, body in rules.items():
+            self._note(body, NO_TEXT, name)
+        pending = list(rules)
+        while pending:
+            name = pending.pop()
+            spend(3 + len(self._tails[name]))
+            for tail in self._tails[name]:
+                if self.followers[name] & ~self.followers[tail]:
+                    self.followers[tail] |= self.followers[name]
+                    pending.append(tail)
+
+    def first(self, node: Node) -> int:
+        if isinstance(node, Reference):
+            return self.firsts[node.name]
+        if isinstance(node, Repeat):
+            return self.first(node.part) | (not node.least)
+        first = 0
+        if isinstance(node, Alternatives):
+            self._spend(2 * len(node.parts))
+            for part in node.parts:
+                first |= self.first(part)
+            return first
+        for part in node.parts:
+            first |= self.first(part)
+            if not first & NO_TEXT:
+                return first
+            self._spend(3)
+            first ^= NO_TEXT
+        return first | (node is not NOTHING)
+
+    def _note(self, node: Node, after: int, rule: str) -> int:
+        """Returns what may come from the node on. Here NO_TEXT stands for whatever follows the rule."""
+        if isinstance(node, Reference):
+            name = node.name
+            self.followers[name] |= after & ~NO_TEXT
+            self.users[name][rule] = None
+            if after & NO_TEXT:
+                self._tails[rule].append(name)
+            first = self.firsts[name]
+            return first ^ NO_TEXT | after if first & NO_TEXT else first
+        if isinstance(node, Repeat):
+            again = 0 if node.most == 1 else self.first(node.part) & ~NO_TEXT
+            return self._note(node.part, after | again, rule) | (0 if node.least else after)
+        self._spend(5 * len(node.parts))
+        if isinstance(node, Alternatives):
+            first = 0
+            for part in node.parts:
+                first |= self._note(part, after, rule)
+            return first
+        for part in reversed(node.parts):
+            after = self._note(part, after, rule)
+        return after
+
+
+class _Variants:
+    """Works out which seams each rule can leave, again whenever a rule that it uses turns out to leave more."""
+
+    def __init__(self, rules: Mapping[str, Node], seams: Seams, spend: Callable[[int], None]) -> None:
+        self._rules = rules
+        self._seams = seams
+        self._spend = spend
+        self._ranks = {name: rank for rank, name in enumerate(rules)}
+        self._texts: dict[_Key, _Texts] = {}
+        self._readers: dict[_Key, dict[_Key, None]] = defaultdict(dict)
+        self._reading: list[_Key] = []
+        self._queue: list[tuple[int, _Key]] = []
+        self._queued: set[_Key] = set()
+
+    def rules(self) -> tuple[dict[str, Node], str]:
+        """The rules, each after those that it refers to as far as the original order allows, and the start."""
+        seams = self._seams
+        terminals = seams.firsts()
+        start = FREE
+        if seams.needs_followers():
+            self._neighbours = _Neighbours(self._rules, terminals, self._spend)
+            seams.set_followers(self._neighbours.followers)
+            start = seams.relevant(seams.start, self._neighbours.firsts[_WHOLE])
+            if start != FREE:
+                self._enqueue([(_WHOLE, start)])
+            for name in terminals:
+                self._update((name, FREE), seams.texts(name, FREE))
+        else:
+            self._texts = {(name, FREE): seams.texts(name, FREE) for name in terminals}
+        while self._queue:
+            key = heappop(self._queue)[1]
+            self._queued.remove(key)
+            self._evaluate(key)
+        variants = defaultdict(list)
+        for name, seam in self._texts:
+            variants[name].append(seam)
+        rules: dict[str, Node] = {}
+        for name in (*terminals, *self._rules):
+            if (name, FREE) not in self._texts:
+                rules[name] = self._rules[name]
+            for seam in variants.get(name, ()):
+                self._write(rules, name, seam)
+        return {**seams.rules, **rules}, _name(_WHOLE, start)
+
+    def _write(self, rules: dict[str, Node], name: str, seam: int) -> None:
+        texts, variant = self._texts[name, seam], _name(name, seam)
+        if len(texts) < 2:
+            rules[variant] = next(iter(texts.values()), NOTHING)
+            return
+        rules.update({f"{variant}%to{left}": text for left, text in texts.items()})
+        if name in self._rules:
+            rules[variant] = Alternatives(tuple(Reference(f"{variant}%to{left}") for left in texts))
+        else:
+            rules[variant] = self._seams.texts(name, seam, is_split=False)[FREE]
+
+    def _enqueue(self, keys: Iterable[_Key]) -> None:
+        for key in keys:
+            self._spend(5)
+            if key not in self._queued:
+                self._queued.add(key)
+                heappush(self._queue, (self._ranks[key[0]], key))
+
+    def _evaluate(self, key: _Key) -> None:
+        name, seam = key
+        self._reading.append(key)
+        texts = self._split(self._rules[name], seam, self._neighbours.followers[name])
+        self._reading.pop()
+        self._update(key, texts)
+
+    def _update(self, key: _Key, texts: _Texts) -> None:
+        known = self._texts.get(key)
+        # No seam is ever taken back, so the work comes to an end.
+        self._texts[key] = texts = {**dict.fromkeys(known, NOTHING), **texts} if known else texts
+        if texts.keys() != ({FREE} if known is None else known.keys()):
+            self._enqueue(self._readers[key])
+            if key[1] == FREE:
+                self._enqueue((user, FREE) for user in self._neighbours.users[key[0]])
+
+    def _entry(self, seam: int, first: int, after: int) -> int:
+        return self._seams.relevant(seam, first ^ NO_TEXT | after if first & NO_TEXT else first)
+
+    def _split(self, node: Node, seam: int, after: int) -> _Texts:
+        """The node after a seam. Only the seams that matter to a terminal of `after` are told apart."""
+        self._spend(TOKEN_STEPS // 2)
+        if isinstance(node, Reference):
+            return self._reference(node, seam, after)
+        if isinstance(node, Concat):
+            return self._sequence(node.parts, seam, after)
+        if isinstance(node, Repeat):
+            return self._repeat(node, seam, after)
+        if not node.parts:
+            return {} if node is NOTHING else {self._seams.relevant(seam, after): EMPTY}
+        ways = []
+        for part in node.parts:
+            ways += self._split(part, seam, after).items()
+        return _gathered(ways)
+
+    def _reference(self, node: Reference, seam: int, after: int) -> _Texts:
+        name = node.name
+        if seam != FREE:
+            seam = self._entry(seam, self._neighbours.firsts[name], after)
+        key = (name, seam)
+        if seam != FREE and key not in self._texts:
+            self._texts[key] = {} if name in self._rules else self._seams.texts(name, seam)
+            if name in self._rules and len(self._reading) < _DEEPEST_DETOUR:
+                self._evaluate(key)
+            elif name in self._rules:
+                self._enqueue([key])
+        if seam != FREE or self._reading[-1][1] != FREE:
+            self._readers[key][self._reading[-1]] = None
+        if key not in self._texts:
+            return {FREE: node}
+        variant = _name(name, seam)
+        groups: dict[int, list[int]] = {}
+        for left in self._texts[key]:
+            groups.setdefault(left and self._seams.relevant(left, after), []).append(left)
+        if len(groups) < 2:
+            return dict.fromkeys(groups, Reference(variant) if seam else node)
+        return {left: either(*(Reference(f"{variant}%to{one}") for one in group)) for left, group in groups.items()}
+
+    def _sequence(self, parts: Sequence[Node], seam: int, after: int) -> _Texts:
+        afters = [after]
+        for part in parts[:0:-1]:
+            first = self._neighbours.first(part)
+            afters.append(first ^ NO_TEXT | afters[-1] if first & NO_TEXT else first)
+        settled: list[Node] = []
+        steps: list[dict[int, _Texts]] = []
+        seams = [seam]
+        for part in parts:
+            after = afters.pop()
+            step = {}
+            for entry in seams:
+                step[entry] = self._split(part, entry, after)
+            seams = [*dict.fromkeys(left for texts in step.values() for left in texts)]
+            if not seams:
+                return {}
+            steps.append(step)
+            if len(seams) == 1:
+                settled.append(self._through(steps, seam)[seams[0]])
+                steps, seam = [], seams[0]
+        last = self._through(steps, seam) if steps else {seam: EMPTY}
+        return {left: chain(*settled, text) for left, text in last.items()}
+
+    def _through(self, steps: list[dict[int, _Texts]], seam: int) -> _Texts:
+        """Steps one after another. Joining them by halves keeps the result small even when it is written out."""
+        if len(steps) == 1:
+            return steps[0][seam]
+
+        @cache
+        def run(start: int, stop: int, entry: int) -> _Texts:
+            if stop - start == 1:
+                return steps[start][entry]
+            middle = (start + stop) // 2
+            return self._then(run(start, middle, entry), lambda between: run(middle, stop, between))
+
+        return run(0, len(steps), seam)
+
+    def _then(self, heads: _Texts, tails: Callable[[int], _Texts]) -> _Texts:
+        ways = [(left, chain(head, tail)) for seam, head in heads.items() for left, tail in tails(seam).items()]
+        self._spend(TOKEN_STEPS * len(ways))
+        return _gathered(ways)
+
+    def _repeat(self, node: Repeat, seam: int, after: int) -> _Texts:
+        relevant = self._seams.relevant
+        ways = [] if node.least else [(relevant(seam, after), EMPTY)]
+        if node.most == 1:
+            ways += self._split(node.part, seam, after).items()
+        elif node.most != 0:
+            first = self._neighbours.first(node.part)
+            # For each seam that a round can begin after: the rounds that another follows, and the last ones.
+            inner: dict[int, _Texts] = {}
+            last: dict[int, _Texts] = {}
+            entries = [self._entry(seam, first, after)]
+            for entry in entries:
+                if entry not in inner:
+                    texts = self._split(node.part, entry, first & ~NO_TEXT | after)
+                    inner[entry] = _gathered((self._entry(left, first, after), text) for left, text in texts.items())
+                    last[entry] = _gathered((relevant(left, after), text) for left, text in texts.items())
+                    entries += inner[entry]
+                    if len(entries) == 2 and entries[1] == entry and len(last[entry]) == 1:
+                        left, text = *last[entry], *inner[entry].values()
+                        if ways and ways[0][0] == left:
+                            return {left: repeated(text, 0, node.most)}
+                        return _gathered([*ways, (left, repeated(text, max(node.least, 1), node.most))])
+            rounds = self._rounds(inner)(entries[0], max(node.least - 1, 0), node.most and node.most - 1)
+            ways += self._then(rounds, last.__getitem__).items()
+        return _gathered(ways)
+
+    def _rounds(self, rows: dict[int, _Texts]) -> Callable[[int, int, int | None], _Texts]:
+        @cache
+        def rounds(seam: int, least: int, most: int | None) -> _Texts:
+            row = rows[seam]
+            none = [] if least else [(seam, EMPTY)]
+            if most == 0 or not row:
+                return dict(none)
+            if row.keys() == {seam}:
+                return {seam: repeated(row[seam], least, most)}
+            if most == 1 or all(rows[left].keys() <= {left} for left in row):
+                later = self._then(row, lambda left: rounds(left, max(least - 1, 0), most and most - 1))
+                return _gathered([*none, *later.items()])
+            if most is None and not least:
+                texts = {left: paths(rows, seam, [left], self._spend) for left in rows}
+                return {left: text for left, text in texts.items() if text is not NOTHING}
+            # Counts are halved, so that they cost their logarithm.
+            head = least if least and least != most else ((most or 0) + 1) // 2
+            tail = (max(least - head, 0), most and most - head)
+            many = self._then(rounds(seam, head, head), lambda left: rounds(left, *tail))
+            return many if least else _gathered([*rounds(seam, 0, head - 1).items(), *many.items()])
+
+        return rounds
+
+
+def _name(name: str, seam: int) -> str:
+    return name if seam == FREE else f"{name}%after{seam}"
+
+
+def _gathered(ways: Iterable[tuple[int, Node]]) -> _Texts:
+    groups: dict[int, list[Node]] = {}
+    for seam, text in ways:
+        groups.setdefault(seam, []).append(text)
+    return {seam: texts[0] if len(texts) == 1 else either(*texts) for seam, texts in groups.items()}
