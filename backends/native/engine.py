@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from tabby_grammar.compose import Composition
+from tabby_grammar.compose.tools.arguments import Arguments
 from tabby_grammar.constraints import Choice, Constraint, Ebnf, Intersection, JsonSchema, Regex
 from tabby_grammar.errors import InvalidGrammar, UnsupportedFeature
 from tabby_grammar.limits import Limits
@@ -70,6 +71,8 @@ class _Lowering:
         builder, vocabulary, limits = self.builder, self.prepared.vocabulary, self.limits
         if isinstance(constraint, JsonSchema):
             return self._schemas.symbol(constraint)
+        if isinstance(constraint, Arguments):
+            return self._schemas.arguments(constraint, vocabulary, self.symbol)
         if isinstance(constraint, Ebnf):
             grammar = parse_grammar(constraint.text, constraint.dialect, limits=limits)
             return lower_grammar(builder, grammar, vocabulary, self.symbol)

@@ -5,9 +5,10 @@ This comes after the normal form, so it only takes values away, and never makes 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from .._kernel import Builder
+from .exclusions import Exclusions
 from .normalize import Normalizer
 from .shapes import Keyed, ObjectCase, Shape
 from .terms import FALSE, TRUE, Term
@@ -17,26 +18,32 @@ _MOST_TRIES = 200
 
 
 class Closer:
-    def __init__(self, builder: Builder, normalizer: Normalizer, extra_keys: bool | None) -> None:
+    def __init__(
+        self, builder: Builder, normalizer: Normalizer, extra_keys: bool | None, excludes: Sequence[str]
+    ) -> None:
         self._builder = builder
         self._normalizer = normalizer
         self._objects = normalizer.objects
         self._extra_keys = extra_keys
+        self._exclusions = Exclusions(builder, normalizer, excludes) if excludes else None
         self._shapes: dict[Term, Shape] = {}
 
     def shape(self, term: Term) -> Shape:
         if term not in self._shapes:
             shape = self._normalizer.shape(term)
-            if shape.objects and self._extra_keys is False:
+            if shape.objects and self._extra_keys is False and term is not TRUE:
                 shape = shape._replace(objects=tuple(map(self._spoken_of, shape.objects)))
             elif shape.objects and self._extra_keys is None:
                 shape = shape._replace(objects=self._by_default(shape.objects))
-            self._shapes[term] = shape
+            self._shapes[term] = self._narrowed(term, shape)
         return self._shapes[term]
 
     def reopened(self, term: Term) -> Shape:
         """The shape without the default, for where that leaves too few values."""
-        return self._normalizer.shape(term) if self._extra_keys is None else self.shape(term)
+        return self._narrowed(term, self._normalizer.shape(term)) if self._extra_keys is None else self.shape(term)
+
+    def _narrowed(self, term: Term, shape: Shape) -> Shape:
+        return self._exclusions.narrowed(term, shape) if self._exclusions else shape
 
     def _spoken_of(self, case: ObjectCase) -> ObjectCase:
         if _decides_other_keys(case):

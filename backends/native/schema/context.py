@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Any
 
 from tabby_grammar.constraints import KeyOrder
 from tabby_grammar.schema.document import Document
@@ -27,3 +28,5 @@ class Context:
     style: Style
     symbol: Callable[[Term], int]
     """Lowers the term of a member or an item."""
+    once: Callable[[Hashable, Callable[[Any], int], Any], int]
+    """Calls a function on its source once for each key, with a forward symbol where it recurs or nests deeply."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from tabby_grammar.errors import UnsupportedFeature
 
@@ -21,29 +22,43 @@ _State = tuple[int, ...]
 """The items so far, then each count. A number stops rising once it no longer matters."""
 
 
+class ArrayMarks(NamedTuple):
+    """The symbols of an array's punctuation."""
+
+    opening: int
+    comma: int
+    closing: int
+    closing_if_empty: int
+
+
 def lower_array(context: Context, case: ArrayCase) -> int:
-    if case.unique is False:
-        raise UnsupportedFeature("uniqueItems cannot be negated: that would demand a repeated item")
     if case.unique and not within(2, 0, case.most):
         case = case._replace(unique=None)
-    if case.unique:
+    if case.unique is not None:
         return _set(context, case)
     if case.counts:
-        return _counted(context, case)
+        return lower_counted(context, case, context.symbol, _brackets(context))
     context.builder.spend(30 + 5 * len(case.prefix))
     prefix = [context.symbol(term) for term in case.prefix[: case.most]]
     return context.builder.json_array(context.style.handle, prefix, context.symbol(case.rest), case.least, case.most)
 
 
-def _set(context: Context, case: ArrayCase) -> int:
-    builder, normalizer = context.builder, context.normalizer
+def item_shape(context: Context, case: ArrayCase) -> Shape:
+    """The shape of every item of a set."""
+    if case.unique is False:
+        raise UnsupportedFeature("uniqueItems cannot be negated: that would demand a repeated item")
+    normalizer = context.normalizer
     items = {case.item(index) for index in range(len(case.prefix) + 1) if within(index + 1, 0, case.most)}
     shape = normalizer.shape(case.item(0))
     if case.counts or any(normalizer.shape(item) != shape for item in items):
         raise UnsupportedFeature("uniqueItems cannot be combined with contains, or with items that differ by position")
     if any(array.counts and array.constants is None for array in shape.arrays):
         raise UnsupportedFeature("uniqueItems cannot be applied to items that are arrays with contains")
-    shape = context.closer.shape(case.item(0))
+    return context.closer.shape(case.item(0))
+
+
+def _set(context: Context, case: ArrayCase) -> int:
+    builder, shape = context.builder, item_shape(context, case)
     distinct = _distinct_items(context, shape, case.least)
     if 0 < distinct < case.least:
         shape = context.closer.reopened(case.item(0))
@@ -82,13 +97,18 @@ def _moves(context: Context, case: ArrayCase, state: _State, horizon: int) -> It
     yield from ((item, after) for item, after in moves if item is not FALSE)
 
 
-def _counted(context: Context, case: ArrayCase) -> int:
-    """One symbol per state, for the items that lead there. Recursion is on the left, so parsing is linear."""
+def _brackets(context: Context) -> ArrayMarks:
     builder, style = context.builder, context.style
+    opening, closing = builder.literals(["["]), builder.literals(["]"])
+    marks = builder.concat([opening, style.inside]), style.comma, builder.concat([style.inside, closing]), closing
+    return ArrayMarks(*map(builder.text, marks))
+
+
+def lower_counted(context: Context, case: ArrayCase, symbol_of: Callable[[Term], int], marks: ArrayMarks) -> int:
+    """One symbol per state, for the items that lead there. Recursion is on the left, so parsing is linear."""
+    builder, (opening, comma, closing, bare_closing) = context.builder, marks
     horizon = max(1, len(case.prefix), case.least, case.most or 0, *(count.start for count in case.counts))
     start = (0,) * (1 + len(case.counts))
-    opening = builder.text(builder.concat([builder.literals(["["]), style.inside]))
-    comma = builder.text(style.comma)
     symbols: dict[_State, int] = {start: opening}
     ways: dict[_State, list[int]] = defaultdict(list)
     pending = [start]
@@ -99,11 +119,9 @@ def _counted(context: Context, case: ArrayCase) -> int:
             if after not in symbols:
                 symbols[after] = builder.forward()
                 pending.append(after)
-            ways[after].append(builder.sequence([*before, context.symbol(item)]))
+            ways[after].append(builder.sequence([*before, symbol_of(item)]))
     for state, sequences in ways.items():
         builder.define(symbols[state], builder.choice(sequences))
-    closing = builder.text(builder.concat([style.inside, builder.literals(["]"])]))
-    bare_closing = builder.text(builder.literals(["]"]))
     return builder.choice(
         [
             builder.sequence([symbol, bare_closing if state == start else closing])

@@ -22,6 +22,21 @@ def allowed_constants(context: Context, cases: Iterable[ArrayCase | ObjectCase])
     }.values()
 
 
+def without_constants(context: Context, shape: Shape) -> Shape:
+    """The same values, with an ordinary case for each array and object of an `enum`."""
+    arrays, objects = context.normalizer.arrays, context.normalizer.objects
+    return shape._replace(
+        arrays=(
+            *(case for case in shape.arrays if case.constants is None),
+            *map(arrays.of_constant, allowed_constants(context, shape.arrays)),
+        ),
+        objects=(
+            *(case for case in shape.objects if case.constants is None),
+            *map(objects.of_constant, allowed_constants(context, shape.objects)),
+        ),
+    )
+
+
 def _constant(context: Context, value: list[Any] | dict[str, Any]) -> int:
     builder, style = context.builder, context.style.handle
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations
+from typing import NamedTuple
 
 from tabby_grammar.errors import UnsupportedFeature
 
@@ -20,8 +21,21 @@ _MOST_LISTED_KEYS = 256
 _REGION_COST = 60
 
 
-def lower_object(context: Context, case: ObjectCase) -> list[int]:
-    return [_symbol(context, variant) for variant in _variants(context, case)]
+class ObjectSpelling(NamedTuple):
+    """How an object is written, in the terms of the builder's `json_object`."""
+
+    style: int
+    member: Callable[[str, Term], int]
+    regions: Callable[[int, Term], Iterable[tuple[int, int]]]
+    """Those of some undeclared keys that can be written, with the symbol for each way to write them."""
+
+
+def lower_object(context: Context, case: ObjectCase, spelling: ObjectSpelling | None = None) -> list[int]:
+    symbol = context.symbol
+    spelling = spelling or ObjectSpelling(
+        context.style.handle, lambda _, term: symbol(term), lambda keys, term: [(keys, symbol(term))]
+    )
+    return [_symbol(context, variant, spelling) for variant in _variants(context, case)]
 
 
 def spare_values(context: Context, case: ObjectCase) -> list[Term]:
@@ -124,14 +138,24 @@ def _chains(context: Context, case: ObjectCase) -> dict[str, int]:
     return chains
 
 
-def _symbol(context: Context, case: ObjectCase) -> int:
-    builder, symbol, terms = context.builder, context.symbol, context.normalizer.terms
+def _member(context: Context, case: ObjectCase, spelling: ObjectSpelling, key: str, term: Term) -> int:
+    try:
+        return spelling.member(key, term)
+    except UnsupportedFeature as error:
+        declaring = [source for source in case.sources if key in source.get("properties", ())]
+        if error.place is not None or not declaring:
+            raise
+        raise context.document.unsupported(error.message, declaring[0], "properties", key) from None
+
+
+def _symbol(context: Context, case: ObjectCase, spelling: ObjectSpelling) -> int:
+    builder, terms = context.builder, context.normalizer.terms
     if len(case.witnesses) > _MOST_WITNESSES:
         raise UnsupportedFeature(f"more than {_MOST_WITNESSES} negated rules apply to the keys of one object")
     builder.spend(50 + 6 * len(case.members) + 3 * len(case.sources))
     chains = _chains(context, case)
     members = [
-        (key, symbol(case.members[key]), key in case.required, chains.get(key, -1))
+        (key, _member(context, case, spelling, key, case.members[key]), key in case.required, chains.get(key, -1))
         for key in {**chains, **case.members}
     ]
     regions = []
@@ -140,6 +164,9 @@ def _symbol(context: Context, case: ObjectCase) -> int:
         for size in range(len(indexes) + 1):
             for met in combinations(indexes, size):
                 value = terms.all_of([term, *(case.witnesses[index].term for index in met)])
-                regions.append((keys, symbol(value), sum(1 << index for index in met)))
+                for written, symbol in spelling.regions(keys, value):
+                    if met and written != keys and builder.count(written, MANY_KEYS) < MANY_KEYS:
+                        raise UnsupportedFeature("a key must be present of which too few can be written in this syntax")
+                    regions.append((written, symbol, sum(1 << index for index in met)))
     sizes = len(case.witnesses), case.least, case.most
-    return builder.json_object(context.style.handle, members, regions, *sizes, context.key_order == "flexible")
+    return builder.json_object(spelling.style, members, regions, *sizes, context.key_order == "flexible")

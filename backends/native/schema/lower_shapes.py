@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from tabby_grammar.errors import UnsupportedFeature
 
 from .context import Context
@@ -14,16 +17,23 @@ from .terms import Term
 
 def lower_term(context: Context, term: Term) -> int:
     shape = context.closer.shape(term)
+    with located(context, term):
+        symbols = shape_symbols(context, shape)
+    return symbols[0] if len(symbols) == 1 else context.builder.choice(symbols)
+
+
+@contextmanager
+def located(context: Context, term: Term) -> Iterator[None]:
+    """Gives a refusal that has no place yet that of the term."""
     try:
-        symbols = _symbols(context, shape)
+        yield
     except UnsupportedFeature as error:
         if error.place is not None:
             raise
         raise context.document.unsupported(error.message, term.origin()) from None
-    return symbols[0] if len(symbols) == 1 else context.builder.choice(symbols)
 
 
-def _symbols(context: Context, shape: Shape) -> list[int]:
+def shape_symbols(context: Context, shape: Shape) -> list[int]:
     scalars = context.scalars
     symbols = scalars.words(shape.words)
     symbols += [scalars.string(context.normalizer.strings.languages(case)[0]) for case in shape.strings]

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
-from tabby_grammar.constraints import JsonSchema
+from tabby_grammar.compose.markers import Markers
+from tabby_grammar.compose.tools.arguments import Arguments
+from tabby_grammar.constraints import Constraint, JsonSchema, Whitespace
 from tabby_grammar.errors import InvalidGrammar, UnsupportedFeature
 from tabby_grammar.limits import Limits
 from tabby_grammar.schema.document import NUMBER_KEYWORDS, STRING_KEYWORDS, Document, Schema
 from tabby_grammar.schema.patterns import Patterns
 from tabby_grammar.schema.reader import read_schema
 from tabby_grammar.schema.unsatisfiable import why_unsatisfiable
+from tabby_grammar.vocabulary import Vocabulary
 
 from .._kernel import ANY_TEXT, NEVER, Builder
 from .closing import Closer
 from .context import Context
+from .lower_arguments import lower_arguments
 from .lower_shapes import lower_term
 from .normalize import Normalizer
 from .numbers import read_number
-from .primitives import JsonPrimitives
+from .primitives import JsonPrimitives, Style
 from .scalars import Scalars
 from .shapes import NumberCase
+from .spelling import Speller
 from .strings import StringLanguages
 from .terms import FALSE, TRUE, Term
 
@@ -32,6 +37,8 @@ _PLAIN = frozenset({"type", "properties", "required", "additionalProperties", "i
 _BRANCHING = frozenset({"allOf", "anyOf", "oneOf"})
 _DEEPEST_CALL = 20
 _CONTAINER_COST = 20
+
+_Spell = Callable[[Context], int]
 
 
 class SchemaLowering:
@@ -44,21 +51,43 @@ class SchemaLowering:
         self.strings = StringLanguages(builder, primitives.formats)
         self._limits = limits
         self._patterns = Patterns(limits, builder.spend)
+        self._styles: dict[Whitespace | int, Style] = {}
+        self._speller: Speller | None = None
 
-    def symbol(self, constraint: JsonSchema) -> int:
-        """The JSON texts that satisfy the constraint. Raises InvalidGrammar when there are none."""
+    def style(self, whitespace: Whitespace | int) -> Style:
+        if whitespace not in self._styles:
+            self._styles[whitespace] = self.primitives.style(self.builder, whitespace)
+        return self._styles[whitespace]
+
+    def arguments(self, arguments: Arguments, vocabulary: Vocabulary, lower: Callable[[Constraint], int]) -> int:
+        """`lower` gives the symbol of a string's Regex or Ebnf."""
+        self._speller = self._speller or Speller(self.builder, Markers(vocabulary))
+        spell = partial(lower_arguments, arguments, self._speller, lower)
+        try:
+            return self.symbol(arguments.schema, spell, arguments.excludes)
+        except UnsupportedFeature:
+            self.symbol(arguments.schema)  # A fault of the schema's own comes first.
+            raise
+
+    def symbol(self, constraint: JsonSchema, spell: _Spell | None = None, excludes: Sequence[str] = ()) -> int:
+        """The texts that satisfy the constraint, by default in JSON. Raises InvalidGrammar when there are none."""
         document = read_schema(constraint.text, self._limits, self.builder.spend, self._patterns, self.strings.overlap)
         try:
-            return self._lower(document, constraint, constraint.extra_keys)
+            return self._lower(_Lowering(self, document, constraint, constraint.extra_keys, excludes), document, spell)
         except (InvalidGrammar, UnsupportedFeature):
             if constraint.extra_keys is not None:
                 raise
         # The default is never the cause of a refusal.
-        return self._lower(document, constraint, True)
+        return self._lower(_Lowering(self, document, constraint, True, excludes), document, spell)
 
-    def _lower(self, document: Document, constraint: JsonSchema, extra_keys: bool | None) -> int:
-        lowering, is_productive = _Lowering(self, document, constraint, extra_keys), self.builder.is_productive
+    def _lower(self, lowering: _Lowering, document: Document, spell: _Spell | None) -> int:
+        is_productive = self.builder.is_productive
         try:
+            if spell is not None:
+                root = lowering.finished(spell(lowering.context))
+                if not is_productive(root):
+                    raise document.unsupported("no valid arguments can be written in this syntax", document.root)
+                return root
             root = lowering.complete(document.root)
             if not is_productive(root):
                 raise why_unsatisfiable(document, lambda schema: is_productive(lowering.complete(schema)))
@@ -70,32 +99,43 @@ class SchemaLowering:
 
 class _Lowering:
     def __init__(
-        self, shared: SchemaLowering, document: Document, constraint: JsonSchema, extra_keys: bool | None
+        self,
+        shared: SchemaLowering,
+        document: Document,
+        constraint: JsonSchema,
+        extra_keys: bool | None,
+        excludes: Sequence[str],
     ) -> None:
         primitives = shared.primitives
         self._builder, self._scalars, self._strings = shared.builder, shared.scalars, shared.strings
         self._document = document
         self._key_order = constraint.key_order
         self._extra_keys = extra_keys
-        self._style = style = primitives.styles[constraint.whitespace]
+        self._style = style = shared.style(constraint.whitespace)
         self._bare_types = {**primitives.scalars, "array": style.any_array}
         if extra_keys is not False:
             self._bare_types["object"] = style.any_object
-        self._shared: dict[object, int | None] = {TRUE: style.any_value, FALSE: NEVER}
+        self._shared: dict[object, int | None] = {FALSE: NEVER} if excludes else {TRUE: style.any_value, FALSE: NEVER}
+        self._excludes = excludes
         self._choices: dict[tuple[int, ...], int] = {}
         self._pending: list[tuple[int, Callable[[Any], int], Any]] = []
         self._depth = 0
 
     @cached_property
-    def _context(self) -> Context:
+    def context(self) -> Context:
         builder, document = self._builder, self._document
         normalizer = Normalizer(builder, document, self._strings)
-        closer = Closer(builder, normalizer, self._extra_keys)
-        return Context(builder, self._key_order, document, normalizer, closer, self._scalars, self._style, self._term)
+        closer = Closer(builder, normalizer, self._extra_keys, self._excludes)
+        return Context(
+            builder, self._key_order, document, normalizer, closer, self._scalars, self._style, self._term, self._once
+        )
 
     def complete(self, schema: Schema | bool) -> int:
         """The symbol of a subschema, with everything below it defined."""
-        symbol = self._target(schema)
+        return self.finished(self._target(schema))
+
+    def finished(self, symbol: int) -> int:
+        """The symbol, once everything below it is defined."""
         while self._pending:
             forward, lower, source = self._pending.pop()
             self._builder.define(forward, lower(source))
@@ -112,7 +152,7 @@ class _Lowering:
         self._depth -= 1
         return symbol
 
-    def _once(self, key: object, lower: Callable[[Any], int], source: Any) -> int:
+    def _once(self, key: Hashable, lower: Callable[[Any], int], source: Any) -> int:
         """Lower what several places may use. Only real recursion costs a forward symbol."""
         shared = self._shared
         if key in shared:
@@ -131,10 +171,12 @@ class _Lowering:
         return self._once(id(schema), self._symbol, schema)
 
     def _term(self, term: Term) -> int:
-        return self._once(term, self._combined, term) if term.schema is None else self._target(term.schema)
+        if term.schema is None or self._excludes:
+            return self._once(term, self._combined, term)
+        return self._target(term.schema)
 
     def _combined(self, term: Term) -> int:
-        return lower_term(self._context, term)
+        return lower_term(self.context, term)
 
     def _symbol(self, schema: Schema | bool) -> int:
         if isinstance(schema, bool):
@@ -159,7 +201,7 @@ class _Lowering:
         return self._general(schema)
 
     def _general(self, schema: Schema) -> int:
-        term = self._context.normalizer.terms.of(schema)
+        term = self.context.normalizer.terms.of(schema)
         return self._once(term, self._combined, term)
 
     def _branches(self, schema: Schema) -> int | None:

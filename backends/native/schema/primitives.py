@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tabby_grammar.compose.tags.schemas import WHITESPACE_RUN
+from tabby_grammar.constraints import Whitespace
+
 from .._kernel import ANY_TEXT, EMPTY, Builder
 from .digits import Digits
 from .format_languages import format_case
@@ -27,6 +30,9 @@ class Style:
 
     handle: int
     inside: int
+    before: int
+    after: int
+    """Whitespace just inside brackets, and before and after a comma or colon."""
     comma: int
     any_value: int
     any_array: int
@@ -54,11 +60,19 @@ class JsonPrimitives:
         space, blank = builder.literals([" "]), builder.literals([" ", "\t"])
         line_breaks = builder.repeat(builder.literals(["\n", "\r\n"]), 1, 2)
         gap = builder.union([builder.repeat(blank, 0, 4), builder.concat([line_breaks, builder.repeat(blank, 0, 80)])])
-        self.styles = {
+        self.styles: dict[Whitespace | int, Style] = {
             "flexible": self._style(builder, gap, builder.repeat(space, 0, 1), gap),
             "compact": self._style(builder, EMPTY, EMPTY, EMPTY),
             "spaced": self._style(builder, EMPTY, EMPTY, space),
         }
+        self.styles[WHITESPACE_RUN] = self.style(builder, WHITESPACE_RUN)
+
+    def style(self, builder: Builder, whitespace: Whitespace | int) -> Style:
+        """A ready style, or a new one in the builder for another count of whitespace."""
+        if isinstance(whitespace, str) or whitespace in self.styles:
+            return self.styles[whitespace]
+        run = builder.repeat(builder.chars([(0x9, 0xA), (0xD, 0xD), (0x20, 0x20)]), 0, whitespace)
+        return self._style(builder, run, run, run)
 
     def _style(self, builder: Builder, inside: int, before: int, after: int) -> Style:
         handle = builder.json_style(inside, before, after)
@@ -68,4 +82,4 @@ class JsonPrimitives:
         scalars = [symbol for name, symbol in self.scalars.items() if name != "integer"]
         builder.define(value, builder.choice([*scalars, array, object_]))
         comma = builder.concat([before, builder.literals([","]), after])
-        return Style(handle, inside, comma, value, array, object_)
+        return Style(handle, inside, before, after, comma, value, array, object_)

@@ -405,10 +405,13 @@ class ArgumentReader:
 
         def closed(rule: _Reading) -> _Rule[None]:
             yield from rule()
-            yield from self._expect(GAP, *tail)
+            # Where the text may yet be a string, whitespace after it makes it one.
+            yield from self._take(syntax.padding if self._choices and not syntax.loose else GAP)
+            yield from self._expect(*tail)
 
         readings: list[tuple[str, _Reading]] = []
-        if first in _FIRST_OF_SCALAR and not {"number", "boolean", "null"}.isdisjoint(kinds):
+        is_scalar = first in _FIRST_OF_SCALAR and (syntax.python_words or not first.isupper())
+        if is_scalar and not {"number", "boolean", "null"}.isdisjoint(kinds):
             readings.append((_FIRST_OF_SCALAR[first], partial(closed, self._literal)))
         if syntax.item is None:
             if _KIND_OF_BRACKET.get(first) in kinds:
