@@ -8,20 +8,24 @@ from compose.tags.peers import Table
 import tabby_grammar as tg
 
 # No other token spells a special one, since a marker spelled out is where the two are meant to differ.
-TABLE = Table([*"abc<>12", "ab", "a<", ">b", "<c>", "1>"], specials=["P", "Q", "RS"])
+SPECIALS = ["P", "Q", "RS"]
+LONG = Table([*"abc<>12", "ab", "a<", ">b", "<c>", "1>"], SPECIALS)
+# XGrammar lets a token that begins in text count once more for a token node, so those get no such tokens.
+SHORT = Table("abc<>12", SPECIALS)
 PIECES = [*"abc<>", "P", "Q", "RS"]
-TOKENS = ["P", "Q", "RS", "<c>", "ab", 0, 1]
+TOKENS = ["P", "Q", "RS", "c", 0, 1]
 
 
 class Trees:
-    def __init__(self, seed):
+    def __init__(self, seed, with_tokens):
+        self.with_tokens = with_tokens
         self.random = random.Random(seed)
         self.in_repeat = False
 
     @property
     def names(self):
         """Below a `repeat`, XGrammar fails on a token that is given by its text."""
-        return [TABLE.ids[name.encode()] if self.in_repeat and isinstance(name, str) else name for name in TOKENS]
+        return [SHORT.ids[name.encode()] if self.in_repeat and isinstance(name, str) else name for name in TOKENS]
 
     def word(self, least=1):
         return "".join(self.random.choices(PIECES, k=self.random.randint(least, 3)))
@@ -46,12 +50,13 @@ class Trees:
 
     def tag(self, depth, begin=None):
         if begin is None:
-            begin = self.random.choice([self.word(0), self.token()])
-        end = self.random.choice([self.word(), self.words(1), self.token()])
+            begin = self.random.choice([self.word(0), self.token()][: 1 + self.with_tokens])
+        end = self.random.choice([self.word(), self.words(1), self.token()][: 2 + self.with_tokens])
         return {"type": "tag", "begin": begin, "content": self.node(depth), "end": end}
 
     def node(self, depth, kind=None):
-        kind = kind or self.random.choice([*LEAVES, *(BRANCHES if depth else ())])
+        kinds = [kind for kind in [*LEAVES, *(BRANCHES if depth else ())] if self.with_tokens or "token" not in kind]
+        kind = kind or self.random.choice(kinds)
         self.in_repeat |= kind == "repeat"
         return {"type": kind, **(LEAVES[kind](self) if kind in LEAVES else BRANCHES[kind](self, depth - 1))}
 
@@ -114,17 +119,18 @@ BRANCHES = {
 
 
 def disagreements(kind, seed):
-    trees = Trees(f"{kind} {seed}")
+    trees = Trees(f"{kind} {seed}", with_tokens=seed % 2)
     tag = {"type": "structural_tag", "format": trees.node(2, kind)}
-    ours, theirs = TABLE.ours(tg.StructuralTag(tag)), TABLE.theirs(tag)
+    table = SHORT if "token" in str(tag) else LONG
+    ours, theirs = table.ours(tg.StructuralTag(tag)), table.theirs(tag)
 
     def choose(options, ids):
-        return TABLE.end if TABLE.end in options and trees.random.random() < 0.2 else trees.random.choice(options)
+        return table.end if table.end in options and trees.random.random() < 0.2 else trees.random.choice(options)
 
     for walker, judge in [(ours, theirs), (theirs, ours)] * 8:
         ids = walker.walk(choose, 40)
         if ids is not None and not judge.admits(ids):
-            yield type(walker).__name__, [TABLE.tokens[token].decode() for token in ids], tag
+            yield type(walker).__name__, [table.tokens[token].decode() for token in ids], tag
 
 
 @pytest.mark.parametrize("kind", [*LEAVES, *BRANCHES])
