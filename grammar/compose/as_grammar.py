@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from .. import syntax
-from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
+from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex, Whitespace
 from ..errors import UnsupportedFeature
 from ..limits import Limits
 from ..syntax import tree
@@ -14,8 +14,9 @@ from .free_text_regex import character_ranges, free_text_pattern
 from .markers import Markers
 from .plan import MAX_GAP, WHITESPACE, Chain, Fork, Gap, Labelled, Leaf, Loop, Node, Text, Token
 from .planner import make_plan
-from .tags.leaves import Pattern, Rules
+from .tags.leaves import OneToken, Pattern, Rules
 from .tags.schemas import WHITESPACE_RUN
+from .tools.arguments import Arguments
 
 _GAP = tree.Repeat(tree.Chars(character_ranges(WHITESPACE)), 0, MAX_GAP)
 
@@ -39,9 +40,10 @@ def _in_a_named_layout(schema: JsonSchema, place: str) -> JsonSchema:
     """Each library has its own flexible whitespace, which keeps within a generous count."""
     if not isinstance(schema.whitespace, int):
         return schema
-    if schema.whitespace < WHITESPACE_RUN:
+    if 0 < schema.whitespace < WHITESPACE_RUN:
         raise UnsupportedFeature("a plain grammar cannot count the whitespace in a schema", place or None)
-    return JsonSchema(schema.text, key_order=schema.key_order, extra_keys=schema.extra_keys)
+    layout: Whitespace = "flexible" if schema.whitespace else "compact"
+    return JsonSchema(schema.text, whitespace=layout, key_order=schema.key_order, extra_keys=schema.extra_keys)
 
 
 class _RuleWriter:
@@ -94,6 +96,10 @@ class _RuleWriter:
                 return self._rule(pattern)
             case Rules(grammar=grammar):
                 return self._embed(grammar)
+            case OneToken():
+                raise UnsupportedFeature("a plain grammar can name only special tokens, one by one", leaf.place or None)
+            case Arguments():
+                raise UnsupportedFeature("a plain grammar can hold a schema only as plain JSON", leaf.place or None)
             case JsonSchema() as schema if self._embed_schema is not None:
                 return self._rule(self._embed_schema(_in_a_named_layout(schema, leaf.place), leaf.place))
         kind = type(leaf.constraint).__name__

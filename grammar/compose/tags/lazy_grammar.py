@@ -14,11 +14,11 @@ from ..plan import Leaf, Node, Token
 from ..tools.calls import located
 from ..values import MAX_MARKERS, Composition
 from .fields import Value
-from .free_text import SearchedText
 from .leaves import Rules
 from .patterns import read_pattern
 from .replay import Replay
 from .search import Search
+from .searched_text import SearchedText
 from .tokens import Tokens
 
 PLACE = "/grammar_triggers"

@@ -96,11 +96,13 @@ def _json_schema(node: Value, scope: Scope, style: str = "json") -> Node:
     options = dict(scope.schema_options)
     if node["any_order"].flag():
         options["key_order"] = "any"
-    longest_run = node["max_whitespace_cnt"].limit()
-    # A fixed layout that the caller asks for stays, if it keeps within the count.
-    if longest_run is not None and options["whitespace"] not in (("compact", "spaced") if longest_run else ()):
-        options["whitespace"] = longest_run or "compact"
-    return read_schema(node["json_schema"], options, node["style"].otherwise(style), _excludes(node))
+    syntax = node["style"].otherwise(style)
+    if (longest_run := node["max_whitespace_cnt"].limit()) is not None:
+        # A fixed layout that the caller asks for stays, if it keeps within the count. It does not cover tags.
+        within = ("compact", "spaced") if longest_run else ("compact",)
+        if syntax.data != "json" or options["whitespace"] not in within:
+            options["whitespace"] = longest_run
+    return read_schema(node["json_schema"], options, syntax, _excludes(node))
 
 
 def _any_text(node: Value, scope: Scope) -> Node:

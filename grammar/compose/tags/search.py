@@ -18,7 +18,7 @@ from ...syntax import charsets, tree
 from .patterns import Group, LazyRepeat
 
 _NO_GROUP = 2**31
-_STEPS_PER_ATTEMPT = 4
+_STEPS_PER_ATTEMPT = 8
 
 
 class Found(NamedTuple):

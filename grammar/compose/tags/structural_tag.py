@@ -18,6 +18,7 @@ from .fields import Value
 from .free_text import FreeTexts
 from .nodes import Scope, read_legacy, read_node
 from .rewriting import stopping_at
+from .schemas import WHITESPACE_RUN
 from .tokens import Tokens
 
 
@@ -37,7 +38,7 @@ class StructuralTag(Composition):
         self,
         value: Mapping[str, Any] | str | bytes,
         *,
-        whitespace: Whitespace | int = "flexible",
+        whitespace: Whitespace | int = WHITESPACE_RUN,
         key_order: KeyOrder = "flexible",
         extra_keys: bool | None = None,
     ) -> None:
@@ -45,8 +46,23 @@ class StructuralTag(Composition):
         self._build((), text=_as_text(value), whitespace=whitespace, key_order=key_order, extra_keys=extra_keys)
         self._plan(Markers(None), Limits(), whole=True)  # What is wrong for every vocabulary is an error now.
 
+    def begins_in_thinking(self, start: str, end: str) -> bool:
+        """Whether the tag closes thinking that it never opens, so that it covers what the prompt has opened."""
+        _, tokens = self._read(Markers(None), Limits(), whole=True)
+        written = "\0".join(tokens.written)
+        return end.strip() in written and start.strip() not in written
+
     def _plan(self, markers: Markers, limits: Limits, *, whole: bool) -> Node:
         """`whole` says that the tag covers the whole output."""
+        plan, tokens = self._read(markers, limits, whole=whole)
+        if not tokens.ends:
+            return plan
+        if (stopping := stopping_at(tokens.ends, plan)) is None:
+            name = min(token.text or "" for token in tokens.ends)
+            raise InvalidGrammar(f"{name!r} is an end token, but the tag always needs more text after one")
+        return stopping
+
+    def _read(self, markers: Markers, limits: Limits, *, whole: bool) -> tuple[Node, Tokens]:
         work = Work(limits, "the structural tag")
         tokens = Tokens(markers, work)
         options = {"whitespace": self.whitespace, "key_order": self.key_order, "extra_keys": self.extra_keys}
@@ -56,12 +72,7 @@ class StructuralTag(Composition):
             raise tag["type"].error("this must be 'structural_tag'; a node goes in its field 'format'")
         plan = read_legacy(tag, scope) if tag["structures"].given else read_node(tag["format"], scope)
         tag.refuse_other_fields()
-        if not tokens.ends:
-            return plan
-        if (stopping := stopping_at(tokens.ends, plan)) is None:
-            name = min(token.text or "" for token in tokens.ends)
-            raise InvalidGrammar(f"{name!r} is an end token, but the tag always needs more text after one")
-        return stopping
+        return plan, tokens
 
 
 def _as_text(value: object) -> str:

@@ -20,6 +20,8 @@ class Tokens:
         self.vocabulary = markers._vocabulary
         self.ends: set[Token] = set()
         """The end tokens that the tag has named."""
+        self.written: set[str] = set()
+        """The fixed texts of the tag."""
         self._markers = markers
         self._work = work
         self._ids: dict[str, int] = {}
@@ -40,6 +42,7 @@ class Tokens:
         return [self._noted(piece) if isinstance(piece, Token) else piece for piece in self._markers._resolve(text)]
 
     def literal(self, text: str) -> Node:
+        self.written.add(text)
         return chain(*self.pieces(text))
 
     def spelling(self, name: Name) -> str:
