@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from ..compose import FreeText, ToolCalls, parse
+from ..compose import FreeText, StructuralTag, ToolCalls, parse
 from ..compose.parsing import CutOff
 from ..compose.plan import MAX_GAP, WHITESPACE
+from ..compose.tags.lazy_grammar import LazyGrammar
 from ..compose.values import Part
 from ..constraints import JsonSchema
 from ..errors import GrammarError
@@ -23,10 +24,15 @@ class ThinkingGap:
         self.may_matter = not isinstance(answer, JsonSchema | FreeText | ToolCalls)
         """Whether `answer_in` compiles, and so needs a thread."""
         self._blank_start: Future[bool] | None = None
+        self._gap_length: Future[int] | None = None
 
     def answer_begun_in(self, text: str) -> str | None:
         """The answer so far, or None while it is not certain where it starts."""
         stripped = text.lstrip(WHITESPACE)
+        if isinstance(self._answer, StructuralTag | LazyGrammar) and "" != stripped != text:
+            # Free text fits with and without the whitespace to its very end, so the first words must decide.
+            self._gap_length = self._gap_length or _THREAD.submit(lambda: len(text) - len(self.answer_in(text)))
+            return text[self._gap_length.result() :] if self._gap_length.done() else None
         if self.may_matter and stripped != text:
             self._blank_start = self._blank_start or _THREAD.submit(lambda: any(map(self._fit, WHITESPACE)))
             if not self._blank_start.done() or self._blank_start.result():
