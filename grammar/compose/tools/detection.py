@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 from ...errors import GrammarError, InvalidGrammar
-from ..parsing import parse
+from ..parsing import CutOff, parse
 from ..results import ChatTurn
 from .arguments import ARGUMENT_SYNTAXES, ArgumentSyntax
 from .atoms import markers_in, shared_start
@@ -116,7 +115,7 @@ def _reads_back(form: ToolFormat, sample: Sample) -> bool:
         begun, written = where_begun(sample.prompt, form, form.reasoning, "")
         turn = Turn(form, ToolCalls(TOOLS, format=form), None, form.reasoning, None, begun, written)
         for text, content, called in turns:
-            read = _parse_with_any_end(turn, text, sample.ends)
+            read = _read(turn, text, sample.ends, may_stay_open=len(called) == 1 and len(turns) == 3)
             if (read.content.strip(), [(c.name, json.loads(c.arguments)) for c in read.calls]) != (content, called):
                 return False
     except (ValueError, GrammarError):
@@ -124,12 +123,21 @@ def _reads_back(form: ToolFormat, sample: Sample) -> bool:
     return True
 
 
-def _parse_with_any_end(turn: Turn, text: str, ends: Iterable[str]) -> ChatTurn:
-    """What was taken for the end of the turn may be the format's own last marker."""
+def _read(turn: Turn, text: str, ends: Iterable[str], *, may_stay_open: bool) -> ChatTurn:
+    """What was taken for the end of the turn may be the format's own last marker.
+
+    Some templates close the calls only where there are two.
+    """
     read: ChatTurn
     for ending in ("", *ends):
-        with suppress(ValueError):
+        try:
             read = parse(turn, text.rstrip() + ending)
+        except CutOff as cut:
+            if may_stay_open and cut.calls:
+                return ChatTurn("", "", cut.calls)
+        except ValueError:
+            continue
+        else:
             return read
     raise ValueError("the text is not in this format")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,12 +27,13 @@ EVERY_KIND: Mapping[str, Any] = {
 }
 
 _TEXT = {"type": "string", "description": "A text."}
+_BOOLEAN = {**_TEXT, "type": "boolean"}
 _PROPERTIES = {
     **dict.fromkeys((*STRINGS, "qzkeyg"), _TEXT),
     "qzkeyc": {**_TEXT, "type": "integer"},
-    "qzkeyd": {**_TEXT, "type": "boolean"},
+    "qzkeyd": _BOOLEAN,
     "qzkeye": {**_TEXT, "type": "array", "items": _TEXT},
-    "qzkeyf": {**_TEXT, "type": "object", "properties": {"qzinner": {**_TEXT, "type": "boolean"}}},
+    "qzkeyf": {**_TEXT, "type": "object", "properties": {"qzinner": _BOOLEAN}, "additionalProperties": _BOOLEAN},
 }
 _PARAMETERS = {"type": "object", "properties": dict(sorted(_PROPERTIES.items())), "required": list(STRINGS)}
 TOOLS = [
@@ -43,6 +45,7 @@ _VARIABLES = {"bos_token": "<|qzbos|>", "eos_token": "<|qzeos|>", "tools": TOOLS
 # What FireFunction's template needs instead of `tools`.
 _OLDER_VARIABLES = {"functions": json.dumps(TOOLS), "datetime": "today"}
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
+_PRINTED_PARTS = re.compile(r"""["']type["']: ["'](thinking|thoughts)""")
 
 Message = dict[str, Any]
 
@@ -93,13 +96,19 @@ class Probes:
         """One for each shape of message in which the template shows a call."""
         if self.words is None or WORDS not in self.words:
             return
-        seen = set()
+        seen, takes_objects = set(), False
         for as_text, blank in product((False, True), ("", None)):
             calls = [_call(0, arguments, as_text), _call(1, STRINGS, as_text)]
             one = self._after_question([self._says(blank, calls[:1])])
             if one is None or NAMES[0] not in one or one in seen:
                 continue
             seen.add(one)
+            # A template that takes an object apart may paste text as it is, in a way that no model writes.
+            if as_text and takes_objects:
+                return
+            takes_objects = takes_objects or (
+                not as_text and next(iter(arguments)) in one and str(arguments) not in one
+            )
             two = self._after_question([self._says(blank, calls)])
             both = self._after_question([self._says(WORDS, calls[:1])])
             any_id = self._after_question([self._says(blank, [{**calls[0], "id": "call_1"}])]) is not None
@@ -127,13 +136,18 @@ class Probes:
         alike = shared_start(words.partition(WORDS)[0], one)
         fitting = [prompt for prompt in self.prompts if words.startswith(prompt) and one.startswith(prompt)]
         for prompt in dict.fromkeys((*sorted(fitting, key=len, reverse=True), alike)):
-
-            def turn(text: str | None, last: str, prompt: str = prompt) -> str | None:
-                return text[len(prompt) :].removesuffix(last) if text and text.startswith(prompt) else None
-
-            texts = (turn(text, last_of_calls) for text in (two, both))
-            said, called = turn(words, last_of_words) or "", turn(one, last_of_calls) or ""
-            yield Sample(arguments, prompt, said, called, next(texts), next(texts), tuple(ends), any_id)
+            called, *others = (
+                _without_end(text[len(prompt) :], last_of_calls, last_of_words)
+                if text and text.startswith(prompt)
+                else None
+                for text in (one, two, both)
+            )
+            # Some templates continue a last turn in words from the thinking that their prompt opens.
+            opened = self.prompt if words.startswith(self.prompt + WORDS) else prompt
+            said = _without_end(words[len(opened) :], last_of_words)
+            yield Sample(
+                arguments, prompt, said, called or "", others[0], others[1], tuple(dict.fromkeys(ends)), any_id
+            )
 
     def thoughts(self) -> Iterator[tuple[str, str]]:
         """What follows the question where the assistant thinks first, and where it does the same without thinking."""
@@ -152,7 +166,7 @@ class Probes:
         for thinking, plain in pairs:
             text = self._after_question([thinking]) or ""
             # A template that prints the parts as they are does not know them.
-            if text.count(THOUGHT) == 1 and "'type'" not in text and (bare := self._after_question([plain])):
+            if text.count(THOUGHT) == 1 and not _PRINTED_PARTS.search(text) and (bare := self._after_question([plain])):
                 yield text, bare
 
     def takes_out(self, start: str, end: str) -> bool:
@@ -180,6 +194,10 @@ class Probes:
         switches = dict.fromkeys(_THINKING_SWITCHES, thinking)
         variables = {**_VARIABLES, **self._extra, **switches, "messages": messages, "add_generation_prompt": prompted}
         return self._template.render(variables)
+
+
+def _without_end(text: str, *ends: str) -> str:
+    return next((text.removesuffix(end) for end in ends if end and text.endswith(end)), text)
 
 
 def _call(index: int, arguments: Mapping[str, Any], as_text: bool) -> Message:
