@@ -145,6 +145,9 @@ class Probes:
             # Some templates continue a last turn in words from the thinking that their prompt opens.
             opened = self.prompt if words.startswith(self.prompt + WORDS) else prompt
             said = _without_end(words[len(opened) :], last_of_words)
+            if said.lstrip().startswith(WORDS) and (own_end := markers_in(said)):
+                # With no header to match it, this only ends the turn.
+                said, ends = WORDS, own_end[:1]
             yield Sample(
                 arguments, prompt, said, called or "", others[0], others[1], tuple(dict.fromkeys(ends)), any_id
             )
