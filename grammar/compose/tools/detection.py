@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ...errors import GrammarError, InvalidGrammar
+from ...errors import GrammarError, InvalidGrammar, LimitExceeded
 from ..parsing import CutOff, parse
 from ..results import ChatTurn
 from .arguments import ARGUMENT_SYNTAXES, ArgumentSyntax
@@ -17,6 +17,7 @@ from .families import TOOL_FORMATS
 from .formats import ToolFormat
 from .inference import inferred_formats
 from .probes import EVERY_KIND, NAMES, STRINGS, THOUGHT, TOOLS, WORDS, Probes, Sample
+from .rendering import renderer
 from .turns import Turn, where_begun
 
 _LONGEST_MARKER = 200
@@ -57,9 +58,13 @@ def _cached(source: str) -> TemplateFacts:
 def examine(source: str, formats: Mapping[str, ToolFormat], syntaxes: Mapping[str, ArgumentSyntax]) -> TemplateFacts:
     """`read_template`, given the formats and syntaxes that are known."""
     try:
-        probes = Probes(source)
-    except InvalidGrammar as failure:
+        with renderer(source) as render:
+            return _facts(Probes(render), formats, syntaxes)
+    except (InvalidGrammar, LimitExceeded) as failure:
         return TemplateFacts(failure=str(failure))
+
+
+def _facts(probes: Probes, formats: Mapping[str, ToolFormat], syntaxes: Mapping[str, ArgumentSyntax]) -> TemplateFacts:
     known = list(dict.fromkeys(formats.values()))
     thinking = list(dict.fromkeys(form.reasoning for form in known if form.reasoning))
     renders_calls, form, parallel = False, None, True

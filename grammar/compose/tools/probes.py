@@ -12,6 +12,7 @@ from typing import Any
 
 from ...errors import InvalidGrammar
 from .atoms import markers_in, shared_end, shared_start
+from .rendering import Render
 
 QUESTION, WORDS, THOUGHT = "Qzquestion", "Qzwords", "Qzthought"
 NAMES, IDS = ("qzfirst", "qzsecond"), ("qzidAAAAA", "qzidBBBBB")
@@ -46,6 +47,8 @@ _VARIABLES = {"bos_token": "<|qzbos|>", "eos_token": "<|qzeos|>", "tools": TOOLS
 _OLDER_VARIABLES = {"functions": json.dumps(TOOLS), "datetime": "today"}
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
 _PRINTED_PARTS = re.compile(r"""["']type["']: ["'](thinking|thoughts)""")
+# Comparing turns takes more than linear time.
+_LONGEST_TURN = 8_000
 
 Message = dict[str, Any]
 
@@ -69,10 +72,8 @@ class Sample:
 class Probes:
     """Raises InvalidGrammar where the template does not render a question."""
 
-    def __init__(self, source: str) -> None:
-        from .rendering import ChatTemplate  # Jinja is slow to import, and most constraints do without.
-
-        self._template = ChatTemplate(source)
+    def __init__(self, render: Render) -> None:
+        self._render = render
         failures = []
         for self._as_parts, self._extra in product((False, True), ({}, _OLDER_VARIABLES)):
             try:
@@ -188,15 +189,16 @@ class Probes:
 
     def _after_question(self, turns: list[Message], *, prompted: bool = False, thinking: bool = True) -> str | None:
         try:
-            return self._whole(turns, prompted=prompted, thinking=thinking).rpartition(QUESTION)[2]
+            text = self._whole(turns, prompted=prompted, thinking=thinking).rpartition(QUESTION)[2]
         except InvalidGrammar:
             return None
+        return text if len(text) <= _LONGEST_TURN else None
 
     def _whole(self, turns: list[Message], *, prompted: bool, thinking: bool = True) -> str:
         messages = [{"role": "user", "content": self._content(QUESTION)}, *turns]
         switches = dict.fromkeys(_THINKING_SWITCHES, thinking)
         variables = {**_VARIABLES, **self._extra, **switches, "messages": messages, "add_generation_prompt": prompted}
-        return self._template.render(variables)
+        return self._render(variables)
 
 
 def _without_end(text: str, *ends: str) -> str:
