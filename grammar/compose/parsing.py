@@ -12,6 +12,7 @@ from typing import Any
 from ..compiler import CompiledGrammar, compile
 from ..constraints import JsonSchema
 from ..engine import Matcher
+from ..errors import UnsupportedFeature
 from ..limits import Limits
 from ..vocabulary import Vocabulary
 from .markers import Markers
@@ -19,6 +20,7 @@ from .plan import WHITESPACE, Leaf, Node, Role, Token
 from .planner import make_plan
 from .results import ChatTurn, Reasoned, ToolCall, ToolReply
 from .splitting import TOKEN_MARK, Span, Splitter
+from .tags.leaves import OneToken
 from .tools.argument_reader import read_arguments
 from .tools.calls import Tool, ToolCalls, located
 from .tools.formats import CALL_ID, INDEX, NAME, ToolFormat
@@ -65,6 +67,8 @@ def parse(constraint: Part | CompiledGrammar, output: str | Iterable[int], *, li
 
     @cache
     def compile_leaf(leaf: Leaf) -> CompiledGrammar:
+        if isinstance(leaf.constraint, OneToken):
+            raise UnsupportedFeature("parse reads text, so it cannot follow the token nodes of a structural tag")
         # The engine that wrote the output knows best which spellings it allows.
         with located(leaf.place):
             if compiled is None:
