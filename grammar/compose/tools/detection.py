@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -68,7 +69,7 @@ def _facts(probes: Probes, formats: Mapping[str, ToolFormat], syntaxes: Mapping[
     known = list(dict.fromkeys(formats.values()))
     thinking = list(dict.fromkeys(form.reasoning for form in known if form.reasoning))
     renders_calls, form, parallel = False, None, True
-    for candidate, sample in _candidates(probes, known, syntaxes):
+    for candidate, sample in _candidates(probes, known, syntaxes, thinking):
         renders_calls = True
         if candidate and _reads_back(candidate, sample):
             form, parallel = candidate, sample.two_calls is not None
@@ -99,11 +100,12 @@ def _is_taught(form: ToolFormat, probes: Probes) -> bool:
 
 
 def _candidates(
-    probes: Probes, known: list[ToolFormat], syntaxes: Mapping[str, ArgumentSyntax]
+    probes: Probes, known: list[ToolFormat], syntaxes: Mapping[str, ArgumentSyntax], thinking: list[tuple[str, str]]
 ) -> Iterator[tuple[ToolFormat | None, Sample]]:
     """Strings alone come last: some templates write other values in ways that no model does."""
+    markers = _reasoning(probes, thinking, None)
     for arguments in (EVERY_KIND, STRINGS):
-        samples = list(probes.samples(arguments))
+        samples = [each.without_empty(*markers) if markers else each for each in probes.samples(arguments)]
         for sample in samples:
             yield None, sample
             yield from ((form, sample) for form in known if any(marker in sample.call for marker in form.markers))
@@ -162,7 +164,11 @@ def _reasoning(probes: Probes, known: list[tuple[str, str]], form: ToolFormat | 
         if not is_message and any(prompt.endswith((start.rstrip(), end)) for prompt in prompts):
             return start, end
     for start in (marker for prompt in prompts for marker in markers_in(prompt)[-1:] if prompt.endswith(marker)):
-        if "think" in start.lower() and not start.startswith("</"):
+        if not re.search("think|thought|reason", start, re.IGNORECASE) or "/" in start:
+            continue
+        if prompts[0].endswith(start) and (end := prompts[1].removeprefix(prompts[0]).strip()) in markers_in(end):
+            return start, end  # With thinking off, the prompt holds an empty block.
+        if "|" not in (start[1], start[-2]):
             return start, f"{start[0]}/{start[1:]}"
     return next((markers for markers in known if probes.takes_out(*markers)), None)
 
@@ -171,19 +177,18 @@ def _markers_around(
     before: str, after: str, plain: str, probes: Probes, form: ToolFormat | None
 ) -> tuple[str, str] | None:
     """From the text before and after the thinking, and the same turn without it."""
-    has_headers = bool(form and form.content_starts)
-    if has_headers:
-        assert form is not None
-        start = before.removeprefix(min(probes.prompts, key=len))
-        beginnings = (*form.content_starts, *filter(None, form.markers), NAMES[0])
-        end = after[: min((after.index(each) for each in beginnings if each in after), default=0)]
-    else:
-        beginnings = (WORDS, *(form.markers if form else ()))
-        end = after[: min((after.index(each) for each in beginnings if each in after), default=0)].strip()
+    headers = form.content_starts if form else ()
+    beginnings = (WORDS, *headers, *filter(None, form.markers if form else ()), *(NAMES[:1] if headers else ()))
+    end = after[: min((after.index(each) for each in beginnings if each in after), default=0)]
+    end = end or next((each for each in markers_in(after)[:1] if after.lstrip().startswith(each)), "")
+    start = before.removeprefix(min(probes.prompts, key=len)) if headers else ""
+    if not (form and form.next_message):
+        start, end = start.strip(), end.strip()
+    if not start or start == before.strip():
         start = before.removeprefix(shared_start(before, plain, *probes.prompts)).strip()
-        if not start:  # Every turn opens its thinking.
-            start = probes.prompt.removeprefix(shared_start(probes.prompt, before)).strip()
-            start = start or next((each for each in markers_in(before)[-1:] if before.rstrip().endswith(each)), "")
+    if not start:  # Every turn opens its thinking.
+        start = probes.prompt.removeprefix(shared_start(probes.prompt, before)).strip()
+        start = start or next((each for each in markers_in(before)[-1:] if before.rstrip().endswith(each)), "")
     return (start, end) if all(0 < len(marker) <= _LONGEST_MARKER for marker in (start, end)) else None
 
 

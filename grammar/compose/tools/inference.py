@@ -56,7 +56,7 @@ def _calls(sample: Sample, syntax: ArgumentSyntax) -> dict[str, Any]:
     fields["closing"] = fields["closing"].removesuffix(GAP) + GAP
     # A bracket is too common to begin a call in the middle of words.
     fields["after_text"] = not re.match(r'[{"(]|\[(?![A-Za-z])', opening or call)
-    if counted := re.search(r"[\w.]*\$name[:_-]\$index", call):
+    if counted := re.search(r'[\w.]*\$name[:_-]\$index|(?<=id": ")\$index', call.replace("\0", "")):
         fields["id_text"] = counted[0]
     return fields
 

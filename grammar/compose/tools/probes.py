@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -45,7 +45,7 @@ TOOLS = [
 _VARIABLES = {"bos_token": "<|qzbos|>", "eos_token": "<|qzeos|>", "tools": TOOLS}
 # What FireFunction's template needs instead of `tools`.
 _OLDER_VARIABLES = {"functions": json.dumps(TOOLS), "datetime": "today"}
-_THINKING_SWITCHES = ("enable_thinking", "thinking")
+_THINKING_SWITCHES = ("enable_thinking", "thinking", "reasoning")
 _PRINTED_PARTS = re.compile(r"""["']type["']: ["'](thinking|thoughts)""")
 # Comparing turns takes more than linear time.
 _LONGEST_TURN = 8_000
@@ -67,6 +67,12 @@ class Sample:
     ends: tuple[str, ...]
     """What may end a turn."""
     takes_any_id: bool
+
+    def without_empty(self, start: str, end: str) -> Sample:
+        """Less the empty block of thinking that some templates put before the calls, but not before words."""
+        block = re.compile(rf"\A\s*({re.escape(start.strip())})?\s*{re.escape(end.strip())}")
+        two_calls, words_and_call = (text and block.sub("", text) for text in (self.two_calls, self.words_and_call))
+        return replace(self, call=block.sub("", self.call), two_calls=two_calls, words_and_call=words_and_call)
 
 
 class Probes:
