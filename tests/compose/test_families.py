@@ -156,6 +156,7 @@ def test_whatever_can_be_generated_is_read_alike_and_fits(name):
         wishes = spelling.encode(text)
         while not matcher.is_finished():
             allowed = [i for i in support.allowed_ids(matcher, spelling.vocabulary) if not 127 < i < 256]
+            assert allowed, spelling.vocabulary.decode(ids, special=True)
             wishes = [i for i in wishes if not 127 < i < 256]
             wish = wishes[0] if wishes else spelling.eos
             follows = wish in allowed and chance.random() < 0.97

@@ -67,7 +67,7 @@ class ChatReply(Turn):
                 parallel=parallel and (format is not None or facts is None or facts.parallel),
                 format=form,
                 whitespace=whitespace,
-                key_order=key_order,
+                key_order="any" if key_order == "flexible" and facts and facts.sorts_keys else key_order,
                 extra_keys=extra_keys,
                 lenient=True,
             )

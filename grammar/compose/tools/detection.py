@@ -34,6 +34,8 @@ class TemplateFacts:
     """None where the template shows none, or one that was not understood."""
     parallel: bool = True
     """False where it refuses or drops a turn's second call."""
+    sorts_keys: bool = False
+    """Whether it writes arguments in alphabetical order, which is then the order that the model knows."""
     reasoning: tuple[str, str] | None = None
     header: str = ""
     """What opens an assistant's turn."""
@@ -85,6 +87,7 @@ def _facts(probes: Probes, formats: Mapping[str, ToolFormat], syntaxes: Mapping[
         renders_calls=renders_calls,
         format=form,
         parallel=parallel,
+        sorts_keys=probes.sorts_keys(),
         reasoning=reasoning,
         header=_header(probes, reasoning, form),
     )
@@ -185,7 +188,9 @@ def _markers_around(
     if not (form and form.next_message):
         start, end = start.strip(), end.strip()
     if not start or start == before.strip():
-        start = before.removeprefix(shared_start(before, plain, *probes.prompts)).strip()
+        # Turning the thinking off may add to the user's message, and that prompt then shares nothing with the turn.
+        prompts = (prompt for prompt in probes.prompts if shared_start(before, prompt))
+        start = before.removeprefix(shared_start(before, plain, *prompts)).strip()
     if not start:  # Every turn opens its thinking.
         start = probes.prompt.removeprefix(shared_start(probes.prompt, before)).strip()
         start = start or next((each for each in markers_in(before)[-1:] if before.rstrip().endswith(each)), "")

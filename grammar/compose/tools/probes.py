@@ -69,10 +69,11 @@ class Sample:
     takes_any_id: bool
 
     def without_empty(self, start: str, end: str) -> Sample:
-        """Less the empty block of thinking that some templates put before the calls, but not before words."""
-        block = re.compile(rf"\A\s*({re.escape(start.strip())})?\s*{re.escape(end.strip())}")
+        """Less the empty block of thinking that some templates begin a turn with."""
+        block = re.compile(rf"\A\s*({re.escape(start.strip())})?\s*{re.escape(end.strip())}\s*")
         two_calls, words_and_call = (text and block.sub("", text) for text in (self.two_calls, self.words_and_call))
-        return replace(self, call=block.sub("", self.call), two_calls=two_calls, words_and_call=words_and_call)
+        words, call = block.sub("", self.words), block.sub("", self.call)
+        return replace(self, words=words, call=call, two_calls=two_calls, words_and_call=words_and_call)
 
 
 class Probes:
@@ -175,9 +176,16 @@ class Probes:
             pairs.append(({**called, **fields}, called))
         for thinking, plain in pairs:
             text = self._after_question([thinking]) or ""
-            # A template that prints the parts as they are does not know them.
-            if text.count(THOUGHT) == 1 and not _PRINTED_PARTS.search(text) and (bare := self._after_question([plain])):
+            # A template that prints the parts as they are, or only the first of them, does not know them.
+            is_whole = text.count(THOUGHT) == 1 and any(each in text.partition(THOUGHT)[2] for each in (WORDS, *NAMES))
+            if is_whole and not _PRINTED_PARTS.search(text) and (bare := self._after_question([plain])):
                 yield text, bare
+
+    def sorts_keys(self) -> bool:
+        first, second = STRINGS
+        backwards = dict(reversed(list(STRINGS.items())))
+        text = self._after_question([self._says("", [_call(0, backwards, as_text=False)])]) or ""
+        return 0 <= text.find(first) < text.find(second)
 
     def takes_out(self, start: str, end: str) -> bool:
         """Whether the template removes thinking between these markers from an earlier turn."""

@@ -199,7 +199,7 @@ class TurnReader:
         cuts = [spelling.index(ARGUMENTS) for spelling in spellings]
         heads = [spelling[:cut] for spelling, cut in zip(spellings, cuts, strict=True)]
         head = yield from self._longest([(pieces, {}) for pieces in heads])
-        if head is None:
+        if head is None or self._is_starved:  # What is left of a name may be a shorter name.
             return None
         self._take(head.end)
         tool = self._tools.get(head.slots.get(NAME, ""))
