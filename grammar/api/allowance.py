@@ -23,6 +23,10 @@ class Allowance:
                 f"the constraint takes more than {self._token_seconds:g} s a token to enforce (max_token_seconds)"
             )
 
+    def can_spare_time(self) -> bool:
+        """Whether work that can be left out, such as a draft, may be done. It must not use up the reserve."""
+        return self._debt < _RESERVE_TOKENS * self._token_seconds / 10
+
     def spend(self, seconds: float) -> None:
         self._debt += seconds
 

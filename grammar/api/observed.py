@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from time import perf_counter, thread_time
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..compiler import CompiledGrammar
 from ..engine import Matcher
+from ..hosts.drafts.outlook import Look, Outlook, look_from
 from .allowance import Allowance
 from .metrics import SERVING, Metrics
 from .refusal import code_of
@@ -39,6 +41,17 @@ class _ObservedGrammar:
 
     def nbytes(self) -> int:
         return self.compiled.nbytes()
+
+
+def _looked_ahead(look: Look, allowance: Allowance, text: bytes) -> Outlook | None:
+    """A draft takes from the allowance too, but it ends before it can fail the request."""
+    if not allowance.can_spare_time():
+        return None
+    started = thread_time()
+    try:
+        return look(text)
+    finally:
+        allowance.spend(thread_time() - started)
 
 
 class _ObservedMatcher:
@@ -89,6 +102,11 @@ class _ObservedMatcher:
 
     def forced_bytes(self) -> bytes:
         return self._matcher.forced_bytes()
+
+    @property
+    def outlook(self) -> Look:
+        grammar = self._grammar
+        return partial(_looked_ahead, look_from(self._matcher, grammar.compiled.vocabulary), grammar.allowance)
 
     def was_shaped(self) -> bool:
         return self._matcher.was_shaped()

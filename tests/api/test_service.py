@@ -360,6 +360,21 @@ def test_masks_that_keep_costing_too_much_end_their_request_alone(seconds, writt
         assert (written < 500) == ("max_token_seconds" in str(guide.outcome().error))
 
 
+@pytest.mark.parametrize("engine", BOTH)
+def test_drafts_that_cost_too_much_stop_and_the_request_goes_on(engine, monkeypatch):
+    grammar = asyncio.run(Host().grammars.prepare({"regex": "a{500}", "grammar_engine": engine})).grammar
+    guide = tg.Guide(grammar)
+    assert guide.draft(4)
+    monkeypatch.setattr(observed, "thread_time", itertools.count(0, 0.003).__next__)
+    drafts = []
+    for _ in range(500):
+        drafts.append(guide.draft(4))
+        guide.mask()
+        guide.accept(ord("a"))
+    assert drafts[0] and not all(drafts[:400])
+    assert guide.outcome() == tg.Outcome(complete=True)
+
+
 def test_cheap_tokens_save_up_no_time():
     allowance = Allowance(0.01, "native")
     for _ in range(1000):
