@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from ..compiler import CompiledGrammar
 from ..constraints import Constraint
 from ..errors import GrammarError, UnsupportedFeature
+from ..vocabulary.encoders import encoder_of
+from .assisted import can_assist, generate_assisted
 from .binding import HostSubclass
 from .call_stack import transformers_call
 from .driver import Driver, log_failure
@@ -53,7 +55,21 @@ class GrammarLogitsProcessor(HostSubclass):
         plans = (None if one is None else Plan.of(one, tokenizer, **options) for one in constraints)
         # Only `_notice_failures` can tell a failed sequence from a dead beam or a rejected draft.
         self._starts = [None if plan is None else Driver(plan, quiet=True) for plan in plans]
+        self._encode = encoder_of(tokenizer)
         self.reset()
+
+    def generate(self, model: Any, input_ids: Any, **options: Any) -> Any:
+        """`model.generate` under this processor, in fewer passes: assisted generation checks the grammar's drafts.
+
+        A call that assisted generation cannot serve, such as one with a batch or beams, runs without drafts.
+        """
+        start = self._starts[0]
+        options["logits_processor"] = [*(options.get("logits_processor") or ()), self]
+        if start is None or not can_assist(model, input_ids, options):
+            return model.generate(input_ids, **options)
+        driver = start.clone()
+        driver.encode = self._encode
+        return generate_assisted(model, input_ids, driver, options)
 
     def reset(self) -> None:
         """Forget the sequences so far. Only a hand-written loop needs this, between two generations."""
