@@ -27,10 +27,11 @@ _EXPORTS = {
     ".constraints": ("Choice", "Constraint", "Ebnf", "JsonSchema", "Regex"),
     ".engine": ("Matcher",),
     ".errors": ("EngineUnavailable", "GrammarError", "InvalidGrammar", "LimitExceeded", "UnsupportedFeature"),
+    ".hosts.exllama.drafts": ("use_drafts",),
     ".hosts.exllama.v2": ("ChoiceFilter", "EbnfFilter", "ExLlamaV2Grammar", "JSONFilter", "RegexFilter", "TextFilter"),
     ".hosts.exllama.v3": ("ExLlamaV3Grammar",),
     ".hosts.guide": ("Guide",),
-    ".hosts.llamacpp": ("LlamaCppProcessor",),
+    ".hosts.llamacpp": ("LlamaCppDrafts", "LlamaCppProcessor"),
     ".hosts.logits": ("apply_masks",),
     ".hosts.outcome": ("GenerationFailed", "Outcome"),
     ".hosts.transformers": ("GrammarLogitsProcessor",),
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
     from .errors import InvalidGrammar as InvalidGrammar
     from .errors import LimitExceeded as LimitExceeded
     from .errors import UnsupportedFeature as UnsupportedFeature
+    from .hosts.exllama.drafts import use_drafts as use_drafts
     from .hosts.exllama.v2 import ChoiceFilter as ChoiceFilter
     from .hosts.exllama.v2 import EbnfFilter as EbnfFilter
     from .hosts.exllama.v2 import ExLlamaV2Grammar as ExLlamaV2Grammar
@@ -83,6 +85,7 @@ if TYPE_CHECKING:
     from .hosts.exllama.v2 import TextFilter as TextFilter
     from .hosts.exllama.v3 import ExLlamaV3Grammar as ExLlamaV3Grammar
     from .hosts.guide import Guide as Guide
+    from .hosts.llamacpp import LlamaCppDrafts as LlamaCppDrafts
     from .hosts.llamacpp import LlamaCppProcessor as LlamaCppProcessor
     from .hosts.logits import apply_masks as apply_masks
     from .hosts.outcome import GenerationFailed as GenerationFailed

@@ -1,10 +1,10 @@
-"""llama-cpp-python: a logits processor."""
+"""llama-cpp-python: a logits processor, and a draft model that asks it."""
 
 from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,12 +13,26 @@ from numpy.typing import NDArray
 from ..compiler import CompiledGrammar
 from ..constraints import Constraint
 from ..errors import GrammarError
+from ..vocabulary.encoders import encoder_of
 from .driver import Driver
 from .outcome import Outcome
 from .preparation import Options, Plan
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
+
+_LONGEST_DRAFT = 8
+
+
+class LlamaCppDrafts:
+    """A `draft_model` with the drafts of whichever `LlamaCppProcessor` a call has. Any other call gets none."""
+
+    def __init__(self) -> None:
+        self._processor: Callable[[], LlamaCppProcessor | None] = lambda: None
+
+    def __call__(self, input_ids: NDArray[np.intc], /, **_: Any) -> NDArray[np.intc]:
+        processor = self._processor()
+        return np.array(processor._draft(input_ids) if processor else [], np.intc)
 
 
 class LlamaCppProcessor:
@@ -33,6 +47,8 @@ class LlamaCppProcessor:
         self._llama = weakref.ref(llama)
         self._sampler: weakref.ref[Any] | None = None
         self._seen: NDArray[np.intc] | None = None
+        self._prompt_length = 0
+        self._driver.encode = encoder_of(weakref.proxy(llama))
 
     @property
     def error(self) -> GrammarError | None:
@@ -77,17 +93,35 @@ class LlamaCppProcessor:
         return [*others, self]
 
     def _follow(self, ids: NDArray[np.intc]) -> None:
-        llama, seen = self._llama(), self._seen
-        # Each call builds its own sampler. The ids alone cannot tell: a new prompt may be the previous output.
-        sampler = getattr(llama, "_sampler", None)
-        same_call = sampler is None if self._sampler is None else sampler is not None and sampler is self._sampler()
-        if seen is None or not same_call or len(ids) <= len(seen) or not np.array_equal(ids[: len(seen)], seen):
-            self._driver.restart(self._plan)
-            self._sampler = None if sampler is None else weakref.ref(sampler)
-        else:
-            if getattr(llama, "draft_model", None) is not None:
+        llama = self._llama()
+        draft_model = getattr(llama, "draft_model", None)
+        if self._seen is not None and self._continues(self._seen, ids):
+            if draft_model is not None:
                 # One token was sampled since the last call. The rest is a draft that is not verified yet.
-                ids = ids[: len(seen) + 1]
-            for token in ids[len(seen) :].tolist():
-                self._driver.accept(token)
+                ids = ids[: len(self._seen) + 1]
+            self._catch_up(ids)
+        else:
+            self._driver.restart(self._plan)
+            sampler = getattr(llama, "_sampler", None)
+            self._sampler, self._prompt_length = None if sampler is None else weakref.ref(sampler), len(ids)
+            if isinstance(draft_model, LlamaCppDrafts):
+                draft_model._processor = weakref.ref(self)
+                self._driver.set_prompt(ids.tolist())
         self._seen = ids.copy()
+
+    def _draft(self, ids: NDArray[np.intc]) -> list[int]:
+        """The ids end with a token that was sampled, and that the host has not shown to the processor yet."""
+        if self._seen is None or not self._continues(self._seen, ids):
+            return []
+        self._catch_up(ids)
+        return self._driver.draft(_LONGEST_DRAFT)
+
+    def _continues(self, seen: NDArray[np.intc], ids: NDArray[np.intc]) -> bool:
+        # Each call builds its own sampler. The ids alone cannot tell: a new prompt may be the previous output.
+        sampler = getattr(self._llama(), "_sampler", None)
+        same_call = sampler is None if self._sampler is None else sampler is not None and sampler is self._sampler()
+        return same_call and len(ids) > len(seen) and np.array_equal(ids[: len(seen)], seen)
+
+    def _catch_up(self, ids: NDArray[np.intc]) -> None:
+        for token in ids[self._prompt_length + len(self._driver.tokens) :].tolist():
+            self._driver.accept(token)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .. import ExLlamaV2Grammar, ExLlamaV3Grammar, vocabulary_for
+from .. import ExLlamaV2Grammar, ExLlamaV3Grammar, use_drafts, vocabulary_for
 from .runner import Job, Progress, last_progress
 from .settings import Settings
 
@@ -18,7 +18,9 @@ _PAGE = 256
 class _ExLlamaModel(ABC):
     """The two generators have the same queue and report in the same shape."""
 
-    def __init__(self, generator: Any, context_length: int) -> None:
+    def __init__(self, generator: Any, context_length: int, settings: Settings) -> None:
+        if settings.drafts:
+            use_drafts(generator)
         self._generator = generator
         self._jobs: dict[Job, tuple[Any, ExLlamaV2Grammar | ExLlamaV3Grammar]] = {}
         self.vocabulary = vocabulary_for(generator.tokenizer)
@@ -65,8 +67,11 @@ class _ExLlamaModel(ABC):
         token_ids = [token_id for part in parts for token_id in part.flatten().tolist()]
         if not result["eos"]:
             return Progress(job, token_ids)
-        outcome = self._jobs.pop(job)[1].outcome()
-        return last_progress(job, token_ids, outcome, cut_off=result["eos_reason"] == "max_new_tokens")
+        _, grammar = self._jobs.pop(job)
+        drafted, kept = grammar.draft_counts()
+        if drafted and job.count_drafts:
+            job.count_drafts(drafted, kept)
+        return last_progress(job, token_ids, grammar.outcome(), cut_off=result["eos_reason"] == "max_new_tokens")
 
 
 def _library(module: str) -> Any:
@@ -103,7 +108,7 @@ class ExLlamaV2Model(_ExLlamaModel):
             max_batch_size=settings.slots if paged else 1,
             paged=paged,
         )
-        super().__init__(generator, context_length)
+        super().__init__(generator, context_length, settings)
 
     def _host_job(self, job: Job, **common: Any) -> tuple[Any, ExLlamaV2Grammar]:
         generators = _library("exllamav2.generator")
@@ -132,7 +137,8 @@ class ExLlamaV3Model(_ExLlamaModel):
         cache = exllamav3.Cache(model, max_num_tokens=_cache_tokens(settings, context_length))
         model.load()
         tokenizer = exllamav3.Tokenizer.from_config(config)
-        super().__init__(exllamav3.Generator(model, cache, tokenizer, max_batch_size=settings.slots), context_length)
+        generator = exllamav3.Generator(model, cache, tokenizer, max_batch_size=settings.slots)
+        super().__init__(generator, context_length, settings)
 
     def _host_job(self, job: Job, **common: Any) -> tuple[Any, ExLlamaV3Grammar]:
         exllamav3 = _library("exllamav3")

@@ -54,6 +54,7 @@ PERSON = Case(tg.JsonSchema(Person, whitespace="compact"), is_person)
 PHONE = regex_case("[0-9]{3}-[0-9]{4}")
 WORDS = regex_case("[a-z]{2,6}( [a-z]{2,6}){2}")
 SUM = Case(tg.Ebnf('root ::= [1-9] "+" term\nterm ::= [1-9] | "(" [1-9] "*" [1-9] ")"'), is_arithmetic)
+SENTENCE = tg.Regex(r" The name of the person is (John|Paul), and he is [1-9]0 years old and lives in (Rome|Oslo)\.")
 CASES = {"names": NAMES, "person": PERSON, "phone": PHONE, "words": WORDS, "sum": SUM}
 
 

@@ -9,7 +9,7 @@ import weakref
 
 import numpy as np
 import pytest
-from hosts.kit import CASES, EOS, FAULTS, PHONE, PROMPT, VOCAB_SIZE, Person, faulty_grammar, run_example
+from hosts.kit import CASES, EOS, FAULTS, PHONE, PROMPT, SENTENCE, VOCAB_SIZE, Person, faulty_grammar, run_example
 
 import tabby_grammar as tg
 
@@ -154,6 +154,37 @@ def test_draft_tokens_are_not_taken_for_output(llama, smollm_dir):
     drafted = complete(drafting, tg.LlamaCppProcessor(constraint, drafting), prompt)
     assert drafted == complete(llama, tg.LlamaCppProcessor(constraint, llama), prompt)
     assert drafted[1] == COMPLETE
+
+
+@pytest.fixture(scope="module")
+def drafting(smollm_dir):
+    return load(smollm_dir, draft_model=tg.LlamaCppDrafts(), logits_all=True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"temperature": 1, "seed": 2}, {"repeat_penalty": 1.2}, {"stop": ["lives"]}, {"max_tokens": 9}],
+    ids=str,
+)
+def test_grammar_drafts_give_the_same_text_in_fewer_passes(llama, drafting, monkeypatch, options):
+    def write(model):
+        passes, evaluate = [], model.eval
+        monkeypatch.setattr(model, "eval", lambda tokens: passes.append(1) or evaluate(tokens))
+        return complete(model, tg.LlamaCppProcessor(SENTENCE, model), "John is 30.", **options), len(passes)
+
+    (plain, many), (drafted, few) = write(llama), write(drafting)
+    assert drafted[0] == plain[0] and drafted[1].complete == plain[1].complete
+    assert few < 0.7 * many
+
+
+def test_grammar_drafts_stay_with_their_call(drafting, monkeypatch):
+    processor = tg.LlamaCppProcessor(SENTENCE, drafting)
+    cut, _ = complete(drafting, processor, max_tokens=2)
+    widths, evaluate = [], drafting.eval
+    monkeypatch.setattr(drafting, "eval", lambda tokens: widths.append(len(tokens)) or evaluate(tokens))
+    drafting(PROMPT + cut, max_tokens=4, temperature=0)
+    assert widths[1:] == [1, 1, 1]
+    assert complete(drafting, processor)[1] == COMPLETE
 
 
 def test_processor_does_not_keep_the_model_alive(smollm_dir):

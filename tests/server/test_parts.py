@@ -159,6 +159,20 @@ def use_v3_rig(monkeypatch) -> None:
 
 
 @pytest.mark.parametrize(("runner", "use_rig"), [("exllamav2", use_v2_rig), ("exllamav3", use_v3_rig)])
+def test_exllama_runners_draft_only_when_asked(runner, use_rig, smollm_dir, monkeypatch):
+    use_rig(monkeypatch)
+    body = {"prompt": "Hi", "regex": "[a-z]{3}0123456789[a-z]", "temperature": 0, "max_tokens": 20}
+    replies = []
+    for drafts in (None, True):
+        with TestClient(create_app(Settings(model=str(smollm_dir), runner=runner, drafts=drafts))) as client:
+            reply = client.post("/v1/completions", json=body).json()
+            kept = re.findall(r"kept_tokens_total\{.*\} (.*)", client.get("/v1/grammar/metrics").text)
+        assert (sum(map(float, kept)) > 5) if drafts else not kept
+        replies.append((reply["choices"], reply["usage"]))
+    assert replies[0] == replies[1]
+
+
+@pytest.mark.parametrize(("runner", "use_rig"), [("exllamav2", use_v2_rig), ("exllamav3", use_v3_rig)])
 def test_exllama_runners(runner, use_rig, smollm_dir, monkeypatch):
     use_rig(monkeypatch)
     tokenizers = []

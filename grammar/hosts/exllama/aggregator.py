@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Hashable, Sequence
+from itertools import takewhile
+from operator import eq
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from loguru import logger
@@ -13,6 +15,7 @@ from ...constraints import Constraint, JsonSchema
 from ...errors import GrammarError
 from ...limits import Limits
 from ...schema.wrapper import wraps_a_schema
+from ...vocabulary.encoders import encoder_of
 from ..binding import HostSubclass
 from ..driver import Driver
 from ..outcome import Outcome
@@ -27,6 +30,8 @@ class JobFilter(HostSubclass):
 
     _plan: Plan
     _driver: Driver
+    _sent: list[tuple[int, list[int]]] | None = None
+    """The drafts that passes have checked, each with its place in the output. None until the job is asked for one."""
 
     @property
     def error(self) -> GrammarError | None:
@@ -39,12 +44,30 @@ class JobFilter(HostSubclass):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _driver=self._driver.clone())
+        vars(twin).update(vars(self), _driver=self._driver.clone(), _sent=None)
         return twin
 
     def _plan_for(self, job: Any) -> Plan:
         """The plan, within the tokens that the job has left."""
         raise NotImplementedError
+
+    def _follows(self, job: Any) -> bool:
+        """Whether the driver stands where the job's next token will be sampled."""
+        raise NotImplementedError
+
+    def _draft(self, job: Any, count: int) -> list[int]:
+        if not self._follows(job):
+            return []
+        driver = self._driver
+        if self._sent is None:
+            self._sent, ids = [], job.sequences[0].sequence_ids.torch()[0].tolist()
+            driver.encode = encoder_of(job.generator.tokenizer)
+            driver.set_prompt(ids[: len(ids) - len(driver.tokens)])
+        return driver.draft(count)
+
+    def _note_sent(self, draft: list[int]) -> None:
+        assert self._sent is not None
+        self._sent.append((len(self._driver.tokens), draft))
 
     def _driver_at_start_of(self, job: Any) -> Driver | None:
         """A driver to look ahead with, or None if the job's first tokens are free."""
@@ -93,6 +116,16 @@ class Aggregator(Generic[FilterT]):
             error=self.error,
             was_shaped=any(outcome.was_shaped for outcome in outcomes),
         )
+
+    def draft_counts(self) -> tuple[int, int]:
+        """How many of the grammar's drafted tokens the latest job's passes have checked, and how many they kept."""
+        drafted = kept = 0
+        for ours in self._by_scope.values():
+            for start, draft in ours._sent or ():
+                written = ours._driver.tokens[start : start + len(draft)]
+                drafted += len(draft)
+                kept += sum(takewhile(bool, map(eq, draft, written)))
+        return drafted, kept
 
     def _add(
         self,

@@ -157,10 +157,13 @@ class GrammarFilter(JobFilter):
             taken = other not in (None, job) and not other.is_finished and other in other.generator.active_jobs
             ours = self._give_copy_to(job) if taken else self
             ours._job = job
-        ours._stream = ours._end_alias = ours._healing = None
+        ours._stream = ours._end_alias = ours._healing = ours._sent = None
         ours._driver.restart(self._plan_for(job))
         if job.prefix_token is not None:
             accept_healed_text(ours._driver, job)
+
+    def _follows(self, job: Any) -> bool:
+        return job is self._job  # The host begins a filter only once it has the logits of the first token.
 
     def _plan_for(self, job: Any) -> Plan:
         # The host stops early by the length of its draft.

@@ -35,6 +35,7 @@ class GrammarFilter(JobFilter):
 
     _host_base = "exllamav3.generator.filter:Filter"
     job: Any
+    is_active: bool
     trigger_token: int | None
     eos_after_completed: bool
     vocab_size: int | None
@@ -81,9 +82,12 @@ class GrammarFilter(JobFilter):
     def reset(self) -> None:
         job = self.job
         self._driver.restart(self._plan if job is None else self._plan_for(job))
-        self._completed = False
+        self._completed, self._sent = False, None
         if job is not None:
             self._last_position = len(job.sequences[0].input_ids) + job.max_new_tokens
+
+    def _follows(self, job: Any) -> bool:
+        return self.is_active and not self._awaits_healing
 
     def _plan_for(self, job: Any) -> Plan:
         # Releases without `rq_margin` may stop early by the length of their draft, but always sample once.
