@@ -27,6 +27,7 @@ def install(
     max_token_seconds: float | None = None,
     tool_format: str | ToolFormat | None = None,
     grammar_options: GrammarOptions | Mapping[str, Any] | None = None,
+    drafts: bool = False,
 ) -> None:
     """Hook into the TabbyAPI on `sys.path`. Call this once, before TabbyAPI starts its server.
 
@@ -57,7 +58,7 @@ def install(
         )
         hook_endpoints(admission)
         hook_chat_replies()
-        hook_containers(admission.service)
+        hook_containers(admission.service, drafts=drafts)
         logger.info(engine_line)
 
     _installed = True

@@ -10,10 +10,13 @@ from functools import wraps
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from loguru import logger
+
 from ..api import RequestError
 from ..compiler import CompiledGrammar
 from ..compose.markers import Markers
 from ..errors import InvalidGrammar
+from ..hosts.exllama.drafts import use_drafts
 from ..hosts.exllama.v2 import ExLlamaV2Grammar
 from ..hosts.exllama.v3 import ExLlamaV3Grammar
 from ..hosts.guide import Guide
@@ -58,7 +61,7 @@ def stand_in_for_grammar_modules() -> None:
         sys.modules.setdefault(module.__name__, module)
 
 
-def hook_containers(service: GrammarService) -> None:
+def hook_containers(service: GrammarService, *, drafts: bool = False) -> None:
     in_use = [package for package in _CONTAINERS if f"{package}.model" in sys.modules]
     if not in_use:
         raise SeamMoved("common.model", "imports neither backends.exllamav2.model nor backends.exllamav3.model")
@@ -69,7 +72,9 @@ def hook_containers(service: GrammarService) -> None:
             raise SeamMoved(module, "does not call add_json_schema_filter")
         replace(f"{module}:{name}", ours)
         _flush_after(f"{module}:{container}.unload", service)
-        _watch(f"{module}:{container}.stream_generate")
+        _watch(f"{module}:{container}.stream_generate", service)
+        if drafts:
+            _draft_after(f"{module}:{container}.create_generator")
 
 
 def _redeem(ticket: Ticket, aggregator: _V2Grammar | _V3Grammar, tokenizer: Any) -> Any:
@@ -93,7 +98,19 @@ def _flush_after(path: str, service: GrammarService) -> None:
     replace(path, unload)
 
 
-def _watch(path: str) -> None:
+def _draft_after(path: str) -> None:
+    original = seam(path)
+
+    @wraps(original)
+    async def create_generator(container: Any) -> None:
+        await original(container)
+        if not use_drafts(container.generator):
+            logger.warning("No grammar drafts: the model has a draft model, or is recurrent without draft_mode: ngram")
+
+    replace(path, create_generator)
+
+
+def _watch(path: str, service: GrammarService) -> None:
     original = seam(path, "params", "filter_trigger", "disconnect_handler")
 
     @wraps(original)
@@ -107,6 +124,7 @@ def _watch(path: str) -> None:
                     finished = True
                     kept = stop_at if stop_at and chunk.get("stop_str") == stop_at else ""
                     if isinstance(params.json_schema, Ticket):
+                        _count_drafts(params.json_schema, service)
                         _check(params.json_schema, chunk, kept)
                     if kept:
                         yield {"text": kept}
@@ -118,6 +136,13 @@ def _watch(path: str) -> None:
             params.json_schema.exchange.fail(reason)
 
     replace(path, stream_generate)
+
+
+def _count_drafts(ticket: Ticket, service: GrammarService) -> None:
+    prepared = ticket.exchange.prepared
+    drafted, kept = ticket.aggregator.draft_counts() if ticket.aggregator else (0, 0)
+    if drafted and prepared and prepared.engine:
+        service.count_drafts(prepared.engine, drafted, kept)
 
 
 def _check(ticket: Ticket, last_chunk: dict[str, Any], stop_at: str) -> None:
