@@ -6,18 +6,18 @@ The parser is the slow part, so whatever is regular becomes one terminal and is 
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import groupby
-from typing import NamedTuple
 
 from tabby_grammar.constraints import JsonSchema
 from tabby_grammar.errors import GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
-from tabby_grammar.syntax import charsets, tree
+from tabby_grammar.syntax import tree
+from tabby_grammar.syntax.lexing import is_free_text, without_respelling
 from tabby_grammar.syntax.recursion import with_loops
 from tabby_grammar.syntax.source import error_at
 from tabby_grammar.vocabulary.table import Vocabulary
 
-from ._kernel import ANY_TEXT, EMPTY, NEVER, Builder
+from ._kernel import ANY_TEXT, NEVER, Builder
 from .languages import NODE_STEPS, language_of
+from .token_references import TokenReferences
 
 _DEEPEST_TERMINAL = 150
 _LARGEST_INLINED_RULE = 20_000
@@ -25,16 +25,21 @@ _LARGEST_INLINED_RULE = 20_000
 _Schemas = Callable[[JsonSchema], int]
 
 
-class _Lowered(NamedTuple):
-    """A regular language, a symbol, or the choice between one of each."""
+class _Lowered:
+    """A regular language, a symbol, or the choice between one of each. It is never changed."""
 
-    language: int | None = None
-    symbol: int | None = None
-    depth: int = 0
-    size: int = 0
-    """The nodes of the language, were no subtree shared."""
-    has_rules: bool = False
-    """Whether rules were written into the language."""
+    __slots__ = ("depth", "has_rules", "language", "size", "symbol")
+
+    def __init__(
+        self, language: int | None, symbol: int | None = None, depth: int = 0, size: int = 0, has_rules: bool = False
+    ) -> None:
+        self.language = language
+        self.symbol = symbol
+        self.depth = depth
+        self.size = size
+        """The nodes of the language, were no subtree shared."""
+        self.has_rules = has_rules
+        """Whether rules were written into the language."""
 
 
 def _no_schemas(_: JsonSchema) -> int:
@@ -64,19 +69,27 @@ class _Lowering:
     ) -> None:
         self._schemas = schemas
         self._builder = builder
-        self._grammar = grammar if grammar.has_loops else with_loops(grammar, builder.spend)
-        self._vocabulary = vocabulary
-        self._rules: dict[str, _Lowered] = {}
+        self._tokens = None if vocabulary is None else TokenReferences(builder, vocabulary, grammar.text)
+        if not grammar.has_loops:
+            grammar = with_loops(grammar, builder.spend)
+        if self._tokens and "!<" in grammar.text:
+            grammar = without_respelling(grammar, self._tokens.beginnings, builder.spend)
+        self._grammar = grammar
+        self._uses: dict[str, _Lowered] = {}
+        """What a reference to each rule becomes."""
         self._forwards: dict[str, int] = {}
-        self._token_ids: dict[str | int, int] = {}
 
     def start(self) -> _Lowered:
         done: dict[int, _Lowered] = {}
+        rules = {}
         for name, body in self._grammar.rules.items():
-            self._rules[name] = tree.fold(body, self._lower, done)
+            rule = rules[name] = tree.fold(body, self._lower, done)
+            use = _Lowered(rule.language, rule.symbol, rule.depth, rule.size, True)
+            self._uses[name] = self._apart(use) if _is_too_large(use) else use
+        self._builder.spend(NODE_STEPS * len(done))
         for name, forward in self._forwards.items():
-            self._builder.define(forward, self.symbol(self._rules[name]))
-        return self._rules[self._grammar.start]
+            self._builder.define(forward, self.symbol(rules[name]))
+        return rules[self._grammar.start]
 
     def symbol(self, lowered: _Lowered) -> int:
         if lowered.language is None:
@@ -85,70 +98,96 @@ class _Lowering:
         text = self._builder.text(lowered.language)
         return text if lowered.symbol is None else self._builder.choice((text, lowered.symbol))
 
+    def _apart(self, lowered: _Lowered) -> _Lowered:
+        return _Lowered(None, self.symbol(lowered))
+
     def _lower(self, node: tree.Node, parts: list[_Lowered]) -> _Lowered:
-        if isinstance(node, tree.Reference):
-            return self._reference(node.name)
-        if isinstance(node, tree.Schema):
-            return _Lowered(symbol=self._schema(node))
-        if isinstance(node, tree.Token):
-            return self._token(node)
-        if isinstance(node, tree.Repeat) and isinstance(node.part, tree.Token) and _is_free_text(node, node.part):
-            return self._other_tokens(node, node.part)
-        if isinstance(node, tree.Alternatives):
-            return self._alternatives(parts)
-        if isinstance(node, (tree.Concat, tree.Repeat)):
-            parts = [self._inlined(part) if part.has_rules else part for part in parts]
-        if all(map(_is_regular, parts)):
-            return _regular(language_of(self._builder, node, _languages(parts)), parts)
-        self._builder.spend(NODE_STEPS + len(parts))
-        if isinstance(node, tree.Concat):
+        builder = self._builder
+        if type(node) is tree.Reference:
+            return self._uses.get(node.name) or self._forward(node.name)
+        if type(node) is tree.Literal:
+            return _Lowered(builder.literals((node.text,)), None, 1, 1)
+        if type(node) is tree.Concat and parts:
             return self._sequence(parts)
+        if type(node) is tree.Alternatives:
+            return self._alternatives(parts)
         if isinstance(node, tree.Repeat):
-            return self._loop(parts[0], node.least, node.most)
-        raise LimitExceeded(
-            "a terminal with lookaround or a lazy end is too deep or large, whatever max_nesting allows"
-        )
+            return self._repeat(node, parts[0])
+        if isinstance(node, tree.Schema):
+            return _Lowered(None, self._schema(node))
+        if isinstance(node, tree.Token):
+            return _Lowered(*self._tokens.one(node), 1, 1) if self._tokens else _Lowered(None, NEVER)
+        if any(part.symbol is not None or part.depth >= _DEEPEST_TERMINAL for part in parts):
+            message = "a terminal with lookaround or a lazy end is too deep or large, whatever max_nesting allows"
+            raise LimitExceeded(message)
+        language = language_of(builder, node, [part.language for part in parts if part.language is not None])
+        depth = max([part.depth for part in parts], default=0)
+        return _Lowered(language, None, depth + 1, sum([part.size for part in parts]) + 1)
 
-    def _reference(self, name: str) -> _Lowered:
-        lowered = self._rules.get(name)
-        if lowered is None:
-            if name not in self._forwards:
-                self._forwards[name] = self._builder.forward()
-            return _Lowered(symbol=self._forwards[name])
-        return self._inlined(lowered._replace(has_rules=True))
-
-    def _inlined(self, lowered: _Lowered) -> _Lowered:
-        """Rules that double each other would make one terminal of exponential size."""
-        return _Lowered(symbol=self.symbol(lowered)) if lowered.size > _LARGEST_INLINED_RULE else lowered
+    def _forward(self, name: str) -> _Lowered:
+        self._forwards[name] = self._builder.forward()
+        use = self._uses[name] = _Lowered(None, self._forwards[name])
+        return use
 
     def _alternatives(self, parts: list[_Lowered]) -> _Lowered:
-        builder = self._builder
-        builder.spend(NODE_STEPS + len(parts))
-        parts = [part if part.depth < _DEEPEST_TERMINAL else _Lowered(symbol=self.symbol(part)) for part in parts]
-        languages = _languages(parts)
-        symbols = [part.symbol for part in parts if part.symbol is not None]
-        lowered = _regular(builder.union(languages), parts) if languages else _Lowered()
-        return lowered._replace(symbol=builder.choice(symbols)) if symbols else lowered
+        languages, symbols = [], []
+        depth, size, has_rules = 0, 1, False
+        for part in parts:
+            if part.depth >= _DEEPEST_TERMINAL:
+                symbols.append(self.symbol(part))
+                continue
+            if part.symbol is not None:
+                symbols.append(part.symbol)
+            if part.language is not None:
+                languages.append(part.language)
+                size += part.size
+                has_rules |= part.has_rules
+                if part.depth > depth:
+                    depth = part.depth
+        symbol = self._builder.choice(symbols) if symbols else None
+        if symbols and not languages:
+            return _Lowered(None, symbol)
+        return _Lowered(self._builder.union(languages), symbol, depth + 1, size, has_rules)
 
     def _sequence(self, parts: list[_Lowered]) -> _Lowered:
         builder = self._builder
+        run: list[int] = []
         symbols = []
-        for is_regular, group in groupby(parts, _is_regular):
-            if is_regular:
-                symbols.append(builder.text(builder.concat(_languages(list(group)))))
-            else:
-                symbols += map(self.symbol, group)
-        return _Lowered(symbol=builder.sequence(symbols))
+        depth, size, has_rules = 0, 1, False
+        for part in parts:
+            if part.symbol is None and part.language is not None and not _is_too_large(part):
+                run.append(part.language)
+                size += part.size
+                has_rules |= part.has_rules
+                if part.depth > depth:
+                    depth = part.depth
+                continue
+            if run:
+                symbols.append(builder.text(builder.concat(run)))
+                run = []
+            symbols.append(self.symbol(part))
+        if not symbols:
+            return _Lowered(builder.concat(run), None, depth + 1, size, has_rules)
+        if run:
+            symbols.append(builder.text(builder.concat(run)))
+        return _Lowered(None, builder.sequence(symbols))
 
-    def _loop(self, part: _Lowered, least: int, most: int | None) -> _Lowered:
-        builder = self._builder
-        if part.language is None or part.symbol is None or most is not None or least > 1:
-            return _Lowered(symbol=builder.loop(self.symbol(part), least, most))
+    def _repeat(self, node: tree.Repeat, part: _Lowered) -> _Lowered:
+        builder, least, most = self._builder, node.least, node.most
+        if isinstance(node.part, tree.Token) and self._tokens and is_free_text(node):
+            return _Lowered(self._tokens.free_text(node.part, may_be_empty=not least), None, 1, 1)
+        if part.language is None or _is_too_large(part):
+            return _Lowered(None, builder.loop(self.symbol(part), least, most))
+        if part.symbol is None:
+            language = ANY_TEXT if node is tree.ANY_TEXT else builder.repeat(part.language, least, most)
+            return _Lowered(language, None, part.depth + 1, part.size + 1, part.has_rules)
+        if most is not None or least > 1:
+            return _Lowered(None, builder.loop(self.symbol(part), least, most))
         # In (char | element)*, each run of characters is one terminal.
         run = builder.text(builder.repeat(part.language, 0, None))
         elements = builder.loop(builder.sequence((part.symbol, run)), least, None)
-        mixed = builder.sequence((run, elements))
-        return _Lowered(builder.repeat(part.language, 1, None) if least else None, mixed, part.depth + 1, part.size)
+        runs = builder.repeat(part.language, 1, None) if least else None
+        return _Lowered(runs, builder.sequence((run, elements)), part.depth + 1, part.size, part.has_rules)
 
     def _schema(self, node: tree.Schema) -> int:
         try:
@@ -156,77 +195,7 @@ class _Lowering:
         except GrammarError as error:
             raise error_at(self._grammar.text, node.offset, f"in this schema: {error}", type(error)) from None
 
-    def _token(self, token: tree.Token) -> _Lowered:
-        if self._vocabulary is None:
-            return _Lowered(symbol=NEVER)
-        if token.negated or isinstance(token.name, tuple):
-            return _Lowered(symbol=self._builder.tokens(self._token_set(token, self._vocabulary)))
-        token_id = self._token_id(token, self._vocabulary)
-        if token_id in self._vocabulary.special_ids:
-            return _Lowered(symbol=self._builder.token(token_id))
-        return _regular(self._text_of(token, self._vocabulary), [])
 
-    def _token_set(self, token: tree.Token, vocabulary: Vocabulary) -> tree.Ranges:
-        """Ranges of ids may hold special tokens. As in a repeat, the other tokens than a single one do not."""
-        if isinstance(token.name, tuple):
-            ids = token.name
-            if ids and ids[-1][0] >= len(vocabulary):
-                raise self._error(token, f"the vocabulary has no token {ids[-1][0]}", InvalidGrammar)
-        else:
-            self._builder.spend(3 * len(vocabulary.special_ids))
-            ids = charsets.merged((i, i) for i in (self._token_id(token, vocabulary), *vocabulary.special_ids))
-        return charsets.inverted(ids) if token.negated else ids
-
-    def _other_tokens(self, repeat: tree.Repeat, token: tree.Token) -> _Lowered:
-        """Any number of tokens but one: any text, or text without that token's."""
-        builder, vocabulary = self._builder, self._vocabulary
-        if vocabulary is None:
-            return _Lowered(symbol=NEVER)
-        language = ANY_TEXT
-        if self._token_id(token, vocabulary) not in vocabulary.special_ids:
-            language = builder.complement(builder.concat((ANY_TEXT, self._text_of(token, vocabulary), ANY_TEXT)))
-        return _regular(builder.intersect((language, builder.complement(EMPTY))) if repeat.least else language, [])
-
-    def _token_id(self, token: tree.Token, vocabulary: Vocabulary) -> int:
-        name = token.name
-        assert not isinstance(name, tuple)
-        if name not in self._token_ids:
-            token_id = name if isinstance(name, int) else vocabulary.special_id(name)
-            if token_id is None:
-                self._builder.spend(len(vocabulary) // 5)
-                spelling = str(name).encode(errors="surrogatepass")
-                token_id = vocabulary.tokens.index(spelling) if spelling in vocabulary.tokens else len(vocabulary)
-            if token_id >= len(vocabulary):
-                raise self._error(token, "the vocabulary has no such token; put text in quotes", InvalidGrammar)
-            self._token_ids[name] = token_id
-        return self._token_ids[name]
-
-    def _text_of(self, token: tree.Token, vocabulary: Vocabulary) -> int:
-        spelling = vocabulary.tokens[self._token_id(token, vocabulary)]
-        text = spelling.decode(errors="ignore")
-        if not text or text.encode() != spelling:
-            raise self._error(token, "this token is neither special nor whole characters", UnsupportedFeature)
-        return self._builder.literals((text,))
-
-    def _error(self, token: tree.Token, message: str, kind: type[GrammarError]) -> GrammarError:
-        return error_at(self._grammar.text, token.offset, message, kind)
-
-
-def _is_free_text(repeat: tree.Repeat, token: tree.Token) -> bool:
-    return token.negated and not isinstance(token.name, tuple) and repeat.least <= 1 and repeat.most is None
-
-
-def _is_regular(lowered: _Lowered) -> bool:
-    return lowered.symbol is None and lowered.depth < _DEEPEST_TERMINAL
-
-
-def _languages(parts: list[_Lowered]) -> list[int]:
-    return [part.language for part in parts if part.language is not None]
-
-
-def _regular(language: int, parts: list[_Lowered]) -> _Lowered:
-    depth = size = 0
-    for part in parts:
-        depth = max(depth, part.depth)
-        size += part.size
-    return _Lowered(language, None, depth + 1, size + 1, any(part.has_rules for part in parts))
+def _is_too_large(lowered: _Lowered) -> bool:
+    """Rules that double each other would make one terminal of exponential size."""
+    return lowered.depth >= _DEEPEST_TERMINAL or (lowered.has_rules and lowered.size > _LARGEST_INLINED_RULE)

@@ -407,7 +407,8 @@ class LarkReader(Reader):
         rules = self._rules()
         named = {name: (pattern.node, self.definitions[name]) for name, pattern in patterns.items()} | self._anonymous
         ignored = [(assembler.pattern(body).node, offset) for body, offset in self._ignored]
-        terminals = Terminals(named, ignored, self._options.get("ignore_once", False), self._is_llguidance)
+        lazy = [name for name in patterns if isinstance(written[name].body, Shortest)]
+        terminals = Terminals(named, ignored, self._options.get("ignore_once", False), self._is_llguidance, lazy)
         return with_seams(self.finish(dict.fromkeys(named, EMPTY) | rules), terminals, self.source)
 
     def _rules(self) -> dict[str, Node]:

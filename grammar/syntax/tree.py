@@ -192,20 +192,28 @@ def fold(root: Node, combine: Callable[[Node, list[T]], T], done: dict[int, T] |
     """
     if done is None:
         done = {}
-    stack: list[Node | None] = [root]
-    while stack:
-        node = stack.pop()
-        if node is None:  # Below this mark lies a node whose children are done.
-            node = stack.pop()
-            assert node is not None
-            done[id(node)] = combine(node, [done[id(part)] for part in node.parts])
-        elif id(node) not in done:
-            if parts := node.parts:
-                stack += (node, None)
-                stack += parts[::-1]
+    if id(root) in done:
+        return done[id(root)]
+    above: list[tuple[Node, Iterator[Node], list[T]]] = []
+    node, pending = root, iter(root.parts)
+    results: list[T] = []
+    while True:
+        for part in pending:
+            if (key := id(part)) in done:
+                results.append(done[key])
+            elif parts := part.parts:
+                above.append((node, pending, results))
+                node, pending, results = part, iter(parts), []
+                break
             else:
-                done[id(node)] = combine(node, [])
-    return done[id(root)]
+                result = done[key] = combine(part, [])
+                results.append(result)
+        else:
+            result = done[id(node)] = combine(node, results)
+            if not above:
+                return result
+            node, pending, results = above.pop()
+            results.append(result)
 
 
 def walk(root: Node, children: Callable[[Node], tuple[Node, ...]] = attrgetter("parts")) -> Iterator[Node]:

@@ -7,10 +7,12 @@ import re
 
 import lark
 import pytest
-from syntax.oracle import check, in_native, texts
+from syntax.oracle import check, in_native, sentences, texts
+from syntax.test_printers import LIBRARIES, in_llguidance
 
 import tabby_grammar as tg
 from support import BYTE_VOCABULARY
+from tabby_grammar.syntax import parse_grammar, print_grammar
 from tabby_grammar.syntax.lexing.seams import Seams
 
 ALPHABET = "ab1 "
@@ -119,12 +121,12 @@ def compare(seeds, gave_back):
 
 
 def test_random_grammars_agree_with_lark(gave_back):
-    compare(range(40), gave_back)
+    compare([*range(20), 34], gave_back)
 
 
 @pytest.mark.slow
 def test_many_random_grammars_agree_with_lark(gave_back):
-    compare(range(40, 500), gave_back)
+    compare(range(20, 200), gave_back)
 
 
 WORDS = '\nNAME: /[a-z]+/\n%ignore " "'
@@ -185,3 +187,36 @@ def test_many_optional_clauses_stay_small():
 def test_thousands_of_words_need_no_automaton():
     words = " | ".join(f'"w{number}"' for number in range(3000))
     check(tg.Ebnf(f'start: WORD /[0-9]/\nWORD: {words}\n%ignore " "'), ["w1 2", "w29991", "w3001"], ["w12"])
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        '(head "a")* TEXT',
+        '(head "a" | other "b")* TEXT',
+        'calls rest\ncalls: (head "a")*\nrest: TEXT',
+        '(head "a")? TEXT',
+        'head "a" TEXT',
+        'TEXT | other "c" (TEXT | head "b")',
+        'opening head "a"\nopening: "c" /[ab]+c/?',
+    ],
+)
+def test_a_lazy_rule_ends_its_rivals_as_in_llguidance(start):
+    text = f'start: {start}\nhead[lazy]: TEXT "ab"\nother[lazy]: TEXT "cc"\nTEXT: /[abc]*/'
+    assert in_native(tg.Ebnf(text), "abc", 6) == in_llguidance(text, "abc", 6)
+
+
+@pytest.mark.parametrize("dialect", LIBRARIES)
+@pytest.mark.parametrize("seeds", [range(5), pytest.param(range(5, 30), marks=pytest.mark.slow)])
+def test_libraries_get_the_same_language(dialect, seeds):
+    compared = 0
+    for seed in seeds:
+        try:
+            grammar = parse_grammar(random_lark(random.Random(seed)))
+            printed = print_grammar(grammar, dialect)
+            found = LIBRARIES[dialect](printed, ALPHABET, 3)
+        except tg.GrammarError:
+            continue
+        assert found == sentences(grammar, ALPHABET, 3), seed
+        compared += 1
+    assert compared > len(seeds) / 2

@@ -6,7 +6,8 @@ and the seam after it, wherever that makes a difference. The result is a plain c
 enforces exactly and without dead ends.
 """
 
+from .plain import with_seams
+from .respelling import is_free_text, without_respelling
 from .seams import Terminals
-from .variants import with_seams
 
-__all__ = ["Terminals", "with_seams"]
+__all__ = ["Terminals", "is_free_text", "with_seams", "without_respelling"]

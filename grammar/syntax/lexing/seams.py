@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...errors import UnsupportedFeature
@@ -14,11 +14,8 @@ from ..tree import EMPTY, NOTHING, Alternatives, Chars, Literal, Node, Reference
 from .endings import Context, Ending, ExploredMatches, Matches, PlainMatches, WordMatches
 from .expressions import ALWAYS, NEVER
 from .traits import ASSERTS, ENCLOSED_ASSERTION, LAZY, PEEKS, SET_OPERATION, Traits
+from .variants import FREE
 
-FREE = 0
-"""The seam that demands nothing."""
-NO_TEXT = 1
-"""In a set of terminals, which is a bit for each, the bit for the empty text."""
 END = "%end"
 """The terminal after the last one."""
 
@@ -32,6 +29,8 @@ class Terminals(NamedTuple):
     ignores_once: bool
     takes_longest: bool
     """Whether alternatives have no order, as in llguidance."""
+    lazy: Collection[str]
+    """The named ones that are llguidance's lazy rules."""
 
 
 class _Terminal:
@@ -138,10 +137,9 @@ class Seams:
             free = ExploredMatches(context, pattern, takes_longest)
         return _Terminal(pattern, traits, free, takes_longest, False)
 
-    # For the rules
+    # As the junctions of the rules
 
     def firsts(self) -> dict[str, int]:
-        """For each terminal the set of itself, and of the empty text if it matches that."""
         return {name: terminal.bit | terminal.traits.may_be_empty for name, terminal in self._named.items()}
 
     def needs_followers(self) -> bool:
@@ -152,7 +150,6 @@ class Seams:
             terminal.followers = followers.get(name, 0)
 
     def relevant(self, seam: int, followers: int) -> int:
-        """The seam, or FREE if it makes no difference to any of these terminals."""
         if seam == FREE:
             return FREE
         if (seam, followers) not in self._relevant:
@@ -161,7 +158,7 @@ class Seams:
         return self._relevant[seam, followers]
 
     def texts(self, name: str, seam: int, *, is_split: bool = True) -> dict[int, Node]:
-        """A terminal after a seam, with the gap before it, by the seam that it leaves. Unless split, all under FREE."""
+        """They include the gap before the terminal."""
         terminal = self._named[name]
         self._context.spend(TOKEN_STEPS)
         if seam == FREE and self._plain_gap and not terminal.traits.may_be_empty and self._ends_freely(terminal):
@@ -356,18 +353,11 @@ class Seams:
             if self._ignores_once:
                 text = either(*(rows[entry].get(seam, NOTHING) for seam in exits), EMPTY if entry in exits else NOTHING)
             else:
-                text = paths(rows, entry, exits, self._context.spend)
+                equations: dict[int, dict[int | None, Node]] = {seam: {**row} for seam, row in rows.items()}
+                for seam in exits:
+                    equations[seam][None] = EMPTY
+                text = solve(equations, TAIL, self._context.spend)[entry]
             name = f"%gap{len(self._gap_rules)}"
             self.rules[name] = text
             self._gap_rules[key] = Reference(name)
         return self._gap_rules[key]
-
-
-def paths(
-    rows: Mapping[int, Mapping[int, Node]], entry: int, exits: Sequence[int], spend: Callable[[int], None]
-) -> Node:
-    """The texts of any number of steps from one seam to any of some others."""
-    equations: dict[int, dict[int | None, Node]] = {seam: {**row} for seam, row in rows.items()}
-    for seam in exits:
-        equations[seam][None] = EMPTY
-    return solve(equations, TAIL, spend)[entry]

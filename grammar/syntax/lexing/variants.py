@@ -6,16 +6,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from heapq import heappop, heappush
+from typing import Protocol
 
-from ...errors import LimitExceeded
-from ..analysis import productive_rules
-from ..recursion import chain, either, with_loops
-from ..source import TOKEN_STEPS, Source
-from ..tree import EMPTY, NOTHING, Alternatives, Concat, Grammar, Node, Reference, Repeat
-from .seams import END, FREE, NO_TEXT, Seams, Terminals, paths
+from ..recursion import HEAD, chain, either, solve
+from ..source import TOKEN_STEPS
+from ..tree import EMPTY, NOTHING, Alternatives, Concat, Node, Reference, Repeat
+from .neighbours import NO_TEXT, Neighbours, then
 from .traits import repeated
 
-_WHOLE = "%start"
+FREE = 0
+"""The seam that demands nothing."""
+
 _DEEPEST_DETOUR = 8
 
 _Texts = dict[int, Node]
@@ -24,98 +25,32 @@ _Key = tuple[str, int]
 """A rule or terminal, and the seam before it."""
 
 
-def with_seams(grammar: Grammar, terminals: Terminals, source: Source) -> Grammar:
-    """A plain grammar for rules whose leaves all refer to each other or to the terminals."""
-    looped = with_loops(grammar, source.spend).rules
-    rules = {name: body for name, body in looped.items() if name not in terminals.named}
-    rules[_WHOLE] = Concat((Reference(grammar.start), Reference(END)))
-    terminals = terminals._replace(named={name: pair for name, pair in terminals.named.items() if name in looped})
-    try:
-        for yields_far in (False, True):
-            seams = Seams(terminals, source, yields_far=yields_far)
-            split, start = _Variants(rules, seams, source.spend).rules()
-            if not seams.is_narrowed or start in productive_rules(split):
-                return Grammar(split, start, grammar.text, has_loops=True)
-    except RecursionError:
-        raise LimitExceeded("a rule or terminal is nested too deeply, whatever max_nesting allows") from None
-    message = "no text satisfies the grammar: every way through it has a terminal that matches nothing in its place"
-    raise source.error(0, message + r"; lookaround, \b, ^ and $ see the text around their terminal")
+class Junctions(Protocol):
+    """What terminals demand of their successors. Seams are numbered, and FREE demands nothing."""
+
+    start: int
+
+    def firsts(self) -> dict[str, int]:
+        """For each terminal the set of itself, and of the empty text if it matches that."""
+
+    def needs_followers(self) -> bool:
+        """False if no terminal can leave a seam."""
+
+    def set_followers(self, followers: Mapping[str, int]) -> None: ...
+
+    def relevant(self, seam: int, followers: int) -> int:
+        """A seam that means the same to these terminals, and FREE if it means nothing."""
+
+    def texts(self, name: str, seam: int, *, is_split: bool = True) -> dict[int, Node]:
+        """A terminal after a seam, by the seam that it leaves. Unless split, all under FREE."""
 
 
-class _Neighbours:
-    """The terminals that each rule may begin with, and those that may follow it."""
-
-    def __init__(self, rules: Mapping[str, Node], terminals: Mapping[str, int], spend: Callable[[int], None]) -> None:
-        self._spend = spend
-        self.firsts = {**dict.fromkeys(rules, 0), **terminals}
-        self.followers: dict[str, int] = defaultdict(int)
-        self.users: dict[str, dict[str, None]] = defaultdict(dict)
-        self._tails: dict[str, list[str]] = defaultdict(list)
-        is_settled = False
-        while not is_settled:
-            is_settled = True
-            spend(3 * len(rules))
-            for name, body in rules.items():
-                if (first := self.first(body)) != self.firsts[name]:
-                    self.firsts[name], is_settled = first, False
-        for name, body in rules.items():
-            self._note(body, NO_TEXT, name)
-        pending = list(rules)
-        while pending:
-            name = pending.pop()
-            spend(3 + len(self._tails[name]))
-            for tail in self._tails[name]:
-                if self.followers[name] & ~self.followers[tail]:
-                    self.followers[tail] |= self.followers[name]
-                    pending.append(tail)
-
-    def first(self, node: Node) -> int:
-        if isinstance(node, Reference):
-            return self.firsts[node.name]
-        if isinstance(node, Repeat):
-            return self.first(node.part) | (not node.least)
-        first = 0
-        if isinstance(node, Alternatives):
-            self._spend(2 * len(node.parts))
-            for part in node.parts:
-                first |= self.first(part)
-            return first
-        for part in node.parts:
-            first |= self.first(part)
-            if not first & NO_TEXT:
-                return first
-            self._spend(3)
-            first ^= NO_TEXT
-        return first | (node is not NOTHING)
-
-    def _note(self, node: Node, after: int, rule: str) -> int:
-        """Returns what may come from the node on. Here NO_TEXT stands for whatever follows the rule."""
-        if isinstance(node, Reference):
-            name = node.name
-            self.followers[name] |= after & ~NO_TEXT
-            self.users[name][rule] = None
-            if after & NO_TEXT:
-                self._tails[rule].append(name)
-            first = self.firsts[name]
-            return first ^ NO_TEXT | after if first & NO_TEXT else first
-        if isinstance(node, Repeat):
-            again = 0 if node.most == 1 else self.first(node.part) & ~NO_TEXT
-            return self._note(node.part, after | again, rule) | (0 if node.least else after)
-        self._spend(5 * len(node.parts))
-        if isinstance(node, Alternatives):
-            first = 0
-            for part in node.parts:
-                first |= self._note(part, after, rule)
-            return first
-        for part in reversed(node.parts):
-            after = self._note(part, after, rule)
-        return after
-
-
-class _Variants:
+class Variants:
     """Works out which seams each rule can leave, again whenever a rule that it uses turns out to leave more."""
 
-    def __init__(self, rules: Mapping[str, Node], seams: Seams, spend: Callable[[int], None]) -> None:
+    def __init__(self, rules: Mapping[str, Node], seams: Junctions, spend: Callable[[int], None], tag: str) -> None:
+        """The rules' leaves all refer to each other or to terminals. The tag goes into the names of variants."""
+        self._tag = tag
         self._rules = rules
         self._seams = seams
         self._spend = spend
@@ -126,17 +61,17 @@ class _Variants:
         self._queue: list[tuple[int, _Key]] = []
         self._queued: set[_Key] = set()
 
-    def rules(self) -> tuple[dict[str, Node], str]:
+    def rules(self, whole: str) -> tuple[dict[str, Node], str]:
         """The rules, each after those that it refers to as far as the original order allows, and the start."""
         seams = self._seams
         terminals = seams.firsts()
         start = FREE
         if seams.needs_followers():
-            self._neighbours = _Neighbours(self._rules, terminals, self._spend)
+            self._neighbours = Neighbours(self._rules, terminals, self._spend)
             seams.set_followers(self._neighbours.followers)
-            start = seams.relevant(seams.start, self._neighbours.firsts[_WHOLE])
+            start = seams.relevant(seams.start, self._neighbours.firsts[whole])
             if start != FREE:
-                self._enqueue([(_WHOLE, start)])
+                self._enqueue([(whole, start)])
             for name in terminals:
                 self._update((name, FREE), seams.texts(name, FREE))
         else:
@@ -154,16 +89,22 @@ class _Variants:
                 rules[name] = self._rules[name]
             for seam in variants.get(name, ()):
                 self._write(rules, name, seam)
-        return {**seams.rules, **rules}, _name(_WHOLE, start)
+        return rules, self.name(whole, start)
+
+    def name(self, name: str, seam: int) -> str:
+        return name if seam == FREE else f"{name}%{self._tag}{seam}"
+
+    def _leaving(self, variant: str, seam: int) -> str:
+        return f"{variant}%{self._tag}_to{seam}"
 
     def _write(self, rules: dict[str, Node], name: str, seam: int) -> None:
-        texts, variant = self._texts[name, seam], _name(name, seam)
+        texts, variant = self._texts[name, seam], self.name(name, seam)
         if len(texts) < 2:
             rules[variant] = next(iter(texts.values()), NOTHING)
             return
-        rules.update({f"{variant}%to{left}": text for left, text in texts.items()})
+        rules.update({self._leaving(variant, left): text for left, text in texts.items()})
         if name in self._rules:
-            rules[variant] = Alternatives(tuple(Reference(f"{variant}%to{left}") for left in texts))
+            rules[variant] = Alternatives(tuple(Reference(self._leaving(variant, left)) for left in texts))
         else:
             rules[variant] = self._seams.texts(name, seam, is_split=False)[FREE]
 
@@ -191,7 +132,7 @@ class _Variants:
                 self._enqueue((user, FREE) for user in self._neighbours.users[key[0]])
 
     def _entry(self, seam: int, first: int, after: int) -> int:
-        return self._seams.relevant(seam, first ^ NO_TEXT | after if first & NO_TEXT else first)
+        return self._seams.relevant(seam, then(first, after))
 
     def _split(self, node: Node, seam: int, after: int) -> _Texts:
         """The node after a seam. Only the seams that matter to a terminal of `after` are told apart."""
@@ -224,19 +165,20 @@ class _Variants:
             self._readers[key][self._reading[-1]] = None
         if key not in self._texts:
             return {FREE: node}
-        variant = _name(name, seam)
+        variant = self.name(name, seam)
         groups: dict[int, list[int]] = {}
         for left in self._texts[key]:
             groups.setdefault(left and self._seams.relevant(left, after), []).append(left)
         if len(groups) < 2:
             return dict.fromkeys(groups, Reference(variant) if seam else node)
-        return {left: either(*(Reference(f"{variant}%to{one}") for one in group)) for left, group in groups.items()}
+        return {
+            left: either(*(Reference(self._leaving(variant, one)) for one in group)) for left, group in groups.items()
+        }
 
     def _sequence(self, parts: Sequence[Node], seam: int, after: int) -> _Texts:
         afters = [after]
         for part in parts[:0:-1]:
-            first = self._neighbours.first(part)
-            afters.append(first ^ NO_TEXT | afters[-1] if first & NO_TEXT else first)
+            afters.append(then(self._neighbours.first(part), afters[-1]))
         settled: list[Node] = []
         steps: list[dict[int, _Texts]] = []
         seams = [seam]
@@ -313,8 +255,7 @@ class _Variants:
                 later = self._then(row, lambda left: rounds(left, max(least - 1, 0), most and most - 1))
                 return _gathered([*none, *later.items()])
             if most is None and not least:
-                texts = {left: paths(rows, seam, [left], self._spend) for left in rows}
-                return {left: text for left, text in texts.items() if text is not NOTHING}
+                return paths(rows, seam, self._spend)
             # Counts are halved, so that they cost their logarithm.
             head = least if least and least != most else ((most or 0) + 1) // 2
             tail = (max(least - head, 0), most and most - head)
@@ -324,8 +265,16 @@ class _Variants:
         return rounds
 
 
-def _name(name: str, seam: int) -> str:
-    return name if seam == FREE else f"{name}%after{seam}"
+def paths(rows: Mapping[int, Mapping[int, Node]], entry: int, spend: Callable[[int], None]) -> _Texts:
+    """The texts of any number of steps from one seam to each that it leads to."""
+    arrivals: dict[int, dict[int | None, Node]] = {entry: {None: EMPTY}}
+    found = [entry]
+    for source in found:
+        for target, text in rows[source].items():
+            if target not in arrivals:
+                found.append(target)
+            arrivals.setdefault(target, {})[source] = text
+    return {seam: text for seam, text in solve(arrivals, HEAD, spend).items() if text is not NOTHING}
 
 
 def _gathered(ways: Iterable[tuple[int, Node]]) -> _Texts:
