@@ -9,7 +9,7 @@ import pytest
 from kernel.oracle import small_vocabulary
 
 import tabby_grammar as tg
-from support import allowed_ids
+from support import BYTE_VOCABULARY, allowed_ids
 
 NODE = {"type": "object", "properties": {"kids": {"type": "array", "items": {"$ref": "#"}}, "é": {"enum": ["x" * 9]}}}
 SCHEMAS = [
@@ -119,3 +119,8 @@ def test_a_member_is_not_passed_over_if_only_a_long_key_could_replace_it():
     compiled = tg.compile(constraint, lacking(b""))
     for budget, allowed in (150, False), (250, True):
         assert all(map(compiled.matcher(max_tokens=budget).accept, b'{"b"')) == allowed
+
+
+def test_the_last_byte_of_a_terminal_fits_where_every_other_byte_would_go_on():
+    matcher = tg.compile(tg.Regex(r">|[^>]x{9}"), BYTE_VOCABULARY).matcher(max_tokens=3)
+    assert allowed_ids(matcher, BYTE_VOCABULARY) == [ord(">")]

@@ -287,7 +287,7 @@ Reach Automaton::explore_reach(State* state, Alphabet alphabet, bool measured) {
     size_t end = met_.keys.size();
     if (begin == end) break;
     if (end > kMostMet) return found;
-    bool any_dead = false, any_live = false;
+    bool any_dead = false, any_live = false, any_final = false;
     for (size_t i = begin; i < end; ++i) {
       const Moves& moves = languages_.moves(reinterpret_cast<Lang>(met_.keys[i].first));
       for (u32 k = 0; k < moves.next.size; ++k) {
@@ -297,6 +297,7 @@ Reach Automaton::explore_reach(State* state, Alphabet alphabet, bool measured) {
         any_live |= live;
         any_dead |= !live;
         if (!live) continue;
+        any_final |= !json && next->max_length == 0;
         auto [index, is_new] = met_.add({address(next), 0});
         may_be_sharp &= index >= end && (json || !next->nullable());
         if (!is_new && index != 0) continue;
@@ -305,7 +306,8 @@ Reach Automaton::explore_reach(State* state, Alphabet alphabet, bool measured) {
       }
     }
     found.sharp = any_dead && !any_live && may_be_sharp;
-    if (any_dead) return found;
+    // A token that ends the terminal must be an exit in every table of the state, whatever the slack.
+    if (any_dead || any_final) return found;
     begin = end;
   }
   found.length = kUnbounded;
