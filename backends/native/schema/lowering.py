@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from tabby_grammar.compose.markers import Markers
+from tabby_grammar.compose.plan import MAX_GAP
 from tabby_grammar.compose.tools.arguments import Arguments
 from tabby_grammar.constraints import Constraint, JsonSchema, Whitespace
 from tabby_grammar.errors import InvalidGrammar, UnsupportedFeature
@@ -52,7 +53,7 @@ class SchemaLowering:
         self._limits = limits
         self._patterns = Patterns(limits, builder.spend)
         self._styles: dict[Whitespace | int, Style] = {}
-        self._speller: Speller | None = None
+        self._spellers: dict[int, Speller] = {}
 
     def style(self, whitespace: Whitespace | int) -> Style:
         if whitespace not in self._styles:
@@ -61,8 +62,11 @@ class SchemaLowering:
 
     def arguments(self, arguments: Arguments, vocabulary: Vocabulary, lower: Callable[[Constraint], int]) -> int:
         """`lower` gives the symbol of a string's Regex or Ebnf."""
-        self._speller = self._speller or Speller(self.builder, Markers(vocabulary))
-        spell = partial(lower_arguments, arguments, self._speller, lower)
+        whitespace = arguments.schema.whitespace
+        gap = whitespace if isinstance(whitespace, int) else MAX_GAP
+        if gap not in self._spellers:
+            self._spellers[gap] = Speller(self.builder, Markers(vocabulary), gap)
+        spell = partial(lower_arguments, arguments, self._spellers[gap], lower)
         try:
             return self.symbol(arguments.schema, spell, arguments.excludes)
         except UnsupportedFeature:

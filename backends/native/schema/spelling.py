@@ -8,12 +8,12 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tabby_grammar.compose.markers import Markers
-from tabby_grammar.compose.plan import MAX_GAP, WHITESPACE
+from tabby_grammar.compose.plan import WHITESPACE
 from tabby_grammar.compose.tools.arguments import GAP
 from tabby_grammar.errors import UnsupportedFeature
 from tabby_grammar.syntax import charsets
 
-from .._kernel import ANY_TEXT, EMPTY, Builder
+from .._kernel import ANY_TEXT, Builder
 from .embedded_grammars import with_escapes, without_text
 
 CONTROLS = "".join(map(chr, range(0x20)))
@@ -31,10 +31,10 @@ Content = Language | int
 
 
 class Speller:
-    def __init__(self, builder: Builder, markers: Markers) -> None:
+    def __init__(self, builder: Builder, markers: Markers, longest_gap: int) -> None:
         self._builder = builder
         self._markers = markers
-        self._gap = builder.repeat(builder.literals(WHITESPACE), 0, MAX_GAP)
+        self._gap = builder.repeat(builder.literals(WHITESPACE), 0, longest_gap)
         self._joined: dict[tuple[Part, ...], int] = {}
         self._free_of: dict[str, int] = {}
         self._escapes: dict[tuple[str, bool], list[tuple[int, int]]] = {}
@@ -117,9 +117,6 @@ class Speller:
         unpadded = [builder.complement(builder.concat(parts)) for parts in ([ANY_TEXT, pad], [pad, ANY_TEXT])]
         ended = builder.union([builder.concat([text.handle, pad]), builder.intersect([text.handle, unpadded[0]])])
         return Language(builder.union([builder.concat([pad, ended]), builder.intersect([ended, unpadded[1]])]))
-
-    def optional(self, text: str) -> Language:
-        return Language(self._builder.union([EMPTY, self._builder.literals([text])]))
 
     def escaped(self, content: Content, quote: str, *, is_json: bool) -> Content:
         """The content with backslash escapes. Templates for Python escape nothing, so there a line may also break."""

@@ -48,8 +48,9 @@ class Tag(NamedTuple):
 class ArgumentSyntax:
     """A way to write a call's arguments. The defaults are JSON.
 
-    With a `tag`, arguments are a run of tags in which strings are raw. Up to 16 characters of whitespace may come
-    before each tag; what follows the last one is not part of the arguments. Without one, they include their brackets.
+    With a `tag`, arguments are a run of tags in which strings are raw. Up to 16 characters of whitespace, or as many
+    as the schema's `whitespace` counts, may come before each tag. What follows the last one is not part of the
+    arguments. Without a `tag`, they include their brackets.
     """
 
     tag: str | None = None
