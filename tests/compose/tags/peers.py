@@ -27,7 +27,7 @@ class Table:
         return self.vocabulary.decode(ids, special=True)
 
     def ours(self, constraint, engine="native"):
-        return Ours(tg.compile(constraint, self.vocabulary, engine), self)
+        return Ours(tg.compile(constraint, self.vocabulary, engine), self, engine != "native")
 
     def theirs(self, tag):
         xgrammar = pytest.importorskip("xgrammar")
@@ -42,6 +42,8 @@ def byte_table(specials=(), added=(), ends=("<eos>",)):
 
 
 class Side:
+    has_dead_ends = True
+
     def admits(self, output):
         accept, _ = self.start()
         return all(map(accept, [*(self.table.encode(output) if isinstance(output, str) else output), self.table.end]))
@@ -50,7 +52,10 @@ class Side:
         """The ids of a finished output, or None. `choose` takes the allowed ids and those so far."""
         accept, allowed = self.start()
         ids = []
-        while len(ids) < longest and (options := allowed()):
+        while len(ids) < longest:
+            if not (options := allowed()):
+                assert self.has_dead_ends, f"a dead end after {self.table.text(ids)!r}"
+                return None
             token = choose(options, ids)
             if token == self.table.end:
                 return ids if accept(token) else None
@@ -61,8 +66,8 @@ class Side:
 
 
 class Ours(Side):
-    def __init__(self, grammar, table):
-        self.grammar, self.table = grammar, table
+    def __init__(self, grammar, table, has_dead_ends):
+        self.grammar, self.table, self.has_dead_ends = grammar, table, has_dead_ends
 
     def start(self):
         matcher = self.grammar.matcher()

@@ -130,7 +130,7 @@ def test_a_malformed_trigger_is_named(triggers, place):
         ((PATTERN, "(a"), tg.InvalidGrammar, "^/grammar_triggers/0/value"),
         ((PATTERN, "<(?!a)"), tg.UnsupportedFeature, "lookaround"),
         ((PATTERN, r"\b<"), tg.UnsupportedFeature, "word boundaries"),
-        ((PATTERN, "a.{40}<"), tg.LimitExceeded, "max_compile_work"),
+        pytest.param((PATTERN, "a.{40}<"), tg.LimitExceeded, "max_compile_work", marks=pytest.mark.slow),
         ({"type": TOKEN, "value": "a", "token": 999}, tg.InvalidGrammar, "^/grammar_triggers/0/token"),
     ],
 )

@@ -5,6 +5,7 @@ import random
 import pytest
 from compose.tags.peers import Table
 
+import support
 import tabby_grammar as tg
 
 # No other token spells a special one, since a marker spelled out is where the two are meant to differ.
@@ -12,6 +13,7 @@ SPECIALS = ["P", "Q", "RS"]
 LONG = Table([*"abc<>12", "ab", "a<", ">b", "<c>", "1>"], SPECIALS)
 # XGrammar lets a token that begins in text count once more for a token node, so those get no such tokens.
 SHORT = Table("abc<>12", SPECIALS)
+NO_SPECIALS = Table([*"abc<>12PQRS", "RS"])
 PIECES = [*"abc<>", "P", "Q", "RS"]
 TOKENS = ["P", "Q", "RS", "c", 0, 1]
 
@@ -116,23 +118,57 @@ BRANCHES = {
     "dispatch": Trees.dispatch,
     "token_dispatch": Trees.token_dispatch,
 }
+each_kind = pytest.mark.parametrize("kind", [*LEAVES, *BRANCHES])
 
 
-def disagreements(kind, seed):
-    trees = Trees(f"{kind} {seed}", with_tokens=seed % 2)
-    tag = {"type": "structural_tag", "format": trees.node(2, kind)}
-    table = SHORT if "token" in str(tag) else LONG
-    ours, theirs = table.ours(tg.StructuralTag(tag)), table.theirs(tag)
+def samples(kind):
+    for seed in range(6):
+        trees = Trees(f"{kind} {seed}", with_tokens=seed % 2)
+        tag = {"type": "structural_tag", "format": trees.node(2, kind)}
+        yield tag, SHORT if "token" in str(tag) else LONG, trees.random
+
+
+def disagreements(one, other, dice):
+    table = one.table
 
     def choose(options, ids):
-        return table.end if table.end in options and trees.random.random() < 0.2 else trees.random.choice(options)
+        return table.end if table.end in options and dice.random() < 0.2 else dice.choice(options)
 
-    for walker, judge in [(ours, theirs), (theirs, ours)] * 8:
-        ids = walker.walk(choose, 40)
-        if ids is not None and not judge.admits(ids):
-            yield type(walker).__name__, [table.tokens[token].decode() for token in ids], tag
+    walks = [(walker.walk(choose, 40), judge) for walker, judge in [(one, other), (other, one)] * 8]
+    return [table.text(ids) for ids, judge in walks if ids is not None and not judge.admits(ids)]
 
 
-@pytest.mark.parametrize("kind", [*LEAVES, *BRANCHES])
+@each_kind
 def test_both_admit_the_same_outputs(kind):
-    assert [found for seed in range(6) for found in disagreements(kind, seed)] == []
+    for tag, table, dice in samples(kind):
+        assert disagreements(table.ours(tg.StructuralTag(tag)), table.theirs(tag), dice) == [], tag
+
+
+@each_kind
+def test_a_model_that_never_stops_finishes_within_the_budget_and_is_parsed(kind):
+    for tag, table, dice in samples(kind):
+        ours = table.ours(tg.StructuralTag(tag))
+        matcher, ids = ours.grammar.matcher(max_tokens=40), []
+        while not matcher.is_finished():
+            allowed = support.allowed_ids(matcher, table.vocabulary)
+            ids.append(dice.choice([token for token in allowed if token != table.end] or allowed))
+            assert matcher.accept(ids[-1]), tag
+        assert len(ids) <= 40 and ours.admits(ids[:-1]), tag
+        if table is LONG:
+            assert tg.parse(ours.grammar, ids) == table.text(ids[:-1]), tag
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["llguidance", "xgrammar", "outlines"])
+def test_a_library_engine_enforces_the_same_or_refuses(engine):
+    pytest.importorskip(engine.replace("outlines", "outlines_core"))
+    taken = 0
+    for tag, small, dice in (sample for kind in [*LEAVES, *BRANCHES] for sample in samples(kind)):
+        table = small if engine == "llguidance" else NO_SPECIALS
+        try:
+            library = table.ours(tg.StructuralTag(tag), engine)
+        except tg.UnsupportedFeature:
+            continue
+        taken += 1
+        assert disagreements(table.ours(tg.StructuralTag(tag)), library, dice) == [], tag
+    assert taken >= 20
