@@ -85,6 +85,8 @@ class ChatReply(Turn):
         is_owed = bool(markers and form.next_message and (begun is Begun.THINKING or _begins(written, markers, form)))
         if reasoning is False and not is_owed:
             markers, begun = None, Begun.HEADER if begun is Begun.THINKING else begun
+        if begun is Begun.HEADER and facts and facts.skips_thinking:
+            begun = Begun.UNDECIDED
         super().__init__(form, calls, answer, markers, reasoning_budget, begun, written)
         vars(self).update(left_out=left_out)
         _ = self.layout  # A prompt that stops in the wrong place is refused now.

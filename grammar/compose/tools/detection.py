@@ -37,6 +37,8 @@ class TemplateFacts:
     sorts_keys: bool = False
     """Whether it writes arguments in alphabetical order, which is then the order that the model knows."""
     reasoning: tuple[str, str] | None = None
+    skips_thinking: bool = False
+    """Whether a turn without thinking begins with the end marker alone, though the prompt opened nothing."""
     header: str = ""
     """What opens an assistant's turn."""
     failure: str | None = None
@@ -89,6 +91,7 @@ def _facts(probes: Probes, formats: Mapping[str, ToolFormat], syntaxes: Mapping[
         parallel=parallel,
         sorts_keys=probes.sorts_keys(),
         reasoning=reasoning,
+        skips_thinking=reasoning is not None and probes.closes_unopened(*reasoning),
         header=_header(probes, reasoning, form),
     )
 
@@ -108,12 +111,14 @@ def _candidates(
     """Strings alone come last: some templates write other values in ways that no model does."""
     markers = _reasoning(probes, thinking, None)
     for arguments in (EVERY_KIND, STRINGS):
-        samples = [each.without_empty(*markers) if markers else each for each in probes.samples(arguments)]
+        samples = list(probes.samples(arguments))
         for sample in samples:
             yield None, sample
             yield from ((form, sample) for form in known if any(marker in sample.call for marker in form.markers))
-        for sample in samples:
+        for sample in (each.without_empty(*markers) if markers else each for each in samples):
             yield from ((form, sample) for form in inferred_formats(sample, syntaxes))
+    for sample in samples:
+        yield from ((form, sample.with_quotes()) for form in known if form.arguments.keywords)
 
 
 def _reads_back(form: ToolFormat, sample: Sample) -> bool:
@@ -125,31 +130,29 @@ def _reads_back(form: ToolFormat, sample: Sample) -> bool:
         begun, written = where_begun(sample.prompt, form, form.reasoning, "")
         turn = Turn(form, ToolCalls(TOOLS, format=form), None, form.reasoning, None, begun, written)
         for text, content, called in turns:
-            read = _read(turn, text, sample.ends, may_stay_open=len(called) == 1 and len(turns) == 3)
-            if (read.content.strip(), [(c.name, json.loads(c.arguments)) for c in read.calls]) != (content, called):
+            readings = _readings(turn, text, sample.ends, may_stay_open=len(called) == 1 and len(turns) == 3)
+            if (content, called) not in readings:
                 return False
     except (ValueError, GrammarError):
         return False
     return True
 
 
-def _read(turn: Turn, text: str, ends: Iterable[str], *, may_stay_open: bool) -> ChatTurn:
-    """What was taken for the end of the turn may be the format's own last marker.
+def _readings(turn: Turn, text: str, ends: Iterable[str], *, may_stay_open: bool) -> Iterator[tuple[str, object]]:
+    """The content and the calls. What was taken for the end of the turn may be the format's own last marker.
 
     Some templates close the calls only where there are two.
     """
-    read: ChatTurn
     for ending in ("", *ends):
         try:
             read = parse(turn, text.rstrip() + ending)
         except CutOff as cut:
-            if may_stay_open and cut.calls:
-                return ChatTurn("", "", cut.calls)
+            if not may_stay_open:
+                continue
+            read = ChatTurn("", "", cut.calls)
         except ValueError:
             continue
-        else:
-            return read
-    raise ValueError("the text is not in this format")
+        yield read.content.strip(), [(call.name, json.loads(call.arguments)) for call in read.calls]
 
 
 def _reasoning(probes: Probes, known: list[tuple[str, str]], form: ToolFormat | None) -> tuple[str, str] | None:

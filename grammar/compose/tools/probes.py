@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -70,10 +71,16 @@ class Sample:
 
     def without_empty(self, start: str, end: str) -> Sample:
         """Less the empty block of thinking that some templates begin a turn with."""
-        block = re.compile(rf"\A\s*({re.escape(start.strip())})?\s*{re.escape(end.strip())}\s*")
-        two_calls, words_and_call = (text and block.sub("", text) for text in (self.two_calls, self.words_and_call))
-        words, call = block.sub("", self.words), block.sub("", self.call)
-        return replace(self, words=words, call=call, two_calls=two_calls, words_and_call=words_and_call)
+        return self._rewritten(rf"\A\s*({re.escape(start.strip())})?\s*{re.escape(end.strip())}\s*", "")
+
+    def with_quotes(self) -> Sample:
+        """With the quotes that a model writes in a Python call, and some templates forget."""
+        return self._rewritten(f"=({'|'.join(STRINGS.values())})", r'="\1"')
+
+    def _rewritten(self, pattern: str, replacement: str) -> Sample:
+        rewrite = partial(re.sub, pattern, replacement)
+        two, both = (text and rewrite(text) for text in (self.two_calls, self.words_and_call))
+        return replace(self, words=rewrite(self.words), call=rewrite(self.call), two_calls=two, words_and_call=both)
 
 
 class Probes:
@@ -186,6 +193,10 @@ class Probes:
         backwards = dict(reversed(list(STRINGS.items())))
         text = self._after_question([self._says("", [_call(0, backwards, as_text=False)])]) or ""
         return 0 <= text.find(first) < text.find(second)
+
+    def closes_unopened(self, start: str, end: str) -> bool:
+        unopened = (prompt for prompt in self.prompts if not prompt.rstrip().endswith(start.strip()))
+        return any(re.match(rf"{re.escape(prompt)}\s*{re.escape(end)}", self.words or "") for prompt in unopened)
 
     def takes_out(self, start: str, end: str) -> bool:
         """Whether the template removes thinking between these markers from an earlier turn."""

@@ -104,7 +104,8 @@ def _suspects(root: dict[str, Any], error: GrammarError) -> Iterator[Path]:
     named = set(re.findall(r"[$\w]+", error.message))
     inside = [(*at, key) for at, schema in _schemas(_get(root, path), path) for key in schema]
     inside = [at for at in inside if at[-1] not in _ANNOTATIONS and at != ("type",)]
-    keys = [(*at, key) for at in inside if at[-1] == "properties" for key in _get(root, at) or () if key is not None]
+    maps = [at for at in inside if at[-1] == "properties" and isinstance(_get(root, at), dict)]
+    keys = [(*at, key) for at in maps for key in _get(root, at)]
     own = [(*path, keyword)] if keyword and (*path, keyword) != ("type",) else []
     yield from dict.fromkeys(
         [

@@ -20,6 +20,8 @@ class Begun(Enum):
     """Where the prompt leaves off."""
 
     HEADER = auto()
+    UNDECIDED = auto()
+    """As after the header, but the end marker alone may stand for no thinking."""
     THINKING = auto()
     THOUGHT = auto()
     """Just after the end of the thinking."""
@@ -162,6 +164,8 @@ class _Layout:
             if turn.begun is Begun.THINKING:
                 return thought
             thinking = ((turn.reasoning[0], thought),)
+            if turn.begun is Begun.UNDECIDED:
+                thinking += ((turn.reasoning[1], self._body(after_thinking=True)),)
         body = self._body(thinking)
         if turn.begun is Begun.NOTHING:
             return Junction(((self._form.next_message, body),))
