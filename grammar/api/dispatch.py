@@ -15,7 +15,9 @@ from ..errors import EngineUnavailable, GrammarError, InvalidGrammar
 from ..limits import Limits
 from ..lookup import load_engine
 from ..vocabulary import Vocabulary, vocabulary_for
+from .after_thinking import after_thinking, left_to_engine
 from .allowance import Allowance
+from .loosening import as_much_as_compiles
 from .metrics import SERVING, SHADOW, Metrics
 from .observed import observed
 from .prepared import PreparedRequest
@@ -75,7 +77,7 @@ class Dispatcher:
         return [request.engine]
 
     def has_compiled(self, constraint: Constraint, tokenizer: object, name: str) -> bool:
-        return is_cached(constraint, vocabulary_for(tokenizer), name, limits=self._limits)
+        return is_cached(left_to_engine(constraint, name), vocabulary_for(tokenizer), name, limits=self._limits)
 
     def prepare(
         self, request: GrammarRequest, tokenizer: object, max_tokens: int | None, names: list[str]
@@ -83,7 +85,10 @@ class Dispatcher:
         assert request.constraint is not None
         budget = _budget(request, max_tokens)
         vocabulary = vocabulary_for(tokenizer)
-        compiled = self._first_that_can(request, vocabulary, names, budget)
+        attempt = partial(self._first_that_can, vocabulary=vocabulary, names=names, budget=budget)
+        request, compiled = as_much_as_compiles(request, attempt)
+        if compiled is None or request.constraint is None:
+            return PreparedRequest(request)
         self._metrics.requests.labels(compiled.engine).inc()
 
         new_follower = None
@@ -128,9 +133,10 @@ class Dispatcher:
 
     def _compile(self, constraint: Constraint, vocabulary: Vocabulary, name: str, role: str) -> CompiledGrammar:
         started = perf_counter()
-        compiled, was_cached = compile_with_status(constraint, vocabulary, name, limits=self._limits)
+        part = left_to_engine(constraint, name)
+        compiled, was_cached = compile_with_status(part, vocabulary, name, limits=self._limits)
         if was_cached:
             self._metrics.cache_hits.labels(name, role).inc()
         else:
             self._metrics.compile_seconds.labels(name, role).observe(perf_counter() - started)
-        return compiled
+        return compiled if part is constraint else after_thinking(constraint, compiled)

@@ -15,15 +15,17 @@ _INPUT = "input"
 
 
 def tools_for_template(fields: GrammarFields) -> list[dict[str, Any]]:
-    """Each of a request's tools and functions once. What is malformed is left for `read_request` to refuse."""
+    """Each of a request's tools and functions once. What cannot be called is for `read_request` to report."""
     listed: dict[str, dict[str, Any]] = {}
     for tool in in_todays_fields(fields).tools or ():
         given = _inner(tool, "custom" if tool.get("type") == "custom" else "function")
+        if not given.get("name") or tool.get("type") not in ("function", "custom", None):
+            continue
         function = {key: value for key, value in given.items() if value is not None and key != "type"}
         if tool.get("type") == "custom":
             function["parameters"] = _input_schema(function.pop("format", None))
         function["parameters"] = function.get("parameters") or {"type": "object", "properties": {}}
-        listed.setdefault(str(function.get("name")), {"type": "function", "function": function})
+        listed.setdefault(str(function["name"]), {"type": "function", "function": function})
     return list(listed.values())
 
 

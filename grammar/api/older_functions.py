@@ -28,3 +28,13 @@ def in_todays_fields(fields: GrammarFields) -> GrammarFields:
         message = "conflicts with tool_choice; send only one of them"
         raise RequestError(message, field="function_call", code="conflicting_fields")
     return fields.model_copy(update=changes)
+
+
+def to_function_call(choice: dict[str, Any]) -> None:
+    """Rewrite a choice of a chat reply, whole or streamed, for a client that sent `functions`."""
+    message = choice.get("message") or choice.get("delta") or {}
+    for call in message.pop("tool_calls", None) or ():
+        if not call.get("index"):
+            message.setdefault("function_call", call["function"])
+    if choice.get("finish_reason") == "tool_calls":
+        choice["finish_reason"] = "function_call"

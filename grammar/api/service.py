@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -22,7 +23,7 @@ from .dispatch import Dispatcher
 from .fields import OUR_FIELDS, GrammarFields, GrammarOptions
 from .metrics import Metrics
 from .misspelling import MISSPELT
-from .prepared import PreparedRequest
+from .prepared import LEFT_OUT_HEADER, PreparedRequest
 from .refusal import RequestError, invalid_field
 from .request import GrammarRequest, read_request
 from .routing import Routing
@@ -71,6 +72,8 @@ class GrammarService:
 
     def read(self, body: GrammarFields | Mapping[str, Any], **model: Any) -> GrammarRequest:
         """`read_request` under this server's `grammar_options`. A large schema takes a while, so use a thread."""
+        if model.get("chat_template") or model.get("prompt") is not None:
+            model.setdefault("tokenizer", self._tokenizer())
         return read_request(body, defaults=self.grammar_options, **model)
 
     async def prepare(
@@ -85,6 +88,12 @@ class GrammarService:
         Requests with the same `key` get the same engine of a split.
         """
         request = body if isinstance(body, GrammarRequest) else await asyncio.to_thread(self.read, body)
+        prepared = await self._prepare(request, max_tokens, key)
+        if left_out := prepared.headers.get(LEFT_OUT_HEADER):
+            logger.warning("Parts of a request's tools are not enforced: {}", left_out)
+        return prepared
+
+    async def _prepare(self, request: GrammarRequest, max_tokens: int | None, key: str | None) -> PreparedRequest:
         engines = self._dispatcher.engines_for(request, key)
         if request.constraint is None:
             return PreparedRequest(request)
@@ -164,10 +173,12 @@ class GrammarService:
         router = APIRouter(prefix=prefix, tags=["grammar"])
 
         @router.post("/validate")
-        async def validate(body: ValidateBody) -> dict[str, object]:
+        async def validate(body: ValidateBody) -> Response:
             """Compile a request's constraint without generating. A bad one gets the same error as in a completion."""
             prepared = await self.prepare(body, max_tokens=body.max_tokens)
-            return {"valid": True, "field": prepared.request.field, "engine": prepared.engine}
+            left_out = {"left_out": prepared.left_out} if prepared.left_out else {}
+            text = json.dumps({"valid": True, "field": prepared.request.field, "engine": prepared.engine, **left_out})
+            return Response(text, media_type="application/json")  # A lone surrogate can only go out as an escape.
 
         @router.get("/engines")
         def engines() -> dict[str, object]:

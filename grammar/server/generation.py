@@ -11,6 +11,7 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from ..api import GrammarRequest, GrammarService, ReplyReader, RequestError
+from ..api.refusal import renaming
 from .bodies import ChatBody, CompletionBody
 from .loading import LoadedModel
 from .prompts import TooLong
@@ -23,6 +24,7 @@ from .transcript import Transcript
 
 _THINKING = "<think>"
 _ENDING_TOKENS = 32
+_RESPONSES_NAMES = {"messages": "input", "response_format": "text.format"}
 
 # The event loop holds its tasks weakly.
 _watchers: set[asyncio.Task[None]] = set()
@@ -39,12 +41,8 @@ async def generate(
 
 
 async def respond(body: ResponsesBody, connection: Request, loaded: LoadedModel, grammars: GrammarService) -> Response:
-    try:
+    with renaming(_RESPONSES_NAMES):
         reply, updates = await _start(await asyncio.to_thread(body.as_chat), connection, loaded, grammars)
-    except RequestError as error:
-        if error.field:
-            error.field = error.field.replace("messages", "input").replace("response_format", "text.format")
-        raise
     output = ResponsesOutput(body, reply, loaded.prompter.count_tokens)
     if body.stream:
         return _stream(output.events(updates), reply)
@@ -64,6 +62,7 @@ async def _start(
     request, prompts = await asyncio.to_thread(_read, body, loaded, grammars)
     max_tokens = _fit(body, max(map(len, prompts)), loaded.context_length)
     prepared = await grammars.prepare(request, max_tokens=max_tokens, key=body.user)
+    request = prepared.request
 
     inbox: asyncio.Queue[Update] = asyncio.Queue()
     loop = asyncio.get_running_loop()
@@ -86,7 +85,7 @@ async def _start(
             prepared.grammar,
             stop=body.stop,
             stop_at=request.stop_at,
-            hide_special=request.constraint is None and request.reasoning is None,
+            hide_special=not _reads_markers(request),
         )
         tasks.append(Task(index, job, transcript, deliver))
     loaded.scheduler.submit(tasks)
@@ -94,7 +93,7 @@ async def _start(
     _watchers.add(watcher)
     watcher.add_done_callback(_watchers.discard)
 
-    readers = [ReplyReader(reasoning=request.reasoning, tool_calls=request.tool_calls) for _ in tasks]
+    readers = [ReplyReader(request.reply, stream_calls=bool(body.stream)) for _ in tasks]
     reply = Reply(
         model=loaded.name,
         engine=prepared.engine,
@@ -120,9 +119,18 @@ def _read(
         raise RequestError("the prompt is empty", field=_prompt_field(body))
     if not all(min(ids) >= 0 and max(ids) < len(vocabulary) for ids in prompts):
         raise RequestError(f"this model's token ids are 0 to {len(vocabulary) - 1}", field=_prompt_field(body))
+    read = partial(grammars.read, body, tool_format=prompter.named_format, tokenizer=vocabulary)
+    if isinstance(body, ChatBody):
+        with renaming({"prompt": "partial_generation"}):
+            return read(chat_template=prompter.template, prompt=vocabulary.decode(prompts[0], special=True)), prompts
     endings = (vocabulary.decode(ids[-_ENDING_TOKENS:], special=True) for ids in prompts)
-    in_reasoning = all(ending.rstrip().endswith(_THINKING) for ending in endings)
-    return grammars.read(body, tool_format=prompter.tool_format, in_reasoning=in_reasoning), prompts
+    return read(in_reasoning=all(ending.rstrip().endswith(_THINKING) for ending in endings)), prompts
+
+
+def _reads_markers(request: GrammarRequest) -> bool:
+    """Whether special tokens may mean something in the reply. Otherwise they are left out of it."""
+    has_headers = request.reply is not None and request.reply.format.content_starts
+    return bool(request.constraint or request.reasoning or request.tool_calls or has_headers)
 
 
 def _fit(body: ChatBody | CompletionBody, prompt_length: int, context_length: int) -> int:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from .. import Vocabulary
-from ..compose import TOOL_FORMATS, ToolFormat
 from .bodies import RunnerName
 from .prompts import Prompter
 from .runner import Model
@@ -39,13 +38,12 @@ def load_tokenizer(source: str) -> Any:
 
 def load_model(source: str, tokenizer: Any, runner: RunnerName, settings: Settings) -> LoadedModel:
     model = _open(source, tokenizer, _detect(source) if runner == "auto" else runner, settings)
-    tool_format = TOOL_FORMATS.get(settings.tool_format or "") or ToolFormat.for_vocabulary(model.vocabulary)
-    longest_token = max(map(len, model.vocabulary.tokens))
+    max_bytes = model.context_length * max(map(len, model.vocabulary.tokens))
     return LoadedModel(
         name=Path(source).resolve().name if Path(source).is_dir() else source,
         vocabulary=model.vocabulary,
         context_length=model.context_length,
-        prompter=Prompter(tokenizer, tool_format, max_bytes=model.context_length * longest_token),
+        prompter=Prompter(tokenizer, model.vocabulary, settings.tool_format, max_bytes=max_bytes),
         scheduler=Scheduler(model, slots=settings.slots, queue_size=settings.queue_size),
     )
 

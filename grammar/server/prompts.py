@@ -8,9 +8,12 @@ import re
 from inspect import signature
 from typing import Any
 
+from .. import Vocabulary
 from ..api import RequestError, tools_for_template
-from ..compose import TOOL_FORMATS, ToolFormat
+from ..compose import TOOL_FORMATS, ChatReply, ToolFormat
+from ..compose.tools.detection import TemplateFacts, read_template
 from .bodies import ChatBody, Message
+from .in_words import calls_in_words, tools_in_words
 
 _MISTRAL_FORMATS = (TOOL_FORMATS["mistral"], TOOL_FORMATS["mistral-v13"])
 _MISTRAL_ID = re.compile("[A-Za-z0-9]{9}")
@@ -21,13 +24,19 @@ class TooLong(Exception):
 
 
 class Prompter:
-    def __init__(self, tokenizer: Any, tool_format: ToolFormat, *, max_bytes: int) -> None:
-        self.tool_format = tool_format
+    def __init__(self, tokenizer: Any, vocabulary: Vocabulary, named_format: str | None, *, max_bytes: int) -> None:
+        self.named_format = named_format
         self._tokenizer = tokenizer
         self._max_bytes = max_bytes
         # Mistral's own tokenizers, Tekken among them, have no template: mistral-common writes their chats as ids.
         self._writes_ids = type(tokenizer).__name__.startswith("MistralCommon")
-        self._template = getattr(tokenizer, "chat_template", None)
+        self.template = getattr(tokenizer, "chat_template", None)
+        self._format = ChatReply(chat_template=self.template, format=named_format, vocabulary=vocabulary).format
+        facts = read_template(self.template) if self.template else TemplateFacts()
+        self._knows_tools = (
+            self._writes_ids or facts.lists_tools or bool(facts.failure and "tools" in str(self.template))
+        )
+        self._drops_calls = facts.lists_tools and not facts.renders_calls
         # Beside a template's variables, transformers takes its own options, and among them another template.
         options = signature(tokenizer.apply_chat_template).parameters
         self._reserved = {*options, "self", "messages", "conversations"} - {"documents", "reasoning_effort"}
@@ -39,7 +48,7 @@ class Prompter:
         return len(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def chat(self, body: ChatBody) -> list[int]:
-        if not (self._template or self._writes_ids):
+        if not (self.template or self._writes_ids):
             raise RequestError("this model has no chat template; use /v1/completions", field="messages")
         variables = body.chat_template_kwargs or {}
         if reserved := self._reserved & variables.keys():
@@ -56,10 +65,10 @@ class Prompter:
         if self._writes_ids:  # Like a template, it takes no notice of variables that it does not know.
             variables = {"reasoning_effort": variables["reasoning_effort"]} if "reasoning_effort" in variables else {}
         try:
-            if self._writes_ids or "tools" in str(self._template):
+            if self._knows_tools:
                 messages = [self._for_template(message) for message in body.messages]
             else:
-                messages, tools = _in_words(body.messages, tools, self.tool_format), []
+                messages, tools = _in_words(body.messages, tools, self._format), []
             rendered: str | list[int] = self._tokenizer.apply_chat_template(
                 messages,
                 tools=tools or None,
@@ -79,7 +88,9 @@ class Prompter:
             rendered.setdefault("thinking", rendered["reasoning_content"])
         if message.tool_call_id is not None:
             rendered["tool_call_id"] = self._call_id(message.tool_call_id)
-        if message.tool_calls:
+        if self._drops_calls:
+            rendered["content"] += calls_in_words(_calls_of(message), self._format)
+        elif message.tool_calls:
             rendered["tool_calls"] = [
                 {
                     "id": self._call_id(call.id),
@@ -92,7 +103,7 @@ class Prompter:
 
     def _call_id(self, given: str) -> str:
         """Mistral takes only nine letters or digits, and a chat may have begun with another model."""
-        if not (self._writes_ids or self.tool_format in _MISTRAL_FORMATS) or _MISTRAL_ID.fullmatch(given):
+        if not (self._writes_ids or self._format in _MISTRAL_FORMATS) or _MISTRAL_ID.fullmatch(given):
             return given
         return hashlib.sha256(given.encode(errors="replace")).hexdigest()[:9]
 
@@ -121,26 +132,21 @@ def _decoded(arguments: str) -> object:
         return arguments
 
 
+def _calls_of(message: Message) -> list[tuple[str, str]]:
+    return [(call.function.name, call.function.arguments) for call in message.tool_calls or ()]
+
+
 def _in_words(messages: list[Message], tools: list[dict[str, Any]], wire: ToolFormat) -> list[dict[str, Any]]:
-    """For a template that would drop tools and calls: they are written into the messages' text."""
+    """For a template that knows no tools."""
     rendered: list[dict[str, Any]] = []
     for message in messages:
-        calls = [(call.function.name, call.function.arguments) for call in message.tool_calls or ()]
         if message.role == "tool":
             rendered.append({"role": "user", "content": f"The tool returned: {message.text()}"})
         else:
-            rendered.append({"role": _role(message), "content": message.text() + _written(calls, wire)})
+            rendered.append(
+                {"role": _role(message), "content": message.text() + calls_in_words(_calls_of(message), wire)}
+            )
     if tools:
-        listing = "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools)
         system = rendered.pop(0)["content"] + "\n\n" if rendered[0]["role"] == "system" else ""
-        system += f"You can call these tools:\n{listing}\nTo call one, write {_written([('NAME', '{...}')], wire)}"
-        rendered.insert(0, {"role": "system", "content": system})
+        rendered.insert(0, {"role": "system", "content": system + tools_in_words(tools, wire)})
     return rendered
-
-
-def _written(calls: list[tuple[str, str]], wire: ToolFormat) -> str:
-    opening, call, separator, closing = (
-        template.replace("~", "") for template in (wire.opening, wire.call, wire.separator, wire.closing)
-    )
-    texts = [call.replace("$name", name).replace("$arguments", arguments) for name, arguments in calls]
-    return opening + separator.join(texts) + closing if texts else ""

@@ -6,10 +6,11 @@ import json
 import time
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ..api import ReplyReader, RequestError
+from ..api.older_functions import to_function_call
 from .scheduler import Task, Update
 
 _CALL_KEYS = {"tool_calls", "function_call"}
@@ -26,7 +27,6 @@ class Reply:
     as_function_call: bool = False
     """Whether a call goes out in the shape that came before `tool_calls`."""
     headers: Mapping[str, str]
-    _calling: set[int] = field(default_factory=set, init=False)
 
     async def whole(self, updates: AsyncIterator[Update]) -> dict[str, Any]:
         texts: list[list[str]] = [[] for _ in self.tasks]
@@ -69,13 +69,12 @@ class Reply:
             return {**choice, "text": text}
         reader = self.readers[update.index]
         delta = await reader.finish(text) if update.finish_reason else reader.feed(text)
-        if "tool_calls" in delta:
-            self._calling.add(update.index)
-            if self.as_function_call:
-                delta["function_call"] = delta.pop("tool_calls")[0]["function"]
-        if update.finish_reason == "stop" and update.index in self._calling:
-            choice["finish_reason"] = "function_call" if self.as_function_call else "tool_calls"
-        return {**choice, "delta": delta}
+        if update.finish_reason == "stop" and reader.finished_calls:
+            choice["finish_reason"] = "tool_calls"
+        choice["delta"] = delta
+        if self.as_function_call:
+            to_function_call(choice)
+        return choice
 
     def _head(self, *, streamed: bool) -> dict[str, Any]:
         chat = "chat.completion.chunk" if streamed else "chat.completion"

@@ -15,7 +15,6 @@ from typing import Any
 
 from ..api import ReplyReader, RequestError
 from .seams import SeamMoved, replace, seam
-from .thinking import UntilAnswerChannel, UntilTrigger, WithoutHeader
 from .ticket import Exchange, Ticket
 
 _CHAT = "endpoints.OAI.utils.chat_completion"
@@ -66,6 +65,8 @@ def hook_chat_replies() -> None:
                 ticket.exchange.failure = error
             return await call["gen_queue"].put(error) if call["streaming_mode"] else error
         texts = {part: "".join(pieces[part]) for part in ("reasoning_content", "content")}
+        calls = [{key: value for key, value in each.items() if key != "index"} for each in pieces.pop("tool_calls", ())]
+        ticket.exchange.calls[call["task_idx"]] = calls
         return report(chunk, {**pieces, **texts}, "")
 
     replace(_COLLECTOR, run_choice)
@@ -76,20 +77,19 @@ async def _deltas(
 ) -> AsyncGenerator[tuple[dict[str, Any], dict[str, Any]], None]:
     """Each chunk that the container generates, with what it adds to the reply."""
     assert exchange.prepared is not None
-    request = exchange.prepared.request
-    front = UntilAnswerChannel(*exchange.channels) if exchange.channels else UntilTrigger(exchange.trigger)
-    reader = ReplyReader(reasoning=request.reasoning, tool_calls=request.tool_calls)
-    shown = WithoutHeader(getattr(container, "reasoning_suppress_header", None))
+    reader = ReplyReader(exchange.prepared.request.reply, stream_calls=call["streaming_mode"])
+    shown = _WithoutHeader(getattr(container, "reasoning_suppress_header", None))
+    begun_calls = 0
     logprobs: list[Any] = []
     in_content = False
     passed_on = {name: call[name] for name in ("request_id", "prompt", "params", "disconnect_handler", "mm_embeddings")}
-    async with aclosing(container.stream_generate(**passed_on, filter_trigger=exchange.trigger)) as chunks:
+    async with aclosing(container.stream_generate(**passed_on)) as chunks:
         async for chunk in chunks:
             last = bool(chunk.get("finish_reason"))
-            thinking, text = front.split(chunk.get("text", ""))
+            text = chunk.get("text", "")
             delta = await reader.finish(text) if last else reader.feed(text)
-            thinking += delta.get("reasoning_content", "")
-            delta["reasoning_content"] = shown.feed(thinking, last=last or bool(delta.get("content")))
+            is_past_thinking = last or "content" in delta or "tool_calls" in delta
+            delta["reasoning_content"] = shown.feed(delta.get("reasoning_content", ""), last=is_past_thinking)
             # Logprobs are given for the content alone, and wait for any that the reader holds back.
             if in_content:
                 logprobs += chunk.get("logprobs_content", ())
@@ -97,8 +97,9 @@ async def _deltas(
                 in_content, logprobs = True, _logprobs_from(delta["content"], chunk)
             if delta.get("content"):
                 delta["logprobs"], logprobs = logprobs, []
-            if delta.get("tool_calls") and chunk["finish_reason"] == "stop":
-                chunk = {**chunk, "finish_reason": "tool_calls"}
+            begun_calls += sum("id" in each for each in delta.get("tool_calls", ()))
+            if begun_calls and chunk.get("finish_reason") == "stop":  # A stop string may have cut a call off.
+                chunk = {**chunk, "finish_reason": "tool_calls" if begun_calls == reader.finished_calls else "length"}
             yield chunk, delta
             if last:
                 return
@@ -110,3 +111,18 @@ def _logprobs_from(content: str, chunk: dict[str, Any]) -> list[Any]:
     start = chunk.get("text", "").rfind(content)
     ends = accumulate(len(entry.token) for entry in entries)
     return [entry for entry, end in zip(entries, ends, strict=True) if end > start]
+
+
+class _WithoutHeader:
+    """Drops the words with which some models open their thinking, as TabbyAPI's `reasoning_suppress_header` asks."""
+
+    def __init__(self, header: str | None) -> None:
+        self._header = header or ""
+        self._held = ""
+
+    def feed(self, thinking: str, *, last: bool) -> str:
+        self._held += thinking
+        if self._header.startswith(self._held) and not last:
+            return ""
+        shown, self._header, self._held = self._held.removeprefix(self._header), "", ""
+        return shown

@@ -7,10 +7,11 @@ from functools import cache, wraps
 from typing import TYPE_CHECKING, Any
 
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
-from pydantic import BaseModel, create_model
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, create_model, field_validator
 
-from ..api import GrammarFields
-from .events import amend_events
+from ..api import GrammarFields, messages_for_template
+from .amendments import amend_events, amend_reply
 from .seams import SeamMoved, argument, replace, seam
 
 if TYPE_CHECKING:
@@ -93,6 +94,8 @@ def _with_our_fields(path: str) -> type[BaseModel]:
         if name not in stock.model_fields:
             raise SeamMoved(path, f"has no field {name!r}")
     widened: dict[str, Any] = {name: (GrammarFields.model_fields[name].annotation, None) for name in _WIDENED}
+    plain_calls = field_validator("messages", mode="before", check_fields=False)(staticmethod(messages_for_template))
+    widened["__validators__"] = {"_with_plain_calls": plain_calls}
     model: type[BaseModel] = create_model(stock.__name__, __base__=(stock, GrammarFields), **widened)
     return model
 
@@ -110,6 +113,8 @@ def _endpoint(original: Callable[..., Awaitable[Any]], admission: Admission) -> 
             await admission.admit(data)
         assert exchange.prepared is not None
         if not isinstance(result, Response):
+            if exchange.has_tools:
+                return JSONResponse(amend_reply(result, exchange), headers=exchange.prepared.headers)
             response.headers.update(exchange.prepared.headers)
             return result
         stream: Any = result

@@ -46,6 +46,7 @@ class _V3Grammar(ExLlamaV3Grammar):
         return self.add(prepared.grammar, tokenizer, trigger_token_id, max_tokens=prepared.budget)
 
 
+_CUTS = ("stop_string", "loop_detected")
 # For each of TabbyAPI's containers, by its package: its class, its aggregator's name, and ours.
 _CONTAINERS = {
     "backends.exllamav2": ("ExllamaV2Container", "ExLlamaV2Grammar", _V2Grammar),
@@ -111,7 +112,7 @@ def _draft_after(path: str) -> None:
 
 
 def _watch(path: str, service: GrammarService) -> None:
-    original = seam(path, "params", "filter_trigger", "disconnect_handler")
+    original = seam(path, "params", "disconnect_handler")
 
     @wraps(original)
     async def stream_generate(*args: Any, **kwargs: Any) -> AsyncIterator[dict[str, Any]]:
@@ -154,8 +155,9 @@ def _check(ticket: Ticket, last_chunk: dict[str, Any], stop_at: str) -> None:
     prepared, outcome = exchange.prepared, aggregator.outcome()
     complete, reason = outcome.complete, outcome.error
     if stop_at:  # The filter has judged the text without it.
-        text = last_chunk["full_text"] + stop_at
-        complete = _admits(exchange.prepared.grammar, text.partition(exchange.trigger)[2] if exchange.trigger else text)
+        complete = _admits(exchange.prepared.grammar, last_chunk["full_text"] + stop_at)
+    if prepared.request.optional_tools and prepared.request.answer is None and last_chunk.get("eos_reason") in _CUTS:
+        return  # The reply is in free words, and a call that is cut off is not reported as made.
     if not complete and (reason or last_chunk["finish_reason"] != "length"):
         message = str(reason or "the output ended before it satisfied the constraint")
         exchange.fail(RequestError(message, field=prepared.request.field, code="constraint_failed"))

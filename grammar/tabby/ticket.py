@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from ..api import GrammarFields, PreparedRequest, RequestError
-from ..compose import ToolCalls
 from ..hosts.exllama.aggregator import Aggregator
 from ..hosts.outcome import GenerationFailed
-from .channels import Channels
 
 
 @dataclass
@@ -21,16 +19,18 @@ class Exchange:
     prepared: PreparedRequest | None = None
     tokenizer: weakref.ref[Any] | None = None
     """The one that the constraint was compiled for."""
-    trigger: str | None = None
-    """The token that ends the thinking, where the filter waits for it."""
-    channels: tuple[Channels, str] | None = None
-    """Those that a chat reply is written in, and what the prompt holds of its first message."""
+    calls: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
+    """Those of each choice of a whole reply. TabbyAPI's own type holds only calls of functions."""
     failure: RequestError | None = None
     """Why a choice ended early. TabbyAPI would only say that the request was aborted."""
 
     @property
-    def tool_calls(self) -> ToolCalls | None:
-        return self.prepared.request.tool_calls if self.prepared else None
+    def has_tools(self) -> bool:
+        return bool(self.fields.tools or self.fields.functions)
+
+    @property
+    def as_function_call(self) -> bool:
+        return self.prepared is not None and self.prepared.request.as_function_call
 
     def fail(self, reason: RequestError) -> NoReturn:
         """End the request. TabbyAPI logs what is raised, so the reason, which may quote the output, goes around it."""

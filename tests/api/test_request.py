@@ -163,7 +163,7 @@ def test_conflicts_name_both_fields(first, second, body):
         ("tool_choice", {"tool_choice": "required"}),
         ("tool_choice", {"tool_choice": "sometimes"}),
         ("tool_choice", {"tools": TOOLS, "tool_choice": {"type": "function", "function": {"name": "third"}}}),
-        ("tools", {"tools": [{"type": "custom", "custom": {"name": "x"}}]}),
+        ("tools", {"tools": [{"type": "custom", "custom": {"name": "x", "format": {"type": "grammar"}}}]}),
     ],
 )
 def test_refusals_name_the_field(field, body):
@@ -171,7 +171,7 @@ def test_refusals_name_the_field(field, body):
 
 
 def test_a_tool_error_has_its_place_within_the_field():
-    assert refusal({"tools": [TOOLS[0], {"function": {"name": "a b"}}]}).place == "/1/function/name"
+    assert refusal({"tools": [TOOLS[0], {"function": {"name": "a\nb", "strict": True}}]}).place == "/1/function/name"
 
 
 def test_schema_options():
@@ -274,7 +274,7 @@ def test_a_misspelt_schema_in_response_format_is_refused():
 
 
 def test_other_servers_fields_and_a_hosts_own_pass():
-    others = """stop stops top_k top_a tool_ids tool_format max_tool_calls parse_tool_calls functions json_mode n user
+    others = """stop stops top_k top_a tool_ids tool_format max_tool_calls parse_tool_calls json_mode n user
         grammar_triggers grammar_retain_state response_prefix response_fields reasoning_format guidance_scale"""
     assert read_request(dict.fromkeys(others.split(), 1)).constraint is None
 

@@ -109,7 +109,7 @@ def error_of(response, status: int = 400) -> dict:
         ({"regex": "a", "grammar_engine": "nope"}, "grammar_engine", None, "engine_unavailable"),
         ({"grammar_engine": "nope"}, "grammar_engine", None, "engine_unavailable"),
         (
-            {"tools": [{"name": "f", "parameters": {"minProperties": -1}}]},
+            {"tools": [{"name": "f", "parameters": {"minProperties": -1}, "strict": True}]},
             "tools",
             "/0/parameters/minProperties",
             "invalid_grammar",

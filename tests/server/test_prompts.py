@@ -11,6 +11,7 @@ from fastapi.testclient import TestClient
 from server.clients import PET_TOOL, Pet
 
 import support
+import tabby_grammar as tg
 from tabby_grammar.api import RequestError
 from tabby_grammar.compose import TOOL_FORMATS
 from tabby_grammar.server.app import create_app
@@ -26,9 +27,11 @@ HELLO = {"role": "user", "content": "Hello"}
 def render(smollm_dir):
     tokenizer = load_tokenizer(str(smollm_dir))
 
-    def render(template, **body):
+    vocabulary = tg.vocabulary_for(tokenizer)
+
+    def render(template, tool_format=None, **body):
         tokenizer.chat_template = template
-        prompter = Prompter(tokenizer, TOOL_FORMATS["hermes"], max_bytes=10_000)
+        prompter = Prompter(tokenizer, vocabulary, tool_format, max_bytes=10_000)
         return tokenizer.decode(prompter.chat(ChatBody(**{"messages": [HELLO], **body})))
 
     return render
@@ -64,6 +67,37 @@ def test_older_functions_reach_a_template_as_tools(render):
     ]
     assert call["tool_calls"][0]["function"] == {"name": "now", "arguments": {}}
     assert (result["role"], result["tool_call_id"]) == ("tool", call["tool_calls"][0]["id"])
+
+
+PLAIN = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
+VALUES = {"text": "12", "count": 3, "flag": True, "list": ["a", 1.5], "map": {"key": "b"}}
+
+
+def called(name, arguments):
+    call = {"id": "1", "function": {"name": name, "arguments": json.dumps(arguments)}}
+    return [HELLO, {"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "Done"}]
+
+
+@pytest.mark.parametrize("name", ["hermes", "qwen-xml", "deepseek-v4", "kimi-k3", "minimax-m3", "gemma-4", "pythonic"])
+def test_a_template_without_tools_gets_calls_as_the_model_writes_them(render, name):
+    properties = {
+        "text": {"type": "string"},
+        "count": {"type": "integer"},
+        "flag": {"type": "boolean"},
+        "list": {"type": "array", "items": {"type": ["string", "number"]}},
+        "map": {"type": "object", "properties": {"key": {"type": "string"}}},
+    }
+    tools = [{"name": "f", "parameters": {"properties": properties}}]
+    prompt = render(PLAIN, name, messages=called("f", VALUES), tools=tools)
+    assert prompt.startswith("[system]You can call these tools:") and prompt.endswith("[user]The tool returned: Done")
+    written = prompt.partition("[assistant]")[2].partition("[user]")[0]
+    [call] = tg.parse(tg.ToolCalls(tools, format=TOOL_FORMATS[name]), written).calls
+    assert json.loads(call.arguments) == VALUES
+
+
+def test_a_template_that_lists_tools_but_drops_calls_gets_them_as_text(render):
+    prompt = render("{{ tools | tojson }}" + PLAIN, "hermes", messages=called("f", {}), tools=[{"name": "f"}])
+    assert prompt.endswith('[assistant]<tool_call>{"name":"f","arguments":{}}</tool_call>[tool]Done')
 
 
 def test_chat_and_a_turn_of_tools_on_a_tekken_tokenizer(tmp_path):

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from server.clients import ADMIN_KEY, KEY
+from server.templates import HARMONY, HARMONY_TOKENS, QWEN_TOKENS, QWEN_XML
 
 CHECKOUTS = [Path(folder) for folder in os.environ.get("TABBYAPI_CHECKOUTS", "").split(os.pathsep) if folder]
 LAUNCHER = [sys.executable, str(Path(__file__).with_name("cpu_tabby.py"))]
 SIZES = {"max_seq_len": 1024, "cache_size": 4096, "chunk_size": 256}
 
 _MESSAGES = (
-    "{% for m in messages %}<|start|>{{ m.role }}<|message|>{{ m.content }}END{% endfor %}"
+    "{% for m in messages %}<|start|>{{ m.role }}<|message|>{{ m.content }}<|eot|>{% endfor %}"
     "{% if add_generation_prompt %}<|start|>assistant{% endif %}"
 )
 _WANTS_SHORT_IDS = (
@@ -32,12 +33,9 @@ PARROTS = {
         _WANTS_SHORT_IDS,
         {"reasoning": True, "tool_format": "mistral", "reasoning_suppress_header": "thought\n"},
     ),
-    "harmony": (
-        ["<|start|>", "<|message|>", "<|end|>", "<|channel|>", "<|constrain|>", "<|call|>", "<|return|>"],
-        _MESSAGES.replace("END", "<|end|>"),
-        {},
-    ),
-    "muse": (["<|start|>", "<|message|>", "<|eom|>", "<|eot|>"], _MESSAGES.replace("END", "<|eot|>"), {}),
+    "qwen": (QWEN_TOKENS, QWEN_XML, {"reasoning": True}),
+    "harmony": (HARMONY_TOKENS, HARMONY, {}),
+    "muse": (["<|start|>", "<|message|>", "<|eom|>", "<|eot|>"], _MESSAGES, {}),
     "plain": ([], None, {"reasoning": True, "reasoning_end_token": "DONE THINKING", "tool_format": "qwen3_coder"}),
     "drafting": ([], None, {}),
 }

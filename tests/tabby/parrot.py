@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from itertools import accumulate
 from pathlib import Path
 
 import torch
@@ -17,7 +18,10 @@ _KEPT_TOKENS, _END = 3, 2
 
 
 class Parrot:
-    """Prefers the longest token that goes on with the folder's script, and then the end token."""
+    """Prefers the longest token that goes on with the folder's script, and then the end token.
+
+    A NUL in the script is not written, and no token spans it.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._script = folder / SCRIPT
@@ -28,12 +32,13 @@ class Parrot:
         self._ids = {piece: token for token, piece in enumerate(self._pieces)}
 
     def __call__(self, ids: list[int], count: int) -> torch.Tensor:
-        script = self._script.read_bytes()
+        parts = self._script.read_bytes().split(b"\0")
+        script, cuts = b"".join(parts), list(accumulate(map(len, parts)))
         logits = torch.zeros(count, len(self._pieces))
         for row, end in enumerate(range(len(ids) - count + 1, len(ids) + 1)):
             context = b"".join(self._pieces[token] for token in ids[:end])
             written = next(n for n in range(len(script), -1, -1) if context.endswith(script[:n]))
-            rest = script[written:]
+            rest = script[written : next((cut for cut in cuts if cut > written), None)]
             if marker := self._marker.search(rest, 1):  # No token reaches into a marker.
                 rest = rest[: marker.start()]
             logits[row, _END] = 1

@@ -10,9 +10,10 @@ import httpx
 import openai
 import pytest
 from server.clients import PET, PET_TOOL, Pet, chat_text, client_for
+from server.templates import xml_call
 
 ASK = [{"role": "user", "content": "Describe a cat that is three years old."}]
-CAT = '{"kind": "cat", "age": 3}'
+CAT = {"kind": "cat", "age": 3}
 
 
 @pytest.fixture(autouse=True)
@@ -155,7 +156,8 @@ def test_chat_streams_each_choice_under_its_own_matcher(client):
 
 @pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "add_pet"}}])
 def test_required_tool_call(client, load, choice):
-    load("plain", f'<tool_call>{{"name": "add_pet", "arguments": {CAT}}}</tool_call>')
+    """The template shows no format, so TabbyAPI's `tool_format` gives it."""
+    load("plain", xml_call("add_pet", **CAT))
     options = {"tools": [PET_TOOL], "tool_choice": choice, "parallel_tool_calls": False, "temperature": 0}
     whole = client.chat.completions.create(model="plain", messages=ASK, max_tokens=100, **options)
     with client.chat.completions.stream(
@@ -166,14 +168,7 @@ def test_required_tool_call(client, load, choice):
         [call] = reply.message.tool_calls
         assert (call.function.name, reply.finish_reason) == ("add_pet", "tool_calls")
         assert not reply.message.content
-        assert call.function.arguments == CAT
-
-
-def test_tools_that_promise_nothing_are_left_to_tabbyapi(http):
-    tool = {"type": "function", "function": {"name": "now"}}
-    response = http.post("/v1/chat/completions", json={"messages": ASK, "tools": [tool], "max_tokens": 2, "top_k": 1})
-    assert response.status_code == 200
-    assert "x-grammar-engine" not in response.headers
+        assert json.loads(call.function.arguments) == CAT
 
 
 @pytest.mark.parametrize(("options", "thinking"), [({}, "one two three four"), ({"reasoning": {"budget": 1}}, "one")])

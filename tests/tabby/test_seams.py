@@ -8,11 +8,10 @@ import sys
 
 import pytest
 
-import tabby_grammar as tg
-from support import admits
+from tabby_grammar.compose import TOOL_FORMATS
 from tabby_grammar.tabby import SeamMoved
-from tabby_grammar.tabby.admission import _json_between
 from tabby_grammar.tabby.seams import seam
+from tabby_grammar.tabby.settings import OUR_FORMATS
 
 from .installation import CHECKOUTS, LAUNCHER
 
@@ -77,7 +76,5 @@ def test_a_moved_seam_stops_the_start(checkout, tmp_path):
     assert "endpoints.OAI.router:apply_chat_template is missing" in result.stderr
 
 
-def test_enforced_calls_stand_between_the_models_own_tags():
-    calls = tg.ToolCalls([{"name": "now"}], tool_choice="required", format=_json_between("<call>", "</call>"))
-    assert admits(calls, '<call>{"name": "now", "arguments": {}}</call>')
-    assert not admits(calls, '<tool_call>{"name": "now", "arguments": {}}</tool_call>')
+def test_tabbyapis_tool_formats_name_ours():
+    assert set(OUR_FORMATS.values()) <= TOOL_FORMATS.keys()

@@ -26,7 +26,11 @@ def chat(request, client):
         chunks = [chunk.choices[0] for chunk in client.chat.completions.create(**options, stream=True)]
         deltas = [chunk.delta.model_dump() for chunk in chunks]
         message = {key: "".join(d.get(key) or "" for d in deltas) or None for key in ("content", "reasoning_content")}
-        message["tool_calls"] = [call for delta in deltas for call in delta["tool_calls"] or ()] or None
+        calls = {}
+        for call in (call for delta in deltas for call in delta["tool_calls"] or ()):
+            if calls.setdefault(call["index"], call) is not call:
+                calls[call["index"]]["function"]["arguments"] += call["function"]["arguments"]
+        message["tool_calls"] = list(calls.values()) or None
         logprobs = [entry.model_dump() for chunk in chunks if chunk.logprobs for entry in chunk.logprobs.content]
         return Choice.construct(message=message, finish_reason=chunks[-1].finish_reason, logprobs={"content": logprobs})
 
@@ -50,6 +54,12 @@ def test_markers_inside_an_answer_stay_there(load, chat, before, fields, thinkin
     answer = '{"note": "a <think> b </think> c [TOOL_CALLS] d"}'
     load("tags", before + answer)
     assert parts(chat(json_schema=NOTE, **fields)) == (thinking, answer, "stop")
+
+
+@pytest.mark.parametrize("engine", ["native", "llguidance"])
+def test_an_end_of_thinking_that_is_spelled_in_several_tokens(load, chat, engine):
+    load("tags", "Hm.</th\0ink>\n\n12345")
+    assert parts(chat(regex="[0-9]{3}", response_prefix="<think>", grammar_engine=engine)) == ("Hm.", "123", "stop")
 
 
 def test_markers_inside_arguments_stay_there(load, chat):
@@ -94,7 +104,8 @@ def test_a_mistral_call_id_suits_the_next_turn(load, chat, written):
 def test_a_finished_call_survives_a_second_that_is_cut_off(load, chat):
     load("tags", f"[TOOL_CALLS]add_pet[ARGS]{CAT}" * 2)
     choice = chat(tools=[PET_TOOL], tool_choice="required", max_tokens=26)
-    assert [call.function.arguments for call in choice.message.tool_calls] == [CAT]
+    first, *streamed = choice.message.tool_calls
+    assert first.function.arguments == CAT and all(CAT.startswith(call.function.arguments) for call in streamed)
     assert choice.finish_reason == "length"
 
 
@@ -171,11 +182,11 @@ def test_a_free_reply_in_channels_is_left_to_tabbyapi(load, chat, family):
     assert parts(chat()) == ("Hm.", "Hello.", "stop")
 
 
-@pytest.mark.parametrize(
-    ("fields", "blamed"),
-    [({"tools": [PET_TOOL]}, "tool_choice"), ({"regex": "a", "response_prefix": "{"}, "response_prefix")],
-)
-def test_what_channels_cannot_take_is_400(load, http, family, fields, blamed):
-    load(family)
-    response = http.post("/v1/chat/completions", json={"messages": ASK, **fields})
-    assert (response.status_code, response.json()["error"]["param"]) == (400, blamed)
+def test_a_prefix_without_a_header_is_refused_only_where_it_must_be(load, http, family):
+    load(family, "Hi.")
+    body = {"messages": ASK, "response_prefix": "{", "max_tokens": 2}
+    refused = http.post("/v1/chat/completions", json={**body, "regex": "a"})
+    assert (refused.status_code, refused.json()["error"]["param"]) == (400, "response_prefix")
+    assert http.post("/v1/chat/completions", json=body).status_code == 200
+    served = http.post("/v1/chat/completions", json={**body, "tools": [{"name": "now"}]})
+    assert served.status_code == 200 and "no call is enforced" in served.headers["X-Grammar-Left-Out"]
