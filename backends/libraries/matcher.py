@@ -212,7 +212,8 @@ class LibraryMatcher:
         self._finished = False
 
     def forced_bytes(self) -> bytes:
-        return b"" if self.can_end() else self._cursor.forced_bytes()
+        forced = self._cursor.forced_bytes()  # First, since `can_end` costs some libraries a whole mask.
+        return b"" if forced and self.can_end() else forced
 
     def was_shaped(self) -> bool:
         return False

@@ -64,7 +64,7 @@ class MatcherCursor(Cursor):
 
     def fork(self) -> MatcherCursor:
         twin = copy(self)
-        twin._hold(self._matcher.deep_copy(), self._is_wary)
+        twin._hold(self._matcher.deep_copy(), is_wary=True)  # Forks try tokens, and a replay costs the whole history.
         return twin
 
     def undo(self, count: int, /) -> bool:

@@ -51,7 +51,7 @@ class Driver:
         """Whether the latest mask would have been worth a worker thread."""
         self.encode: Encoder | None = None
         """The tokenizer's own encoder, which spells drafts."""
-        self._prompt = b""
+        self._prompt: str | Sequence[int] = ""
         self._drafter: Drafter | None = None
         self._plan = plan
         self._matcher = plan.matcher()
@@ -94,7 +94,7 @@ class Driver:
     def restart(self, plan: Plan) -> None:
         """Begin a new sequence, over the same vocabulary."""
         with self._lock:
-            self._prompt, self._drafter = b"", None
+            self._prompt, self._drafter = "", None
             if plan is self._plan and not self.tokens and not self._ending:
                 return
             self._plan, self.tokens, self._accepted = plan, [], 0
@@ -141,12 +141,8 @@ class Driver:
 
     def set_prompt(self, prompt: str | Sequence[int]) -> None:
         """Let drafts copy from the prompt."""
-        if isinstance(prompt, str):
-            self._prompt = prompt.encode(errors="replace")
-        else:
-            pieces = self.vocabulary.tokens  # Hosts stand in for images with ids beyond the vocabulary.
-            self._prompt = b"".join([pieces[token] for token in prompt if 0 <= token < len(pieces)])
-        self._drafter = None
+        with self._lock:
+            self._prompt, self._drafter = prompt, None
 
     def draft(self, count: int) -> list[int]:
         """Up to `count` likely next tokens, all allowed, and never an end token."""
@@ -155,7 +151,7 @@ class Driver:
                 return []
             try:
                 if self._drafter is None:
-                    self._drafter = Drafter(self.vocabulary, self.encode, self._prompt, self._plan.prefix.encode())
+                    self._drafter = Drafter(self.vocabulary, self.encode, self._prompt, self._plan.prefix)
                 return self._drafter.draft(self._matcher, self.tokens, count)
             except Exception:
                 return []  # A guess that breaks a limit says nothing about the text that the model will write.

@@ -372,7 +372,8 @@ nb::object outlook_after(Matcher& matcher, nb::bytes text) {
   const NextKey& key = outlook.key;
   nb::object next = nb::none();
   if (key.choices) next = nb::make_tuple(bytes(key.rest), key.choices, key.required, key.passed);
-  return nb::make_tuple(bytes(outlook.forced), bytes(outlook.next_bytes), next);
+  Bound token = outlook.token == kUnbounded ? Bound() : outlook.token;
+  return nb::make_tuple(bytes(outlook.forced), bytes(outlook.next_bytes), next, outlook.can_end, token);
 }
 
 void bind_matcher(nb::module_& module) {

@@ -369,6 +369,8 @@ Outlook Matcher::outlook(std::string_view text, Caller& caller) {
     position = next;
   }
   outlook.forced = output_.substr(from);
+  outlook.can_end = position->accepting;
+  outlook.token = only_whole_token(*position);
   ByteSet candidates = next_bytes(*position);
   for (u32 byte = 0; byte < 256; ++byte)
     if (candidates.has(byte)) outlook.next_bytes += static_cast<char>(byte);

@@ -18,7 +18,20 @@ struct Outlook {
   std::string forced;      // up to the next choice, or the next declared key
   std::string next_bytes;  // after that; a superset
   NextKey key;
+  bool can_end = false;
+  u32 token = kUnbounded;  // a token that is taken whole there, if there is just one
 };
+
+inline u32 only_whole_token(const Position& position) {
+  u32 only = kUnbounded;
+  for (auto [state, scan] : position.threads) {
+    if (state) continue;
+    Span<const u32> ids = scan->tokens->ids;
+    if (ids.size != 1 || (only != kUnbounded && only != ids[0])) return kUnbounded;
+    only = ids[0];
+  }
+  return only;
+}
 
 inline NextKey next_key(const Position& position, const Symbols& symbols, Fuel& fuel) {
   NextKey best;

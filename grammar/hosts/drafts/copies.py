@@ -6,6 +6,7 @@ import re
 
 WINDOW = 1 << 16
 """How many of the latest bytes are searched."""
+_NEARBY = 2048
 
 _WORD = re.compile(rb" ?[A-Za-z\x80-\xff]{1,24}|\d{1,3}|\s{1,32}|.")
 
@@ -33,3 +34,9 @@ def find_source(text: bytearray, start: int) -> tuple[int, int]:
             break
         source, matched = found + length, length
     return source, matched
+
+
+def is_disputed(text: bytearray, source: int, matched: int) -> bool:
+    """Whether the same match shortly before this one went on differently."""
+    found = text.rfind(text[source - matched : source], max(source - _NEARBY, 0), source - 1)
+    return found >= 0 and text[found + matched] != text[source]

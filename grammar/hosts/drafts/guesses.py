@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from . import outline
-from .copies import find_source, word_at
+from .copies import find_source, is_disputed, word_at
 from .outline import Container, Habits, Place
 from .outlook import Look, NextKey, Outlook
 
@@ -17,6 +17,9 @@ _WHITESPACE = b" \t\r\n"
 _FEW = 24
 """With more bytes than this to choose from, the grammar is taken to allow any text."""
 _PHRASE_END = re.compile(rb"[.,;:!?)]?[\n\0<]|[.,;:!?)] ")
+_NAME = re.compile(rb"[A-Z\d]\S*(?: [A-Z\d]\S*)*")
+_SMALL_WORD = re.compile(rb" [a-z]")
+_MORE_DIGITS = re.compile(rb"\d+(?:\.\d+)?|\.\d+")
 _VALUE_STARTS = {b'"': "likeliest type", b"{": "likeliest type", b"[": "likeliest type", b"t": "true", b"1": "digit"}
 
 
@@ -31,6 +34,7 @@ class Guesser:
         self._look = look
         self._allowed = b""
         self._key: NextKey | None = None
+        self._can_end = False
 
     def look_past(self, piece: bytes) -> Outlook | None:
         """The outlook if the piece were added to the text."""
@@ -38,7 +42,7 @@ class Guesser:
 
     def at(self, place: Place, outlook: Outlook) -> Iterator[list[Guess]]:
         """Rival guesses at the end of the text, and then others in case the grammar allows none of them."""
-        _, self._allowed, self._key = outlook
+        _, self._allowed, self._key, self._can_end, _ = outlook
         # Where a key is due without a quote before it, the brackets were not JSON's.
         if place.container and (not self._key or place.stage is outline.IN_KEY):
             yield _RULES[place.stage](self, place, place.container)
@@ -48,22 +52,26 @@ class Guesser:
 
     def _in_any_syntax(self) -> list[Guess]:
         key, allowed = self._key, self._allowed
-        if key and key[0]:
-            return [(key[0], self._kind_of_declared(key))]
+        if key and key.rest:
+            return [(key.rest, self._kind_of_declared(key))]
         guesses: list[Guess] = []
         source, matched = find_source(self._text, self._output_start)
-        if matched:
+        if matched and is_disputed(self._text, source, matched):
+            guesses.append((word_at(self._text, source), "text copy, disputed"))
+        elif matched:
             # Where the grammar leaves few choices, a short match tells as much as a long one does in prose.
             evidence = matched * (4 if len(allowed) <= _FEW else 1)
             strength = "strong" if evidence >= 24 else "fair" if evidence >= 12 else "weak"
             guesses.append((word_at(self._text, source), f"text copy, {strength}"))
-        return guesses + _pick(allowed.translate(None, _WHITESPACE) or allowed)
+        visible = allowed.translate(None, _WHITESPACE) or allowed
+        if len(visible) == 1 and (self._can_end or visible != allowed):
+            return [*guesses, (visible, "goes on past an end" if self._can_end else "no whitespace")]
+        return guesses if self._can_end else guesses + _pick(visible)
 
     def _kind_of_declared(self, key: NextKey) -> str:
-        _, choices, required, passed = key
-        if choices == 1 and len(self._allowed) <= _FEW:
+        if key.choices == 1 and len(self._allowed) <= _FEW:
             return "no choice"
-        return "passed key" if passed else "required key" if required else "optional key"
+        return "passed key" if key.is_passed else "required key" if key.is_required else "optional key"
 
     def _missing(self, place: Place, gap: bytes) -> bytes:
         """What is not yet written of the whitespace."""
@@ -78,8 +86,11 @@ class Guesser:
             guesses = self._value(place, inside, gap or b"")
         elif gap is not None:
             guesses = [(self._missing(place, gap) + b'"', "known layout")]
+        elif place.read == len(self._text) > self._draft_start:
+            guesses = [(b'"', "first layout")]
         else:
-            guesses = [(b'  "', "first indent") if self._text.endswith(b"\n") else (b'"', "first layout")]
+            # A token that ended before the quote says that whitespace comes first.
+            guesses = [((self._missing(place, b"\n  ") or b" ") + b'"', "first indent"), (b'"', "first layout")]
         return [*guesses, (inside.closer, "empty container")]
 
     def _after_comma(self, place: Place, inside: Container) -> list[Guess]:
@@ -97,7 +108,7 @@ class Guesser:
         if not key:
             guesses = self._copy(place.start, "key") + _pick(self._allowed)
             return [(rest, kind), *guesses] if rest else guesses
-        declared, declared_kind = key[0] + b'"', self._kind_of_declared(key)
+        declared, declared_kind = key.rest + b'"', self._kind_of_declared(key)
         if not rest or declared_kind == "no choice":
             return [(declared, declared_kind)]
         if rest == declared:
@@ -137,7 +148,7 @@ class Guesser:
             if repeated:
                 kind = "string again"
             elif size == 1:
-                kind = "string starts as before"
+                kind = "item starts as before" if inside.closer == b"]" else "string starts as before"
             else:
                 kind = "string's digits as before" if piece.isdigit() else "string goes on as before"
             guesses = [(piece, kind)]
@@ -160,10 +171,13 @@ class Guesser:
         source, matched = find_source(text, start)
         if not matched:
             return []
-        is_whole = matched == len(text) - start
+        # All of the string so far is found, and not from the middle of a word.
+        is_whole = matched == len(text) - start and not text[source - matched - 1 : source - matched].isalnum()
         quotes_prompt = where == "string" and source < self._output_start and (is_whole or matched >= 12)
         if quotes_prompt and _PHRASE_END.match(text, source):
             return [(b'"', "string ends with the prompt's phrase")]
+        if quotes_prompt and _SMALL_WORD.match(text, source) and _NAME.fullmatch(text, start):
+            return [(b'"', "string ends with the prompt's name")]
         piece = word_at(text, source)
         is_fair = is_whole or piece == b'"' or piece.isdigit()
         return [(piece, f"{where} copy, {'strong' if matched >= 12 else 'fair' if is_fair else 'weak'}")]
@@ -179,6 +193,9 @@ class Guesser:
             guesses.append((word_at(earlier, len(written)), "digits as before"))
         elif b"." in earlier and b"." not in written:
             guesses.append((b".", "point as before"))
+        found = self._text.rfind(b" " + written, 0, self._output_start)
+        if found >= 0 and (more := _MORE_DIGITS.match(self._text, found + 1 + len(written))):
+            guesses.insert(0, (bytes(more[0]), "digits as in the prompt"))
         if not written[-1:].isdigit():
             return guesses
         if earlier[-1:].isdigit() and len(written) >= len(earlier):
@@ -208,9 +225,9 @@ class Guesser:
         if (earlier := self._habits.next_key.get((inside.name, inside.key))) is not None:
             return went_on if earlier else closed
         ahead = self.look_past(b"," + self._habits.gap_after_comma(inside) + b'"')
-        if not (key := ahead and ahead[2]):
+        if not (key := ahead and ahead.key):
             return "other keys follow", "no other keys follow"
-        if key[3]:
+        if key.is_passed:
             return "passed keys follow", "passed keys are left out"
         return "declared keys follow", "declared keys are left out"
 

@@ -10,7 +10,7 @@ from ...vocabulary import Vocabulary
 from ...vocabulary.encoders import Encoder
 from ...vocabulary.prefixes import index_for
 
-_CONTEXT_TOKENS = 2
+CONTEXT_TOKENS = 2
 # Most tokenizers give the last space of a run to what follows it.
 _BEFORE_LAST_SPACE = re.compile(rb"(?<=\s)(?= \S)")
 
@@ -25,11 +25,11 @@ class Speller:
     def after(self, tokens: Sequence[int], text: bytes) -> list[int] | None:
         """The text's tokens. None if the tokenizer would not have ended a token where the text begins."""
         context = b""
-        for token in reversed(tokens[-_CONTEXT_TOKENS:]):
+        for token in reversed(tokens[-CONTEXT_TOKENS:]):
             if token in self._vocabulary.special_ids:
                 break
             context = self._vocabulary.tokens[token] + context
-        return self._spell(context, text)
+        return self._spell(context, text) if context else self.alone(text)
 
     def alone(self, text: bytes) -> list[int]:
         """The text's tokens, whatever came before."""
