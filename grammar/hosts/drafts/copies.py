@@ -40,3 +40,10 @@ def is_disputed(text: bytearray, source: int, matched: int) -> bool:
     """Whether the same match shortly before this one went on differently."""
     found = text.rfind(text[source - matched : source], max(source - _NEARBY, 0), source - 1)
     return found >= 0 and text[found + matched] != text[source]
+
+
+def latest_gap(text: bytearray, following: bytes) -> bytes | None:
+    """The whitespace that lately stood between the last byte of the text and the `following` one."""
+    start, last = max(len(text) - _NEARBY, 0), text[-1:]
+    found, gap = max((text.rfind(last + gap + following, start), gap) for gap in (b"", b" ", b"\n"))
+    return gap if found >= 0 else None

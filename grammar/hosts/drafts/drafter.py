@@ -34,7 +34,9 @@ class _Run(NamedTuple):
 class Drafter:
     """Learns from one sequence alone, which may grow between drafts but not shrink."""
 
-    def __init__(self, vocabulary: Vocabulary, encode: Encoder | None, prompt: str | Sequence[int], prefix: str) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, encode: Encoder | None, prompt: str | Sequence[int], prefix: str
+    ) -> None:
         self.tokens_read = 0
         self._vocabulary = vocabulary
         self._speller = Speller(vocabulary, encode)

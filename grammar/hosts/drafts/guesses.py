@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from . import outline
-from .copies import find_source, is_disputed, word_at
+from .copies import find_source, is_disputed, latest_gap, word_at
 from .outline import Container, Habits, Place
 from .outlook import Look, NextKey, Outlook
 
@@ -54,19 +54,24 @@ class Guesser:
         key, allowed = self._key, self._allowed
         if key and key.rest:
             return [(key.rest, self._kind_of_declared(key))]
-        guesses: list[Guess] = []
-        source, matched = find_source(self._text, self._output_start)
-        if matched and is_disputed(self._text, source, matched):
-            guesses.append((word_at(self._text, source), "text copy, disputed"))
-        elif matched:
-            # Where the grammar leaves few choices, a short match tells as much as a long one does in prose.
-            evidence = matched * (4 if len(allowed) <= _FEW else 1)
-            strength = "strong" if evidence >= 24 else "fair" if evidence >= 12 else "weak"
-            guesses.append((word_at(self._text, source), f"text copy, {strength}"))
         visible = allowed.translate(None, _WHITESPACE) or allowed
-        if len(visible) == 1 and (self._can_end or visible != allowed):
-            return [*guesses, (visible, "goes on past an end" if self._can_end else "no whitespace")]
-        return guesses if self._can_end else guesses + _pick(visible)
+        if self._can_end and len(visible) <= _FEW:
+            return [(piece, "goes on past an end") for piece, _ in self._text_copy() + _pick(visible)]
+        if len(visible) == 1 and visible != allowed:
+            gap = latest_gap(self._text, visible)
+            as_before = [] if gap is None else [(gap + visible, "whitespace as before")]
+            return [*self._text_copy(), *as_before, (visible, "no whitespace")]
+        return self._text_copy() + _pick(visible)
+
+    def _text_copy(self) -> list[Guess]:
+        source, matched = find_source(self._text, self._output_start)
+        if not matched:
+            return []
+        # Where the grammar leaves few choices, a short match tells as much as a long one does in prose.
+        evidence = matched * (4 if len(self._allowed) <= _FEW else 1)
+        strength = "strong" if evidence >= 24 else "fair" if evidence >= 12 else "weak"
+        is_unsure = is_disputed(self._text, source, matched)
+        return [(word_at(self._text, source), f"text copy, {'disputed' if is_unsure else strength}")]
 
     def _kind_of_declared(self, key: NextKey) -> str:
         if key.choices == 1 and len(self._allowed) <= _FEW:

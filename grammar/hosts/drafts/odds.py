@@ -12,7 +12,8 @@ _IN_GENERAL = {
     "known layout": 0.98,
     "first layout": 0.6,
     "first indent": 0.8,
-    "no whitespace": 0.7,
+    "whitespace as before": 0.8,
+    "no whitespace": 0.55,
     "empty container": 0.02,
     # Keys
     "required key": 0.93,
