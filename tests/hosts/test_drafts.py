@@ -6,11 +6,11 @@ import random
 import numpy as np
 import pytest
 from hosts.kit import faulty_grammar
-from vocabulary import families
 
 import tabby_grammar as tg
 from support import BYTE_EOS, BYTE_VOCABULARY, LLAMA3_EOS, llama3_encoding
 from tabby_grammar.hosts.drafts import Drafter
+from vocabulary import families
 
 
 def record(**properties):

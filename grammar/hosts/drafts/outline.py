@@ -111,7 +111,7 @@ def read_on(place: Place, text: bytearray, habits: Habits | None) -> Place:
     while at < end:
         if inside and (stage is IN_STRING or stage is IN_KEY):
             at = _STRING_BODY.match(text, at).end()  # type: ignore[union-attr]
-            if text[at : at + 2] in (b"", b"\\"):
+            if at == end or text[at : at + 2] == b"\\":
                 break
             at += 1
             if text[at - 1] != ord('"'):
