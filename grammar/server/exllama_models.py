@@ -49,13 +49,20 @@ class _ExLlamaModel(ABC):
 
     def cancel(self, job: Job) -> None:
         if job in self._jobs:
-            self._generator.cancel(self._jobs.pop(job)[0])
+            self._generator.cancel(self._forget(job)[0])
 
     def close(self) -> None:
         self._generator.model.unload()
         self._jobs.clear()
         del self._generator
         torch.cuda.empty_cache()
+
+    def _forget(self, job: Job) -> tuple[Any, ExLlamaV2Grammar | ExLlamaV3Grammar]:
+        host_job, grammar = self._jobs.pop(job)
+        drafted, kept = grammar.draft_counts()
+        if drafted and job.count_drafts:
+            job.count_drafts(drafted, kept)
+        return host_job, grammar
 
     def _progress(self, result: dict[str, Any]) -> Progress:
         job = result["job"].identifier
@@ -67,11 +74,8 @@ class _ExLlamaModel(ABC):
         token_ids = [token_id for part in parts for token_id in part.flatten().tolist()]
         if not result["eos"]:
             return Progress(job, token_ids)
-        _, grammar = self._jobs.pop(job)
-        drafted, kept = grammar.draft_counts()
-        if drafted and job.count_drafts:
-            job.count_drafts(drafted, kept)
-        return last_progress(job, token_ids, grammar.outcome(), cut_off=result["eos_reason"] == "max_new_tokens")
+        outcome = self._forget(job)[1].outcome()
+        return last_progress(job, token_ids, outcome, cut_off=result["eos_reason"] == "max_new_tokens")
 
 
 def _library(module: str) -> Any:

@@ -56,9 +56,12 @@ def both_ways(host, *requests, make_generator=lambda: None):
 def test_smollm_extracts_the_same_record_in_fewer_passes(host):
     host.use_real_model()
     prompt = chat("Write as JSON: Maria Lopez, 34, lives in Seville.")
-    [(text, *_)], share = both_ways(host, (RECORD, prompt, {"max_new_tokens": 60}))
-    assert json.loads(text)["last_name"] == "Lopez"
-    assert share < 0.6
+    requests = [(RECORD, prompt, {"max_new_tokens": 60})]
+    plain, many, _ = run(host, requests, drafts=False)
+    drafted, few, _ = run(host, requests, drafts=True)
+    print(f"ExLlamaV{host.version}: {len(many)} passes without drafts, {len(few)} with")
+    assert drafted == plain and json.loads(plain[0][0])["last_name"] == "Lopez"
+    assert len(few) < 0.6 * len(many)
 
 
 @pytest.mark.parametrize("limit", [2, 3, 4, 9, 10, 200])
