@@ -9,7 +9,18 @@ from .tree import Alternatives, Chars, Concat, Literal, Node, Reference, Repeat,
 
 
 def references(node: Node) -> list[str]:
-    return [part.name for part in walk(node) if isinstance(part, Reference)]
+    """The rules that a tree names, each once."""
+    names: dict[str, None] = {}
+    seen = set()
+    levels: list[tuple[Node, ...]] = [(node,)]
+    for level in levels:
+        for part in level:
+            if type(part) is Reference:
+                names[part.name] = None
+            elif (parts := part.parts) and id(part) not in seen:
+                seen.add(id(part))
+                levels.append(parts)
+    return list(names)
 
 
 def components(roots: Iterable[str], successors: Callable[[str], Iterable[str]]) -> Iterator[list[str]]:
@@ -44,13 +55,14 @@ def components(roots: Iterable[str], successors: Callable[[str], Iterable[str]])
 
 def productive_rules(rules: Mapping[str, Node]) -> set[str]:
     """The rules that can finish. Intersections, complements and assertions are taken to hold for some text."""
-    productive = _derivable(rules, lambda leaf: not isinstance(leaf, Chars) or bool(leaf.ranges))
+    productive = _derivable(rules.values(), rules, lambda leaf: type(leaf) is not Chars or bool(leaf.ranges))
     return {name for name, body in rules.items() if id(body) in productive}
 
 
 def nullable_nodes(rules: Mapping[str, Node]) -> set[int]:
     """The ids of the nodes of plain rules that match the empty text."""
-    return _derivable(rules, lambda leaf: isinstance(leaf, Literal) and not leaf.text)
+    nodes = walk(Concat(tuple(rules.values())))
+    return _derivable(nodes, rules, lambda leaf: isinstance(leaf, Literal) and not leaf.text)
 
 
 def cyclic_rule(rules: Mapping[str, Node], nullable: set[int]) -> str | None:
@@ -70,26 +82,40 @@ def cyclic_rule(rules: Mapping[str, Node], nullable: set[int]) -> str | None:
     return next((name for name, *others in groups if others or name in units[name]), None)
 
 
-def _derivable(rules: Mapping[str, Node], is_allowed: Callable[[Node], bool]) -> set[int]:
-    """The ids of the nodes that can be finished out of allowed leaves, in linear time."""
+def _derivable(nodes: Iterable[Node], rules: Mapping[str, Node], is_allowed: Callable[[Node], bool]) -> set[int]:
+    """The ids of those nodes, and some below them, that can be finished out of allowed leaves. It takes linear time."""
     waiting: dict[int, int] = {}
-    users: dict[int, list[Node]] = defaultdict(list)
-    ready: list[Node] = []
-    for node in walk(Concat(tuple(rules.values()))):
-        needs: tuple[Node, ...] = ()
-        if isinstance(node, Reference):
-            needs = (rules[node.name],)
-        elif isinstance(node, (Concat, Alternatives)) or (isinstance(node, Repeat) and node.least):
+    users: dict[int, list[int]] = defaultdict(list)
+    ready = []
+    found = list(nodes)
+    for node in found:
+        key = id(node)
+        if key in waiting:
+            continue
+        if isinstance(node, Repeat):
+            needs = node.parts if node.least else ()
+        elif type(node) is Concat or type(node) is Alternatives:
             needs = node.parts
-        if needs:
-            waiting[id(node)] = 1 if isinstance(node, Alternatives) else len(needs)
-            for need in needs:
-                users[id(need)].append(node)
-        elif node.parts or is_allowed(node):
-            ready.append(node)
-    for node in ready:
-        for user in users.get(id(node), ()):
-            waiting[id(user)] -= 1
-            if waiting[id(user)] == 0:
+        else:
+            needs = () if node.parts else (node,)  # A leaf that is not allowed waits for itself.
+        is_choice = type(node) is Alternatives
+        count = 0
+        for need in needs:
+            if type(need) is Reference:
+                need = rules[need.name]
+            if need.parts or type(need) is Reference or not is_allowed(need):
+                users[id(need)].append(key)
+                found.append(need)
+                count += 1
+            elif is_choice:
+                count = 0
+                break
+        waiting[key] = 1 if is_choice and count else count
+        if not count:
+            ready.append(key)
+    for key in ready:
+        for user in users.get(key, ()):
+            waiting[user] -= 1
+            if waiting[user] == 0:
                 ready.append(user)
-    return set(map(id, ready))
+    return set(ready)

@@ -20,15 +20,24 @@ _LARGEST_SOLUTION = 10_000
 
 def chain(*parts: Node) -> Node:
     """A sequence without needless parts."""
-    if any(part is NOTHING for part in parts):
-        return NOTHING
-    return concat([part for part in parts if part is not EMPTY])
+    kept = []
+    for part in parts:
+        if part is NOTHING:
+            return NOTHING
+        if part is not EMPTY:
+            kept.append(part)
+    return concat(kept)
 
 
 def either(*parts: Node) -> Node:
     """Alternatives without needless parts."""
-    kept = [part for part in parts if part is not NOTHING and part is not EMPTY]
-    if not any(part is EMPTY for part in parts):
+    kept, is_optional = [], False
+    for part in parts:
+        if part is EMPTY:
+            is_optional = True
+        elif part is not NOTHING:
+            kept.append(part)
+    if not is_optional:
         return alternatives(kept)
     return Repeat(alternatives(kept), 0, 1) if kept else EMPTY
 
@@ -116,9 +125,12 @@ def _as_automaton(bodies: Mapping[str, Node], spend: Callable[[int], None]) -> d
     if len(bodies) > _LARGEST_GROUP:
         return None
     for side in (TAIL, HEAD):
-        rows = {name: _split(body, bodies, side) for name, body in bodies.items()}
-        texts = Concat(tuple(text for row in rows.values() for text in row.values()))
-        if bodies.keys().isdisjoint(references(texts)):
+        rows = {}
+        for name, body in bodies.items():
+            rows[name] = _split(body, bodies, side)
+            if not bodies.keys().isdisjoint(references(Concat(tuple(rows[name].values())))):
+                break
+        else:
             solved = solve(rows, side, spend)
             # A dense automaton has only exponential expressions, and is better left to the parser.
             written_size = fold(Concat(tuple(solved.values())), _size)
@@ -131,16 +143,22 @@ def with_loops(grammar: Grammar, spend: Callable[[int], None]) -> Grammar:
 
     Each rule comes after those that it refers to, as far as the remaining recursion allows.
     """
+    bodies = grammar.rules
     calls: dict[str, list[str]] = {}
+    rules: dict[str, Node] = {}
 
     def callees(name: str) -> list[str]:
-        calls[name] = references(grammar.rules[name])
-        return calls[name]
+        found = calls[name] = []
+        for callee in references(bodies[name]):
+            body = bodies[callee]
+            if body.parts or type(body) is Reference:
+                found.append(callee)
+            else:
+                rules[callee] = body
+        return found
 
-    rules: dict[str, Node] = {}
     for group in components([grammar.start], callees):
-        bodies = {name: grammar.rules[name] for name in group}
-        solved = _as_automaton(bodies, spend) if len(group) > 1 else None
+        solved = _as_automaton({name: bodies[name] for name in group}, spend) if len(group) > 1 else None
         for name in reversed(group):
             if solved:
                 rules[name] = solved[name]

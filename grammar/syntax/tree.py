@@ -225,4 +225,5 @@ def walk(root: Node, children: Callable[[Node], tuple[Node, ...]] = attrgetter("
         if id(node) not in seen:
             seen.add(id(node))
             yield node
-            stack += children(node)[::-1]
+            if parts := children(node):
+                stack += parts[::-1]

@@ -148,6 +148,8 @@ WORDS = '\nNAME: /[a-z]+/\n%ignore " "'
         ('start: NUMBER "." INT\n%import common (NUMBER, INT)\n%ignore " "', ["1 .2", "1.2.3", "1e1.2"], ["1.2"]),
         ("start: /[a-z]{1,5000}/ NAME" + WORDS, ["ab c", "a" * 5001], ["abc"]),
         (r'start: /(\w+ ?){1,50}/ "."', ["a b.", "a " * 50 + "."], ["a " * 51 + "."]),
+        ("start: /.{1,4000}?<e>/ NAME" + WORDS, ["<e><e>a"], ["x<e><e>a"]),
+        ("start: /[ab]*a[ab]{20}/", ["ba" + "b" * 20], ["b" * 22]),
         ("start: /a|ab/", ["a"], ["ab"]),
         ('start: T "b"?\nT: "a" | "abb"', ["ab", "abb", "abbb"], ["abbbb"]),
     ],
@@ -177,6 +179,12 @@ def test_a_terminal_gives_back_only_what_could_never_match(text, good, bad):
 def test_lookaround_is_never_given_up():
     with pytest.raises(tg.InvalidGrammar, match="see the text around"):
         tg.compile(tg.Ebnf(r"start: /[a-z]+\b/ /[a-z]+/"), BYTE_VOCABULARY, "native")
+
+
+def test_a_terminal_with_too_many_ends_is_pointed_at():
+    with pytest.raises(tg.LimitExceeded, match="too many ways") as refusal:
+        parse_grammar(r'start: "x" /.{1,150}\./ /[a-z]+/', limits=tg.Limits(max_compile_work=200_000))
+    assert refusal.value.place == "line 1, column 12"
 
 
 def test_many_optional_clauses_stay_small():

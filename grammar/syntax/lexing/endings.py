@@ -44,6 +44,8 @@ class Context:
         self.expressions = Expressions(self.masks, spend)
         self.is_peeked_at = False
         """Whether some terminal looks back at the one before it."""
+        self.explored: dict[int, ExploredMatches] = {}
+        """The terminals that need an automaton, by their offset in the source."""
 
 
 class Matches:
@@ -134,6 +136,7 @@ class ExploredMatches(Matches):
         self._start = (condition, before)
         self._drops = False
         self._is_hindered = False
+        self.state_count = 0
 
     @property
     def endings(self) -> Collection[Ending]:
@@ -162,6 +165,7 @@ class ExploredMatches(Matches):
         numbers: dict[tuple[_Threads, int, int], int] = {}
         rows, endings = [], defaultdict(list)
         for number, (threads, seam, before) in enumerate(found):
+            self.state_count += 1
             steps, matches = self._steps(threads, before, may_end=number > 0)
             for condition, preferred in matches:
                 self._is_hindered |= seam != ALWAYS

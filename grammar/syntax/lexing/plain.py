@@ -6,12 +6,14 @@ from ...errors import LimitExceeded
 from ..analysis import productive_rules
 from ..recursion import with_loops
 from ..source import Source
-from ..tree import Concat, Grammar, Reference
+from ..tree import Concat, Grammar, Node, Reference
+from .endings import Context
 from .lazy_rules import with_lazy_rules_first
 from .seams import END, Seams, Terminals
 from .variants import Variants
 
 _WHOLE = "%start"
+_STATES_TO_BLAME = 100
 
 
 def with_seams(grammar: Grammar, terminals: Terminals, source: Source) -> Grammar:
@@ -23,13 +25,25 @@ def with_seams(grammar: Grammar, terminals: Terminals, source: Source) -> Gramma
         if lazy := [name for name in terminals.lazy if name in named]:
             rules, named = with_lazy_rules_first(rules, grammar.start, named, lazy, source.spend)
         rules[_WHOLE] = Concat((Reference(grammar.start), Reference(END)))
+        return _split(rules, terminals._replace(named=named), source)
+    except RecursionError:
+        raise LimitExceeded("a rule or terminal is nested too deeply, whatever max_nesting allows") from None
+
+
+def _split(rules: dict[str, Node], terminals: Terminals, source: Source) -> Grammar:
+    context = Context([pattern for pattern, _ in (*terminals.named.values(), *terminals.ignored)], source.spend)
+    try:
         for yields_far in (False, True):
-            seams = Seams(terminals._replace(named=named), source, yields_far=yields_far)
+            seams = Seams(terminals, context, source, yields_far=yields_far)
             split, start = Variants(rules, seams, source.spend, "after").rules(_WHOLE)
             split = seams.rules | split
             if not seams.is_narrowed or start in productive_rules(split):
-                return Grammar(split, start, grammar.text, has_loops=True)
-    except RecursionError:
-        raise LimitExceeded("a rule or terminal is nested too deeply, whatever max_nesting allows") from None
+                return Grammar(split, start, source.text, has_loops=True)
+    except LimitExceeded as error:
+        states, offset = max(((one.state_count, at) for at, one in context.explored.items()), default=(0, 0))
+        if states < _STATES_TO_BLAME:
+            raise
+        hint = r"this terminal can end in too many ways, so keep its last character out of its repeat: /[^.]{1,300}\./"
+        raise source.error(offset, f"{error.message}; {hint}", LimitExceeded) from None
     message = "no text satisfies the grammar: every way through it has a terminal that matches nothing in its place"
     raise source.error(0, message + r"; lookaround, \b, ^ and $ see the text around their terminal")

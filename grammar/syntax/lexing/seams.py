@@ -10,7 +10,20 @@ from ...errors import UnsupportedFeature
 from ..assertions import Edges
 from ..recursion import TAIL, chain, either, solve
 from ..source import TOKEN_STEPS, Source
-from ..tree import EMPTY, NOTHING, Alternatives, Chars, Literal, Node, Reference, Repeat, Schema, Token
+from ..tree import (
+    EMPTY,
+    NOTHING,
+    Alternatives,
+    Chars,
+    LazyRepeat,
+    Literal,
+    Node,
+    Reference,
+    Repeat,
+    Schema,
+    Shortest,
+    Token,
+)
 from .endings import Context, Ending, ExploredMatches, Matches, PlainMatches, WordMatches
 from .expressions import ALWAYS, NEVER
 from .traits import ASSERTS, ENCLOSED_ASSERTION, LAZY, PEEKS, SET_OPERATION, Traits
@@ -66,13 +79,12 @@ class _Seam(NamedTuple):
 class Seams:
     """Seams are numbered. `rules` gains a rule for each kind of gap, which is a run of ignored text."""
 
-    def __init__(self, terminals: Terminals, source: Source, *, yields_far: bool) -> None:
+    def __init__(self, terminals: Terminals, context: Context, source: Source, *, yields_far: bool) -> None:
         """With `yields_far`, a terminal gives way to all wherever one character cannot show that it has ended."""
         self._source = source
         self._yields_far = yields_far
         self._ignores_once = terminals.ignores_once
-        patterns = [pattern for pattern, _ in (*terminals.named.values(), *terminals.ignored)]
-        context = self._context = Context(patterns, source.spend)
+        self._context = context
         self.rules: dict[str, Node] = {}
         self.is_narrowed = False
         """Whether some terminal cannot come after some seam, so that rules may have become unproductive."""
@@ -122,6 +134,11 @@ class Seams:
             message = "a terminal with lookaround or an anchor must match at least one character"
             raise self._source.error(offset, message, UnsupportedFeature)
         takes_longest &= not traits.holds & LAZY or bool(traits.holds & SET_OPERATION)
+        if not traits.is_plain and (repeat := context.patterns.only_repeat(pattern)):
+            takes_longest = not isinstance(repeat, LazyRepeat)
+            if not (takes_longest or traits.may_be_empty or repeat.most is None):  # An automaton would have to count.
+                pattern = Shortest(pattern)
+                traits = context.patterns.traits(pattern)
         free: Matches
         if traits.is_plain:
             free = PlainMatches(context, pattern) if traits.more or traits.may_be_empty else Matches(context, pattern)
@@ -134,7 +151,7 @@ class Seams:
                 context, [part.text for part in pattern.parts if isinstance(part, Literal)], takes_longest
             )
         else:
-            free = ExploredMatches(context, pattern, takes_longest)
+            free = context.explored[offset] = ExploredMatches(context, pattern, takes_longest)
         return _Terminal(pattern, traits, free, takes_longest, False)
 
     # As the junctions of the rules

@@ -91,6 +91,13 @@ class Patterns:
             first &= part.first
         return Traits(may_be_empty, first, self._masks.every, False, None, holds)
 
+    def only_repeat(self, node: Node) -> Repeat | None:
+        """The repeat whose count alone decides the length. The first match is then the longest or the shortest."""
+        if not isinstance(node, Concat) or self.traits(node).holds & (ASSERTS | SET_OPERATION):
+            return None
+        repeat, *others = [part for part in node.parts if self.traits(part).width is None] or [node]
+        return repeat if isinstance(repeat, Repeat) and not others and self.traits(repeat.part).width else None
+
     def edged(self, node: Node, mask: int, side: int = HEAD) -> Node:
         """The texts of a pattern without assertions that have a character of the mask at that side."""
         self._spend(TOKEN_STEPS)

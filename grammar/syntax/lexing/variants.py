@@ -10,7 +10,7 @@ from typing import Protocol
 
 from ..recursion import HEAD, chain, either, solve
 from ..source import TOKEN_STEPS
-from ..tree import EMPTY, NOTHING, Alternatives, Concat, Node, Reference, Repeat
+from ..tree import EMPTY, NOTHING, Alternatives, Concat, Node, Reference, Repeat, alternatives
 from .neighbours import NO_TEXT, Neighbours, then
 from .traits import repeated
 
@@ -151,9 +151,9 @@ class Variants:
         return _gathered(ways)
 
     def _reference(self, node: Reference, seam: int, after: int) -> _Texts:
-        name = node.name
+        name, relevant = node.name, self._seams.relevant
         if seam != FREE:
-            seam = self._entry(seam, self._neighbours.firsts[name], after)
+            seam = relevant(seam, then(self._neighbours.firsts[name], after))
         key = (name, seam)
         if seam != FREE and key not in self._texts:
             self._texts[key] = {} if name in self._rules else self._seams.texts(name, seam)
@@ -163,53 +163,56 @@ class Variants:
                 self._enqueue([key])
         if seam != FREE or self._reading[-1][1] != FREE:
             self._readers[key][self._reading[-1]] = None
-        if key not in self._texts:
+        texts = self._texts.get(key)
+        if texts is None or (seam == FREE and len(texts) == 1 and FREE in texts):
             return {FREE: node}
         variant = self.name(name, seam)
         groups: dict[int, list[int]] = {}
-        for left in self._texts[key]:
-            groups.setdefault(left and self._seams.relevant(left, after), []).append(left)
+        for left in texts:
+            groups.setdefault(left and relevant(left, after), []).append(left)
         if len(groups) < 2:
             return dict.fromkeys(groups, Reference(variant) if seam else node)
         return {
-            left: either(*(Reference(self._leaving(variant, one)) for one in group)) for left, group in groups.items()
+            left: alternatives([Reference(self._leaving(variant, one)) for one in group])
+            for left, group in groups.items()
         }
 
     def _sequence(self, parts: Sequence[Node], seam: int, after: int) -> _Texts:
+        first = self._neighbours.first
         afters = [after]
         for part in parts[:0:-1]:
-            afters.append(then(self._neighbours.first(part), afters[-1]))
+            afters.append(then(first(part), afters[-1]))
         settled: list[Node] = []
         steps: list[dict[int, _Texts]] = []
         seams = [seam]
         for part in parts:
             after = afters.pop()
-            step = {}
-            for entry in seams:
-                step[entry] = self._split(part, entry, after)
-            seams = [*dict.fromkeys(left for texts in step.values() for left in texts)]
+            if steps:
+                step = {entry: self._split(part, entry, after) for entry in seams}
+            elif len(texts := self._split(part, seam, after)) == 1:
+                ((seam, text),) = texts.items()
+                settled.append(text)
+                continue
+            else:
+                step = {seam: texts}
+            seams = [*{left: None for texts in step.values() for left in texts}]
             if not seams:
                 return {}
             steps.append(step)
             if len(seams) == 1:
-                settled.append(self._through(steps, seam)[seams[0]])
+                settled.append(self._through(steps)[seam][seams[0]])
                 steps, seam = [], seams[0]
-        last = self._through(steps, seam) if steps else {seam: EMPTY}
-        return {left: chain(*settled, text) for left, text in last.items()}
+        if not steps:
+            return {seam: chain(*settled)}
+        return {left: chain(*settled, text) for left, text in self._through(steps)[seam].items()}
 
-    def _through(self, steps: list[dict[int, _Texts]], seam: int) -> _Texts:
+    def _through(self, steps: list[dict[int, _Texts]]) -> dict[int, _Texts]:
         """Steps one after another. Joining them by halves keeps the result small even when it is written out."""
         if len(steps) == 1:
-            return steps[0][seam]
-
-        @cache
-        def run(start: int, stop: int, entry: int) -> _Texts:
-            if stop - start == 1:
-                return steps[start][entry]
-            middle = (start + stop) // 2
-            return self._then(run(start, middle, entry), lambda between: run(middle, stop, between))
-
-        return run(0, len(steps), seam)
+            return steps[0]
+        middle = len(steps) // 2
+        tails = self._through(steps[middle:]).__getitem__
+        return {entry: self._then(heads, tails) for entry, heads in self._through(steps[:middle]).items()}
 
     def _then(self, heads: _Texts, tails: Callable[[int], _Texts]) -> _Texts:
         ways = [(left, chain(head, tail)) for seam, head in heads.items() for left, tail in tails(seam).items()]
