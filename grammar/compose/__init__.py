@@ -6,7 +6,7 @@ from .parsing import parse
 from .results import ChatTurn, LeftOut, Reasoned, ToolCall, ToolReply
 from .tags.structural_tag import StructuralTag
 from .tools.arguments import ARGUMENT_SYNTAXES, ArgumentSyntax
-from .tools.calls import ToolCalls, as_function
+from .tools.calls import ToolCalls
 from .tools.chat_reply import ChatReply
 from .tools.detection import TemplateFacts, read_template
 from .tools.families import TOOL_FORMATS
@@ -36,7 +36,6 @@ __all__ = [
     "ToolCalls",
     "ToolFormat",
     "ToolReply",
-    "as_function",
     "forced_tokens",
     "parse",
     "read_template",

@@ -9,7 +9,6 @@ from compose.turns import FAMILIES, TOOLS, parts
 import tabby_grammar as tg
 from support import admits
 from tabby_grammar.api import ReplyReader
-from tabby_grammar.compose import as_function
 
 NUMBER = tg.JsonSchema({"type": "integer"})
 ASSISTANT = "<|start|>assistant"
@@ -128,6 +127,17 @@ def test_under_auto_a_tool_without_a_wire_format_is_reported():
     assert admits(reply, hermes("even"))
 
 
+def test_the_search_for_what_to_leave_out_is_bounded(monkeypatch):
+    monkeypatch.setattr("tabby_grammar.compose.tools.relaxing._MOST_SECONDS", -1)
+    reply = tg.ChatReply([tool("odd", unseen=ODD), tool("even")])
+    assert "any arguments are allowed" in reply.left_out[0].reason
+    assert admits(reply, hermes("odd", other=1)) and not admits(reply, hermes("even", other=1))
+
+    monkeypatch.setattr("tabby_grammar.compose.tools.calls._MOST_TRIAL_SECONDS", -1)
+    with pytest.raises(tg.LimitExceeded, match="too long"):
+        tg.ChatReply([tool("even")])
+
+
 def custom(syntax, definition):
     grammar = {"type": "grammar", "grammar": {"syntax": syntax, "definition": definition}}
     return {"type": "custom", "custom": {"name": "run", "format": grammar}}
@@ -153,11 +163,9 @@ def test_a_custom_tools_grammar_holds_for_its_decoded_input(name, call, entry):
     assert len(calls) > 5 and "".join(each["custom"]["input"] for each in calls) == SAYS
 
 
-def test_a_custom_tool_is_free_text_without_a_grammar_and_a_function_in_the_prompt():
+def test_a_custom_tool_is_free_text_without_a_grammar():
     entry = {"type": "custom", "name": "run"}
     assert tg.parse(tg.ToolCalls([entry]), hermes("run", input="😀")).calls[0].input == "😀"
-    parameters = as_function(custom("regex", "a+"))["function"]["parameters"]
-    assert parameters["required"] == ["input"] and "a+" in parameters["properties"]["input"]["description"]
 
 
 @pytest.mark.parametrize("entry", [custom("regex", "("), custom("lark", "start: other"), custom("peg", "a")])

@@ -15,6 +15,11 @@ import tabby_grammar as tg
 from tabby_grammar.api import ReplyReader
 
 each_family = pytest.mark.parametrize("name", [name for name in FAMILIES if name != "qwen"])
+# One of each syntax and of each kind of layout. The costlier tests leave the others to the slow run.
+_TYPICAL = ("hermes", "mistral", "harmony", "qwen-xml", "kimi-k3", "minimax-m3", "gemma-4", "pythonic")
+typical_first = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in _TYPICAL else pytest.mark.slow) for name in FAMILIES]
+)
 
 _BAR = "\N{FULLWIDTH VERTICAL LINE}"
 # Which parts of the markers the makers' vocabularies have as tokens.
@@ -109,7 +114,7 @@ def test_the_choice_and_the_schema_hold(name):
     assert spelling.admits(one_only, family.calls) == (not family.second)
 
 
-@each_family
+@typical_first
 def test_calls_or_a_constrained_answer(name):
     spelling, family = in_bytes(name, "special"), FAMILIES[name]
     reply = tg.ChatReply(TOOLS, format=name, answer=tg.JsonSchema(NOTE))
@@ -123,7 +128,7 @@ def test_calls_or_a_constrained_answer(name):
         assert streamed(reply, list(thinking + text), stream_calls=True)[0] == whole(turn)
 
 
-@each_family
+@typical_first
 def test_streaming_agrees_with_parse_wherever_the_text_is_cut(name):
     reply = tg.ChatReply(TOOLS, format=name)
     texts = [text for text, _ in turns_of(name)]
@@ -137,7 +142,7 @@ def test_streaming_agrees_with_parse_wherever_the_text_is_cut(name):
         assert all(own in (None, given) for own, given in zip(FAMILIES[name].ids, ids, strict=False))
 
 
-@each_family
+@typical_first
 def test_a_reply_that_is_cut_off_keeps_its_finished_calls(name):
     reply, family = tg.ChatReply(TOOLS, format=name), FAMILIES[name]
     for length in range(len(family.first), len(family.calls) + 1):
@@ -146,7 +151,7 @@ def test_a_reply_that_is_cut_off_keeps_its_finished_calls(name):
         assert len(calls) == 1 or length > len(family.first) + len(family.second) // 3
 
 
-@each_family
+@typical_first
 def test_whatever_can_be_generated_is_read_alike_and_fits(name):
     """Walks that mostly follow a real turn, and now and then take any allowed token."""
     spelling, reply, chance = in_bytes(name, "special"), tg.ChatReply(TOOLS, format=name), random.Random(name)
@@ -186,7 +191,7 @@ def test_a_name_that_is_written_twice_must_agree(name):
     assert not support.admits(tg.ChatReply(TOOLS, format=name), text.replace("note_all", "no", 1))
 
 
-@pytest.mark.parametrize("special", [True, False])
+@pytest.mark.parametrize("special", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_llama_3s_tokens_with_markers_added(special):
     """Real tokens span the ends of names, values and tags."""
     names = ["hermes", "qwen-xml", "glm", "harmony", "gemma-4", "deepseek-v4", "kimi-k3", "minimax-m3", "lfm2"]

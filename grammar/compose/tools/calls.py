@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import time
 from collections.abc import Iterator, Mapping
 from collections.abc import Sequence as SequenceOf
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ...constraints import Ebnf, JsonSchema, KeyOrder, Regex, Whitespace
-from ...errors import GrammarError, InvalidGrammar, UnsupportedFeature
+from ...errors import GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
 from ...schema.wrapper import wrapped_key
 from ..results import LeftOut, ToolCall
 from ..values import Composition
@@ -33,6 +34,8 @@ _OPENING = ("additionalProperties", "unevaluatedProperties", "propertyNames")
 # "any" is Mistral's, Anthropic's and Gemini's word.
 _MODES: Mapping[str, Mode] = {"auto": "auto", "none": "none", "required": "required", "any": "required"}
 _ONE_CALL_ONLY = "disable_parallel_tool_use"
+# Of processor time, for finding what to leave out of all the tools. The limits bound only each trial.
+_MOST_TRIAL_SECONDS = 10
 
 INPUT = "input"
 """The one argument in which a custom tool's input travels, since no chat template has a syntax for it."""
@@ -128,24 +131,6 @@ def is_exact(entry: object) -> bool:
     return bool(is_strict) or entry.get("type") == "custom"
 
 
-def as_function(entry: Mapping[str, Any]) -> Mapping[str, Any]:
-    """An entry of `tools` for a chat template. A custom tool becomes a function, with its grammar in words."""
-    if entry.get("type") != "custom":
-        return entry
-    name, custom, place = _read_function(entry, "")
-    text: dict[str, str] = {"type": "string"}
-    match _custom_input(custom.get("format"), f"{place}/format"):
-        case Regex(pattern=pattern):
-            text["description"] = f"Text that matches this regular expression: {pattern}"
-        case Ebnf(text=grammar):
-            text["description"] = f"Text in this Lark grammar:\n{grammar}"
-        case None:
-            text["description"] = "Free text."
-    parameters = {"type": "object", "properties": {INPUT: text}, "required": [INPUT]}
-    function = {"name": name, "description": custom.get("description") or "", "parameters": parameters}
-    return {"type": "function", "function": function}
-
-
 def plain_choice(choice: object) -> object:
     """A `tool_choice` in OpenAI's spelling, if it is in that of another client. The rest is left as it is."""
     if choice in (None, "", {}, []):
@@ -188,8 +173,11 @@ def _read_tools(
 ) -> dict[str, Tool]:
     """Given `left_out`, what is wrong with a tool that need not be exact is added to it."""
     offered: dict[str, Tool] = {}
+    deadline = time.thread_time() + _MOST_TRIAL_SECONDS
     for index, entry in enumerate(_list_at(tools, "/tools")):
         spared = None if is_exact(entry) else left_out
+        if spared is not None and time.thread_time() > deadline:
+            raise LimitExceeded("it takes too long to find what can be enforced of these tools", "/tools")
         try:
             name, function, place = _read_function(entry, f"/tools/{index}")
             if _is_taken_for_words(name, form):

@@ -15,7 +15,7 @@ from ..values import Part, check_count
 from .atoms import markers_in
 from .calls import ToolCalls, demands_a_call, is_exact, read_format
 from .detection import TemplateFacts, read_template
-from .families import THINK, TOOL_FORMATS
+from .families import THINK, TOOL_FORMATS, marker_tokens
 from .formats import ToolFormat, reasoning_markers
 from .turns import Begun, Turn, where_begun
 
@@ -103,7 +103,7 @@ def _format_from(facts: TemplateFacts | None, vocabulary: Vocabulary | None) -> 
     if facts is None or not facts.lists_tools:
         return ToolFormat.for_vocabulary(vocabulary) if vocabulary else TOOL_FORMATS["hermes"]
     # The model knows tools, so a guess would make it write a format that is not its own.
-    tokens = frozenset(vocabulary.tokens) if vocabulary else frozenset()
+    tokens = marker_tokens(vocabulary) if vocabulary else frozenset()
     marked = (form for form in TOOL_FORMATS.values() if markers_in(form.markers[0]))
     return next((form for form in marked if form.markers[0].encode() in tokens), None)
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from types import MappingProxyType
+from weakref import WeakKeyDictionary
 
+from ...vocabulary import Vocabulary
 from .arguments import ARGUMENT_SYNTAXES as _SYNTAXES
 from .formats import ARGUMENTS, CALL_ID, GAP, NAME, ToolFormat
 
@@ -255,3 +257,13 @@ TELLTALES = {
     "mistral": b"[TOOL_CALLS]",
     "llama3": b"<|python_tag|>",
 }
+
+_MARKERS = frozenset({*TELLTALES.values(), *(form.markers[0].encode() for form in TOOL_FORMATS.values())})
+_FOUND: WeakKeyDictionary[Vocabulary, frozenset[bytes]] = WeakKeyDictionary()
+
+
+def marker_tokens(vocabulary: Vocabulary) -> frozenset[bytes]:
+    """The telltales and call markers that are tokens. A server asks at each request."""
+    if vocabulary not in _FOUND:
+        _FOUND[vocabulary] = _MARKERS.intersection(vocabulary.tokens)
+    return _FOUND[vocabulary]

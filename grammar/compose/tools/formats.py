@@ -166,9 +166,10 @@ class ToolFormat:
     @staticmethod
     def for_vocabulary(vocabulary: Vocabulary) -> ToolFormat:
         """The format whose markers are tokens of this vocabulary, or Hermes where none is."""
-        from .families import TELLTALES, TOOL_FORMATS
+        from .families import TELLTALES, TOOL_FORMATS, marker_tokens
 
-        return TOOL_FORMATS[next((name for name, token in TELLTALES.items() if token in vocabulary.tokens), "hermes")]
+        tokens = marker_tokens(vocabulary)
+        return TOOL_FORMATS[next((name for name, token in TELLTALES.items() if token in tokens), "hermes")]
 
 
 def reasoning_markers(markers: object) -> tuple[str, str]:

@@ -108,7 +108,8 @@ class TurnReader:
                 case Prose():
                     marker, stage = yield from self._prose(stage)
                 case Answer():
-                    stage = yield from self._answer(stage)
+                    yield from self._answer(stage)
+                    stage = None
                 case Section():
                     stage = yield from self._calls(stage, marker, None)
         yield from self._prose(Prose(()))
@@ -278,7 +279,7 @@ class TurnReader:
             self._is_starved |= spaces.end() == len(text)
             return range(spaces.end(), max(at, spaces.end() - MAX_GAP) - 1, -1)
         if piece in self._patterns:
-            ends = []
+            ends: list[int] = []
             for end in range(at, len(text) + 1):
                 match = regex.fullmatch(self._patterns[piece], text[at:end], partial=True)
                 if match is None:

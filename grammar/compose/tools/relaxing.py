@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import re
+import time
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from ...compiler import try_on_bytes
 from ...constraints import JsonSchema
-from ...errors import GrammarError, LimitExceeded
+from ...errors import GrammarError
 from ...limits import Limits
 from ...lookup import default_engine
 from ...schema.text import pointer
@@ -22,7 +23,7 @@ ANY_OBJECT = {"type": "object", "additionalProperties": True}
 Path = tuple[str | int, ...]
 
 _MOST_TRIALS = 200
-_MOST_COSTLY_TRIALS = 4
+_MOST_SECONDS = 3
 _LONGEST_CACHED = 50_000
 _LIMITS = Limits()
 # Their members are schemas, and not keywords.
@@ -73,16 +74,17 @@ _cached = lru_cache(maxsize=2048)(_relaxed)
 
 
 class _Trials:
-    """Compiles variations of one schema for the smallest vocabulary, a bounded number of times."""
+    """Compiles variations of one schema for the smallest vocabulary, within bounds on count and time."""
 
     def __init__(self, schema: JsonSchema, syntax: ArgumentSyntax) -> None:
         self._schema = schema
         self._syntax = syntax
         self._left = _MOST_TRIALS
+        self._deadline = time.thread_time() + _MOST_SECONDS
 
     @property
     def are_spent(self) -> bool:
-        return self._left <= 0
+        return self._left <= 0 or time.thread_time() > self._deadline
 
     def like(self, root: object) -> JsonSchema:
         given = self._schema
@@ -93,7 +95,6 @@ class _Trials:
         try:
             try_on_bytes(default_engine(), Arguments(schema, self._syntax).simplest(), _LIMITS)
         except GrammarError as error:
-            self._left -= _MOST_TRIALS // _MOST_COSTLY_TRIALS if isinstance(error, LimitExceeded) else 0
             return error.with_traceback(None)
         return None
 

@@ -40,11 +40,10 @@ def renderer(source: str) -> Iterator[Render]:
             child.stdin.flush()
         if not (reply := child.stdout.readline()).endswith(b"\n"):
             raise LimitExceeded("it takes too much time or memory")
-        text: str
         text, failure = json.loads(reply)
         if failure is not None:
             raise InvalidGrammar(failure)
-        return text
+        return str(text)
 
     try:
         yield render
