@@ -181,5 +181,14 @@ class Matcher:
     def fill_masks(matchers: Sequence[Matcher], out: NDArray[np.int32], /) -> None:
         """One row of `out` per matcher, without the GIL."""
     @staticmethod
+    def fill_rows(
+        matchers: Sequence[Matcher | None], rows: Sequence[int], out: NDArray[np.int32], /
+    ) -> tuple[list[int], list[tuple[int, float]]]:
+        """Write the mask of `matchers[i]` to `out[rows[i]]`, without the GIL, going on past those that fail.
+
+        Returns each `i` that is None, failed or allows nothing, and each that was slow, with its seconds.
+        """
+
+    @staticmethod
     def apply_mask(logits: NDArray[np.float32], mask: NDArray[np.int32], /) -> bool:
         """Set the forbidden logits, and any past the mask, to -inf. Returns whether one is left above that."""

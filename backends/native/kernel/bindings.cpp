@@ -6,6 +6,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <chrono>
 #include <thread>
 
 #include "bits.h"
@@ -352,6 +354,43 @@ void fill_masks(nb::sequence matchers, nb::handle out) {
   }
 }
 
+using SlowRows = std::vector<std::pair<size_t, double>>;
+
+std::pair<std::vector<size_t>, SlowRows> fill_rows(nb::sequence matchers, const std::vector<size_t>& rows,
+                                                   nb::handle out) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::microseconds kSlow(100);
+  nb::tuple held(matchers);
+  std::vector<Matcher*> all;
+  for (nb::handle each : held) {
+    if (!each.is_none() && !nb::isinstance<Matcher>(each))
+      throw nb::type_error("expected matchers of the native engine");
+    all.push_back(each.is_none() ? nullptr : nb::cast<Matcher*>(each));
+  }
+  Array masks(out, kMaskShape, "iIlL", true);
+  if (rows.size() != all.size() || std::any_of(rows.begin(), rows.end(), [&](size_t i) { return i >= masks.rows(); }))
+    throw nb::value_error("each matcher needs a row of the masks");
+  std::vector<size_t> unfilled;
+  SlowRows slow;
+  Interpreter interpreter;
+  interpreter.on_long_work();
+  Clock::time_point started = Clock::now();
+  for (size_t i = 0; i < all.size(); ++i) {
+    size_t words = masks.size() / masks.rows();
+    u32* row = masks.data<u32>() + rows[i] * words;
+    try {
+      if (all[i]) all[i]->fill_mask(row, words, interpreter);
+      if (!all[i] || std::all_of(row, row + words, [](u32 word) { return !word; })) unfilled.push_back(i);
+    } catch (const std::exception&) {
+      unfilled.push_back(i);
+    }
+    Clock::time_point ended = Clock::now();
+    if (ended - started > kSlow) slow.emplace_back(i, std::chrono::duration<double>(ended - started).count());
+    started = ended;
+  }
+  return {std::move(unfilled), std::move(slow)};
+}
+
 bool apply_mask(nb::handle logits_object, nb::handle mask_object) {
   Array logits(logits_object, "the logits must be a writable, contiguous float32 array", "f", true);
   Array mask(mask_object, "the mask must be a contiguous int32 array", "iIlL", false);
@@ -401,6 +440,7 @@ void bind_matcher(nb::module_& module) {
              return new Matcher(matcher, interpreter);
            })
       .def_static("fill_masks", &fill_masks)
+      .def_static("fill_rows", &fill_rows)
       .def_static("apply_mask", &apply_mask);
 
   nb::class_<GrammarHandle>(module, "Grammar")

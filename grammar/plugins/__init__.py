@@ -1,0 +1,1 @@
+"""What the plugins for vLLM and SGLang share. Import its modules only once we are selected."""
