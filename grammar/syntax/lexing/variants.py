@@ -18,6 +18,8 @@ FREE = 0
 """The seam that demands nothing."""
 
 _DEEPEST_DETOUR = 8
+_MOST_SEAMS_IN_A_LOOP = 3
+"""With more, nested loops grow exponentially, and left-recursive rules take their place."""
 
 _Texts = dict[int, Node]
 """Texts by the seam that they leave."""
@@ -57,6 +59,7 @@ class Variants:
         self._ranks = {name: rank for rank, name in enumerate(rules)}
         self._texts: dict[_Key, _Texts] = {}
         self._readers: dict[_Key, dict[_Key, None]] = defaultdict(dict)
+        self._loops: dict[_Key, dict[str, Node]] = {}
         self._reading: list[_Key] = []
         self._queue: list[tuple[int, _Key]] = []
         self._queued: set[_Key] = set()
@@ -99,6 +102,7 @@ class Variants:
 
     def _write(self, rules: dict[str, Node], name: str, seam: int) -> None:
         texts, variant = self._texts[name, seam], self.name(name, seam)
+        rules.update(self._loops.get((name, seam), ()))
         if len(texts) < 2:
             rules[variant] = next(iter(texts.values()), NOTHING)
             return
@@ -118,6 +122,7 @@ class Variants:
     def _evaluate(self, key: _Key) -> None:
         name, seam = key
         self._reading.append(key)
+        self._loops.pop(key, None)
         texts = self._split(self._rules[name], seam, self._neighbours.followers[name])
         self._reading.pop()
         self._update(key, texts)
@@ -258,7 +263,7 @@ class Variants:
                 later = self._then(row, lambda left: rounds(left, max(least - 1, 0), most and most - 1))
                 return _gathered([*none, *later.items()])
             if most is None and not least:
-                return paths(rows, seam, self._spend)
+                return self._paths(rows, seam)
             # Counts are halved, so that they cost their logarithm.
             head = least if least and least != most else ((most or 0) + 1) // 2
             tail = (max(least - head, 0), most and most - head)
@@ -267,17 +272,26 @@ class Variants:
 
         return rounds
 
-
-def paths(rows: Mapping[int, Mapping[int, Node]], entry: int, spend: Callable[[int], None]) -> _Texts:
-    """The texts of any number of steps from one seam to each that it leads to."""
-    arrivals: dict[int, dict[int | None, Node]] = {entry: {None: EMPTY}}
-    found = [entry]
-    for source in found:
-        for target, text in rows[source].items():
-            if target not in arrivals:
-                found.append(target)
-            arrivals.setdefault(target, {})[source] = text
-    return {seam: text for seam, text in solve(arrivals, HEAD, spend).items() if text is not NOTHING}
+    def _paths(self, rows: dict[int, _Texts], entry: int) -> _Texts:
+        """Any number of rounds from one seam to each that it leads to."""
+        arrivals: dict[int, dict[int | None, Node]] = {entry: {None: EMPTY}}
+        found = [entry]
+        for source in found:
+            self._spend(TOKEN_STEPS * len(rows[source]))
+            for target, text in rows[source].items():
+                if target not in arrivals:
+                    found.append(target)
+                arrivals.setdefault(target, {})[source] = text
+        if len(found) <= _MOST_SEAMS_IN_A_LOOP:
+            return solve(arrivals, HEAD, self._spend)
+        key = self._reading[-1]
+        loops = self._loops.setdefault(key, {})
+        names = {seam: f"{self.name(*key)}%{self._tag}_loop{len(loops) + index}" for index, seam in enumerate(found)}
+        texts: _Texts = {seam: Reference(name) for seam, name in names.items()}
+        for seam, ways in arrivals.items():
+            rounds = (text if source is None else chain(texts[source], text) for source, text in ways.items())
+            loops[names[seam]] = either(*rounds)
+        return texts
 
 
 def _gathered(ways: Iterable[tuple[int, Node]]) -> _Texts:
