@@ -242,6 +242,12 @@ def test_python_calls_are_recognised_where_the_template_quotes_everything_or_not
     assert read_template(source).format == TOOL_FORMATS["pythonic"]
 
 
+def test_a_word_that_begins_the_calls_may_still_be_said():
+    source = template('{"tool": "NAME", "with": JSON}', "Action:\n```json\n[", ", ", "]\n```")
+    check_turns(source)
+    assert admits(tg.ChatReply(TOOLS, chat_template=source), "Action: none is needed.")
+
+
 def test_what_the_source_mentions_is_no_evidence():
     source = "{# [TOOL_CALLS] <|channel|> <function= #}{% if false %}<arg_key>{% endif %}" + KNOWN["hermes"]
     assert read_template({"default": "{{ 1 }}", "tool_use": source}).format == TOOL_FORMATS["hermes"]

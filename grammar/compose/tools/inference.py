@@ -25,6 +25,7 @@ _FARTHEST_KEY = 80
 # Whitespace that is layout, unlike the space between a tag's name and its attribute.
 _LAYOUT = re.compile(r"[ \t]*\n\s*|(?<=[,:;]) +")
 _JSON_PUNCTUATION = re.compile(r'(?<=[{\[])(?=["{$])|(?<="[,:])|(?<=[}\]],)|(?<=\$arguments)(?=[,}])')
+_LEADING_WORDS = re.compile(r"\w[\w\s:]*")
 _NUMBER, _BOOLEAN, _ARRAY, _OBJECT = (f"qzkey{letter}" for letter in "cdef")
 
 
@@ -52,6 +53,10 @@ def _calls(sample: Sample, syntax: ArgumentSyntax) -> dict[str, Any]:
         fields["next_message"] = separator
     parts = {"opening": opening, "call": call, "separator": separator, "closing": closing}
     fields |= {name: _loosened(text, syntax) for name, text in parts.items()}
+    # Words alone could come up in any reply, so the marker runs on to the bracket or fence after them.
+    first = "opening" if opening else "call"
+    if words := _LEADING_WORDS.match(parts[first]):
+        fields[first] = words[0] + _loosened(parts[first][words.end() :], syntax)
     fields["separator"] = fields["separator"] or GAP
     fields["closing"] = fields["closing"].removesuffix(GAP) + GAP
     # A bracket is too common to begin a call in the middle of words.
