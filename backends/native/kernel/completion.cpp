@@ -316,15 +316,16 @@ Cost Completions::members_owed(const Progress* progress, bool at_least_one) {
   const Symbol& symbol = symbols_[progress->symbol];
   const Object& object = *symbol.object;
   const Style& style = *symbol.style;
-  store_.fuel.spend(object.members.size / 2 + object.regions.size);
+  store_.fuel.spend(object.members.size / 64 + object.regions.size);
 
   Cost cost = style.spelled ? 0 : bytes_of(style.close_object);
   u64 required = 0;
-  for (u32 i = 0; i < object.members.size; ++i) {
-    if (progress->is_closed(i) || !object.members[i].required || is_conditioned(object, i)) continue;
+  containers_.for_each_open_required(progress, [&](u32 i) {
+    if (is_conditioned(object, i)) return;
     cost = plus(cost, member_price(object.members[i], object.members[i].value, style));
     ++required;
-  }
+  });
+  store_.fuel.spend(required / 2);
   u64 wanted = std::max<u64>(symbol.lo - std::min(symbol.lo, progress->count), at_least_one);
   wanted -= std::min(wanted, required);
   if (object.condition) {
@@ -377,6 +378,7 @@ Cost Completions::extras_owed(const Progress* progress, u64 count, u64 rank) {
   u64 free_left = capacity - std::min(capacity, progress->free_count());
   Cost free_price = free_extra(progress, rank, capacity == kImpossible);
 
+  store_.fuel.spend(object.members.size / 2);
   std::vector<Cost> prices;
   for (u32 i = 0; i < object.members.size; ++i)
     if (!progress->is_closed(i) && !object.members[i].required && !is_conditioned(object, i))

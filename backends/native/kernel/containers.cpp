@@ -1,13 +1,17 @@
 #include "containers.h"
 
+#include "output.h"
+
 namespace tg {
 namespace {
 
-bool has_seen(const Seen* seen, std::string_view value) {
+// Whether a seen text begins with `prefix`, or if `whole`, equals it.
+bool has_seen(const Seen* seen, std::string_view prefix, bool whole = true) {
   auto before = [](const Text* text, std::string_view bytes) { return text->bytes < bytes; };
   for (; seen; seen = seen->older) {
-    auto found = std::lower_bound(seen->run.begin(), seen->run.end(), value, before);
-    if (found != seen->run.end() && (*found)->bytes == value) return true;
+    auto found = std::lower_bound(seen->run.begin(), seen->run.end(), prefix, before);
+    if (found != seen->run.end() && (*found)->bytes.substr(0, whole ? std::string_view::npos : prefix.size()) == prefix)
+      return true;
   }
   return false;
 }
@@ -71,11 +75,8 @@ Progress Containers::with_member(const Progress* from, u32 member) {
   const Object& object = *symbols_[from->symbol].object;
   closed_.assign(from->closed.begin(), from->closed.end());
   close(member);
-  if (u32 chain = object.members[member].chain; chain != kUnbounded && !object.flexible) {
-    store_.fuel.spend(member / 8);
-    for (u32 i = 0; i < member; ++i)
-      if (object.members[i].chain == chain) close(i);
-  }
+  if (object.members[member].chain != kUnbounded && !object.flexible)
+    members_.close_earlier(object, member, closed_.data());
   Progress draft = *from;
   draft.closed = closed_;
   if (is_conditioned(object, member)) draft.writing = member + 1;
@@ -101,6 +102,8 @@ const Progress* Containers::after_item(const Progress* from, bool is_string, con
   return advanced(draft);
 }
 
+bool Containers::has_seen_size(const Progress* set, u64 size) { return has_seen(set->others, size_label(size), false); }
+
 const Seen* Containers::with(const Seen* seen, const std::string& text) {
   TG_ASSERT(!has_seen(seen, text));
   Lang single = languages_.literal(text);
@@ -117,17 +120,8 @@ const Seen* Containers::with(const Seen* seen, const std::string& text) {
   return seen_.add(store_, single, address(seen), store_.make(made));
 }
 
-Lang Containers::member_keys(const Object& object) {
-  if (const Lang* known = member_keys_.find(&object)) return *known;
-  store_.fuel.spend(4 * object.members.size);
-  texts_.clear();
-  for (const Member& member : object.members) texts_.push_back(member.key);
-  std::sort(texts_.begin(), texts_.end(), by_bytes);
-  return member_keys_.add(store_, &object, 0, languages_.literals(texts_));
-}
-
 Lang Containers::unseen_keys(const Progress* progress, const Region& region) {
-  Lang taken = member_keys(*symbols_[progress->symbol].object);
+  Lang taken = members_.all_keys(*symbols_[progress->symbol].object);
   return languages_.except(region.keys, progress->strings ? languages_.unite(taken, progress->strings->all) : taken);
 }
 
@@ -136,24 +130,22 @@ const Progress::Options& Containers::options(const Progress* progress) {
   if (progress->options) return *progress->options;
   const Symbol& symbol = symbols_[progress->symbol];
   const Object& object = *symbol.object;
-  store_.fuel.spend(4 + object.members.size / 2 + object.regions.size);
+  store_.fuel.spend(4 + object.regions.size);
   auto usable = [&](const Region& region) { return symbols_[region.value].productive; };
   auto unmet = [&](u32 bits) { return object.witnesses - count_bits(progress->met | bits); };
 
   // The fewest and the most keys that the finished object can have, witnesses and bounds apart.
   u64 capacity = free_capacity(object, usable);
-  u64 fewest = progress->count, most = progress->count + capacity - std::min(capacity, progress->free_count());
-  bool chain_waits = false;
-  for (u32 i = 0; i < object.members.size; ++i) {
-    if (progress->is_closed(i)) continue;
-    ++most;
-    fewest += object.members[i].required;
-    chain_waits |= object.members[i].required && object.members[i].chain != kUnbounded;
-  }
-  Lang members = next_members(progress, fewest + unmet(0), most);
+  NextMembers::Open open = members_.count_open(object, *progress);
+  u64 fewest = progress->count + open.required;
+  u64 most = progress->count + open.all + capacity - std::min(capacity, progress->free_count());
+  u64 room = most < symbol.lo ? 0 : most - symbol.lo + 1;
+  std::vector<u64>& chosen = members_.choose(object, *progress, room, fewest + unmet(0) >= symbol.hi);
+  if (object.condition) drop_dead_ends(progress, chosen);
+  Span<const Lang> members = members_.keys_of_chosen(object);
 
   regions_.clear();
-  for (u32 i = 0; i < object.regions.size && !chain_waits; ++i) {
+  for (u32 i = 0; i < object.regions.size && !open.chain_waits; ++i) {
     const Region& region = object.regions[i];
     if (!usable(region) || fewest + 1 + unmet(region.witnesses) > symbol.hi) continue;
     if (region.capacity != kImpossible && !languages_.live(unseen_keys(progress, region))) continue;
@@ -163,54 +155,27 @@ const Progress::Options& Containers::options(const Progress* progress) {
   }
   bool can_close = fewest + unmet(0) == progress->count && progress->count >= symbol.lo;
   can_close = can_close && (!object.condition || presence(*progress).is_met());
-  TG_ASSERT(can_close || members != languages_.nothing || !regions_.empty());
+  TG_ASSERT(can_close || !members.empty() || !regions_.empty());
   progress->options = store_.make(Progress::Options{members, store_.copy(regions_), can_close});
   return *progress->options;
 }
 
-Lang Containers::next_members(const Progress* progress, u64 fewest, u64 most) {
-  const Symbol& symbol = symbols_[progress->symbol];
-  const Object& object = *symbol.object;
-  // Per chain: the open members that the next one would lock out, or kUnbounded behind a required one.
-  passed_.assign(object.chains, 0);
-  is_next_.assign(object.members.size, false);
-  texts_.clear();
-  for (u32 i = 0; i < object.members.size; ++i) {
-    const Member& member = object.members[i];
-    u32 lost = member.chain == kUnbounded ? 0 : passed_[member.chain];
-    if (progress->is_closed(i) || lost == kUnbounded) continue;
-    if (member.chain != kUnbounded) passed_[member.chain] = member.required ? kUnbounded : lost + !object.flexible;
-    if (fewest + !member.required > symbol.hi || most - lost < symbol.lo) continue;
-    is_next_[i] = true;
-    texts_.push_back(member.key);
-  }
-  if (object.condition) drop_dead_ends(progress);
-  if (texts_.size() > 1) {  // Picking them from the sorted keys is quicker than sorting.
-    Texts sorted = member_keys(object)->texts();
-    texts_.clear();
-    for (const Text* key : sorted)
-      if (is_next_[key->tag]) texts_.push_back(key);
-  }
-  return languages_.literals(texts_);
-}
-
-// Takes the members after which the condition cannot be met out of `texts_` and `is_next_`.
-void Containers::drop_dead_ends(const Progress* progress) {
+// Takes the members after which the condition cannot be met out of the chosen.
+void Containers::drop_dead_ends(const Progress* progress, std::vector<u64>& chosen) {
   const Object& object = *symbols_[progress->symbol].object;
   Presence now = presence(*progress);
   // Where a member neither locks others out nor uses up room, one pass answers for all.
   bool is_alone = (object.flexible || object.chains == 0) && !now.is_bounded();
   std::vector<bool> possible = is_alone ? now.possible_members() : std::vector<bool>();
-  auto is_dead_end = [&](const Text* key) {
-    u32 level = object.condition->level_of[key->tag];
+  auto is_dead_end = [&](u32 member) {
+    u32 level = object.condition->level_of[member];
     if (is_alone) return level != kUnbounded && !possible[level];
-    Progress next = with_member(progress, key->tag);
+    Progress next = with_member(progress, member);
     ++next.count;
     return !presence(next).can_be_met();
   };
-  for (const Text* key : texts_) is_next_[key->tag] = !is_dead_end(key);
-  auto is_dropped = [&](const Text* key) { return !is_next_[key->tag]; };
-  texts_.erase(std::remove_if(texts_.begin(), texts_.end(), is_dropped), texts_.end());
+  for (u32 word = 0; word < chosen.size(); ++word)
+    for_each_bit(chosen[word], 64 * word, [&](u32 member) { chosen[word] ^= u64{is_dead_end(member)} << member % 64; });
 }
 
 }  // namespace tg

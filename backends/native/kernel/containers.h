@@ -1,6 +1,7 @@
 // The registers of JSON objects and sets: which keys or items may still come.
 #pragma once
 
+#include "next_members.h"
 #include "presence.h"
 
 namespace tg {
@@ -8,7 +9,7 @@ namespace tg {
 class Containers {
  public:
   Containers(Store& store, Languages& languages, const Symbols& symbols)
-      : store_(store), languages_(languages), symbols_(symbols) {}
+      : store_(store), languages_(languages), symbols_(symbols), members_(store, languages) {}
 
   const Progress* start(u32 symbol);
   const Progress::Options& options(const Progress* object);
@@ -23,6 +24,13 @@ class Containers {
   // Null if the item was seen before.
   const Progress* after_item(const Progress* set, bool is_string, const std::string* item);
 
+  // Whether a set may hold a container of that size, as `ValueSizer` counts it.
+  static bool has_seen_size(const Progress* set, u64 size);
+  template <class Visit>
+  void for_each_open_required(const Progress* object, Visit visit) {
+    members_.for_each_open_required(*symbols_[object->symbol].object, *object, visit);
+  }
+
   Lang unseen_keys(const Progress* object, const Region& region);
   Lang unseen(Lang all, const Seen* seen) { return seen ? languages_.except(all, seen->all) : all; }
 
@@ -30,22 +38,19 @@ class Containers {
   const Progress* intern(Progress draft);
   const Progress* advanced(Progress draft);
   Progress with_member(const Progress* object, u32 member);
-  void drop_dead_ends(const Progress* object);
+  void drop_dead_ends(const Progress* object, std::vector<u64>& chosen);
   const Seen* with(const Seen* seen, const std::string& text);
-  Lang member_keys(const Object& object);
-  Lang next_members(const Progress* object, u64 fewest_keys, u64 most_keys);
   void close(u32 member) { closed_[member / 64] |= u64{1} << member % 64; }
 
   Store& store_;
   Languages& languages_;
   const Symbols& symbols_;
+  NextMembers members_;
   Interner<const Progress> progress_;
   Memo<const Seen*> seen_;
-  Memo<Lang> member_keys_;
   std::vector<u64> closed_;
   std::vector<const Text*> texts_;
-  std::vector<u32> regions_, passed_;
-  std::vector<u8> is_next_;
+  std::vector<u32> regions_;
 };
 
 // Free keys that the object has room for in all: the sum over its usable regions.

@@ -142,7 +142,7 @@ void Masks::write_sure(Span<const u32* const> bitsets, Span<const Span<const u32
     for (u32 token : list) set_bit(out, token);
 }
 
-void Masks::write(Position& position, std::string& output, u32* out) {
+void Masks::write(Position& position, std::string& output, OpenValues& values, u32* out) {
   of(position, false);
   Mask& mask = *position.mask;
   store_.fuel.spend(mask.overhead / 12);
@@ -157,23 +157,27 @@ void Masks::write(Position& position, std::string& output, u32* out) {
     mask.lists = {};
     mask.overhead = 0;
   }
-  try_each(mask.doubtful, position, kUnmeasured, output, out);
+  try_each(mask.doubtful, position, kUnmeasured, output, values, out);
 }
 
-void Masks::write_within(Position& position, Allowance allowance, std::string& output, u32* out) {
+void Masks::write_within(Position& position, Allowance allowance, std::string& output, OpenValues& values, u32* out) {
   gather(position, true, allowance);
   write_sure(bitsets_, lists_, out);
-  try_each(doubtful_, position, allowance.slack, output, out);
+  try_each(doubtful_, position, allowance.slack, output, values, out);
 }
 
-void Masks::try_each(Span<const u32> tokens, const Position& position, Cost slack, std::string& output, u32* out) {
+void Masks::try_each(Span<const u32> tokens, const Position& position, Cost slack, std::string& output,
+                     OpenValues& values, u32* out) {
   for (u32 token : tokens) {
     TG_ASSERT(!trie_.texts[token].empty());
     if (has_bit(out, token)) continue;
     TrialText trial(output);
     output += trie_.texts[token];
-    Position* next = parser_.read(position, output, trial.size);
-    if (next && (slack == kUnmeasured || completions_.of(*next) <= slack)) set_bit(out, token);
+    auto fits = [&](Position* next) { return next && (slack == kUnmeasured || completions_.of(*next) <= slack); };
+    Position* next = parser_.try_token(position, output, trial.size, values);
+    // An unknown text makes what must still come look longer.
+    if (fits(next) || (next && parser_.looked_back() && fits(parser_.read(position, output, trial.size))))
+      set_bit(out, token);
   }
 }
 

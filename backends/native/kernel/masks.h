@@ -40,8 +40,8 @@ class Masks {
     return mask && (!measured || mask->farthest != kUnmeasured) ? *mask : learn(position, measured);
   }
   // Both leave out the end tokens. `output` is borrowed to try tokens on, and comes back as it was.
-  void write(Position& position, std::string& output, u32* out);
-  void write_within(Position& position, Allowance allowance, std::string& output, u32* out);
+  void write(Position& position, std::string& output, OpenValues& values, u32* out);
+  void write_within(Position& position, Allowance allowance, std::string& output, OpenValues& values, u32* out);
 
  private:
   struct Visit {
@@ -70,7 +70,8 @@ class Masks {
   void visit_earliest(bool measured, Allowance allowance);
   void take(const u32* bits, Span<const u32> ids, bool doubtful);
   void write_sure(Span<const u32* const> bitsets, Span<const Span<const u32>> lists, u32* out) const;
-  void try_each(Span<const u32> tokens, const Position& position, Cost slack, std::string& output, u32* out);
+  void try_each(Span<const u32> tokens, const Position& position, Cost slack, std::string& output, OpenValues& values,
+                u32* out);
 
   Store& store_;
   const Trie& trie_;

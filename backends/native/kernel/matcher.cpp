@@ -126,6 +126,7 @@ bool Matcher::is_end(u32 token) const {
 // Appends the token's text to `output`, whether or not it is allowed.
 Position* Matcher::read(Cache& cache, Position& from, u32 token, std::string& output) const {
   const std::string& text = grammar_->lexicon->trie.texts[token];
+  if (text.empty()) output += kSpecialTokenMark;
   output += text;
   if (from.last_token == token) return from.after_last;
   Position* next = cache.parser.read_token(from, token, output, output.size() - text.size());
@@ -188,8 +189,8 @@ void Matcher::write_within(Allowance allowance, std::vector<u32>& mask) {
   Position& position = *steps_.back().position;
   mask.resize(grammar_->lexicon->trie.words);
   bool asks_nothing = allowance.slack == kUnmeasured && allowance.token_number == 0;
-  if (asks_nothing) cache_->masks.write(position, output_, mask.data());
-  else cache_->masks.write_within(position, allowance, output_, mask.data());
+  if (asks_nothing) cache_->masks.write(position, output_, open_values_, mask.data());
+  else cache_->masks.write_within(position, allowance, output_, open_values_, mask.data());
 }
 
 // Gives the step that is about to be added a way to finish in time. False if none is known.
@@ -231,9 +232,9 @@ void Matcher::fill_mask(u32* out, size_t words, Caller& caller) {
   TG_ASSERT(output_.size() == step.output_size);
   if (step.finished) std::fill_n(out, lexicon.trie.words, 0);
   else if (restricted()) std::copy(restriction_.allowed.begin(), restriction_.allowed.end(), out);
-  else cache_->masks.write(*step.position, output_, out);
+  else cache_->masks.write(*step.position, output_, open_values_, out);
   if (grammar_->tracks_unique_items && !step.finished)
-    unique_item_search().remove_dead_ends(*step.position, lexicon.commas, out);
+    unique_item_search().remove_dead_ends(*step.position, lexicon.commas, open_values_, out);
   std::fill(out + lexicon.trie.words, out + words, 0);
   if (step.position->accepting)
     for (u32 token : lexicon.end_tokens) set_bit(out, token);
@@ -293,6 +294,7 @@ void Matcher::rollback(i64 count, Caller& caller) {
                                 std::to_string(steps_.size() - 1) + " tokens");
   steps_.resize(steps_.size() - static_cast<size_t>(count));
   output_.resize(steps_.back().output_size);
+  open_values_.back_to(output_.size());
   restriction_.number = 0;
 }
 
@@ -300,6 +302,7 @@ void Matcher::reset(Caller& caller) {
   auto lock = hold(mutex_, caller);
   steps_.resize(1);
   output_.clear();
+  open_values_.back_to(0);
   restriction_.number = 0;
 }
 

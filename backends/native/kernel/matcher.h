@@ -6,6 +6,7 @@
 
 #include "grammar.h"
 #include "outlook.h"
+#include "output.h"
 
 namespace tg {
 
@@ -60,6 +61,7 @@ class Matcher {
   u32 max_tokens_ = kUnbounded;
   std::vector<Step> steps_;
   std::string output_;
+  OpenValues open_values_;
   KeptPlans plans_;  // past the last step's `plans_size`, they are stale
 
   // In a grammar with tracked sets. One mark for each step that is not finished; any others are stale.

@@ -118,6 +118,46 @@ std::string canonical_number(std::string_view text) {
   return (text[0] == '-' ? "-" : "") + digits + "e" + std::to_string(exponent);
 }
 
+void ValueSizer::read(char byte) {
+  closed.reset();
+  if (after_backslash_) {
+    after_backslash_ = false, digits_left_ = byte == 'u' ? 4 : 0;
+  } else if (digits_left_) {
+    --digits_left_;
+  } else if (in_string_ && byte != '"') {
+    after_backslash_ = byte == '\\';
+    total_ += ((byte & 0xC0) != 0x80) + (static_cast<u8>(byte) >= 0xF0);
+  } else if (in_string_ || byte == ']' || byte == '}') {
+    closed = total_ - totals_at_opening_.back();
+    totals_at_opening_.pop_back();
+    in_string_ = false;
+  } else if (byte == '"' || byte == '[' || byte == '{') {
+    totals_at_opening_.push_back(total_);
+    in_string_ = byte == '"';
+  } else if (byte == '\\') {
+    totals_at_opening_.clear();  // It was no JSON after all.
+  }
+}
+
+u64 OpenValues::size_of_last(std::string_view output, size_t settled, Fuel& fuel) {
+  auto follow = [&] {
+    size_t from = read_;
+    while (read_ < settled && sizer_.is_open()) sizer_.read(output[read_++]);
+    fuel.spend(2 + (read_ - from + output.size() - settled) / 8);
+    ValueSizer trial = sizer_;
+    size_t at = settled;
+    while (at < output.size() && trial.is_open()) trial.read(output[at++]);
+    return at == output.size() ? trial.closed : std::nullopt;
+  };
+  if (std::optional<u64> size = follow()) return *size;
+  size_t start = start_of_last_value(output);
+  if (start >= settled) return 0;
+  sizer_ = {};
+  sizer_.read(output[start]);
+  read_ = start + 1;
+  return follow().value_or(0);
+}
+
 std::string text_after(Texts marks, std::string_view output, Fuel& fuel) {
   size_t at = output.size();
   auto ends_here = [&](const Text* mark) {
@@ -131,7 +171,11 @@ std::string text_after(Texts marks, std::string_view output, Fuel& fuel) {
 std::string last_value(std::string_view output, Fuel& fuel) {
   std::string_view value = output.substr(start_of_last_value(output));
   fuel.spend(value.size() / 4);
-  if (value[0] == '[' || value[0] == '{') return canonical_container(value, fuel);
+  if (value[0] == '[' || value[0] == '{') {
+    ValueSizer sizer;
+    for (char byte : value) sizer.read(byte);
+    return size_label(*sizer.closed) + canonical_container(value, fuel);
+  }
   size_t at = 0;
   return value[0] == '"' ? read_string(value, at) : std::string(value);
 }

@@ -88,8 +88,9 @@ Row* Parser::after_all(std::string_view output) {
   looked_back_ |= by_text;
   seeds_.clear();
   for (Thread thread : ended_) {
-    std::string text = text_read(*thread.scan, output);
-    add_seeds(*thread.scan, thread.state->tag(), &text);
+    bool is_new = is_surely_new(*thread.scan, output);
+    std::string text = is_new ? "" : text_read(*thread.scan, output);
+    add_seeds(*thread.scan, thread.state->tag(), is_new ? nullptr : &text);
   }
   return row_of_seeds();
 }

@@ -7,6 +7,7 @@
 
 namespace tg {
 
+class OpenValues;
 struct Knot;
 struct Row;
 
@@ -103,6 +104,9 @@ class Parser {
   // The same for one token, both as its text, which `output` ends with, and as a whole.
   Position* read_token(const Position& position, u32 token, std::string_view output, size_t from);
   Position* read_whole(const Position& position, u32 token);
+  // Like `read`, but only to tell whether the token is allowed: the position may not know a text that it closed.
+  Position* try_token(const Position& position, std::string_view output, size_t from, OpenValues& values);
+  bool skipped_a_text() const { return trial_.skipped_a_text; }
   // Whether the last `read` depended on more than the position and the new bytes.
   bool looked_back() const { return looked_back_; }
 
@@ -169,6 +173,8 @@ class Parser {
   void expand_set(const Item& item, const Symbol& symbol);
   void expand_object(const Item& item, const Symbol& symbol);
   void expand_spelled_object(Item item, const Symbol& symbol);
+  void call_spelled_member(const Item& item, u32 member);
+  bool is_surely_new(const Scan& scan, std::string_view output);
   void call_value(const Item& item, u32 value);
   std::string text_read(const Scan& scan, std::string_view output);
   void expect_comma(Lang tight, Lang padded, const Item& next);
@@ -190,6 +196,11 @@ class Parser {
   Interner<Position> positions_;
   Memo<Row*> after_tag_;
   bool looked_back_ = false;
+  struct Trial {
+    OpenValues* values;  // null outside `try_token`
+    size_t from, length;
+    bool skipped_a_text;
+  } trial_{};
 
   std::vector<Thread> threads_, ended_;
   std::vector<Item> seeds_;

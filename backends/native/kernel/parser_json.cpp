@@ -58,7 +58,7 @@ void Parser::expand_object(const Item& from, const Symbol& symbol) {
   if (first) item.progress = containers_.start(item.symbol);
   const Progress::Options& options = containers_.options(item.progress);
   if (item.step == Item::kKey) {
-    expect(options.members, Mode::kJson, item.then(Item::kReadMember));
+    for (Lang keys : options.members) expect(keys, Mode::kJson, item.then(Item::kReadMember));
     for (u32 index : options.regions) {
       const Region& region = symbol.object->regions[index];
       Lang keys = containers_.unseen_keys(item.progress, region);
@@ -67,7 +67,7 @@ void Parser::expand_object(const Item& from, const Symbol& symbol) {
     return;
   }
   if (options.can_close) expect(first ? style.empty_object : style.close_object, end_of(item.frame));
-  if (options.members == languages_.nothing && options.regions.empty()) return;
+  if (options.members.empty() && options.regions.empty()) return;
   if (first) expect(style.open_object, item.then(Item::kKey));
   else expect_comma(style.next_key, style.padded_next_key, item.then(Item::kKey));
 }
@@ -79,13 +79,8 @@ void Parser::expand_spelled_object(Item item, const Symbol& symbol) {
   switch (item.step) {
     case Item::kKey: {
       const Progress::Options& options = containers_.options(item.progress);
-      for (const Text* key : options.members->texts()) {
-        u32 value = object.members[key->tag].value;
-        Item next = item.then(Item::kAfterMember, key->tag);
-        if (is_conditioned(object, key->tag)) next.progress = containers_.after_member(item.progress, key->tag);
-        if (next.progress->writing) call_value(next, value);
-        else call(value, next);
-      }
+      for (Lang keys : options.members)
+        for (const Text* key : keys->texts()) call_spelled_member(item, key->tag);
       for (u32 index : options.regions)
         call(symbols_[object.regions[index].value].parts[0], item.then(Item::kFreeKey, index));
       return;
@@ -108,10 +103,18 @@ void Parser::expand_spelled_object(Item item, const Symbol& symbol) {
       const Progress::Options& options = containers_.options(item.progress);
       const SpelledStyle& style = *symbol.style->spelled;
       if (options.can_close) add(end_of(item.frame));
-      if (options.members == languages_.nothing && options.regions.empty()) return;
+      if (options.members.empty() && options.regions.empty()) return;
       call(item.step == Item::kStart ? style.first : style.separator, item.then(Item::kKey));
     }
   }
+}
+
+void Parser::call_spelled_member(const Item& item, u32 member) {
+  const Object& object = *symbols_[item.symbol].object;
+  Item next = item.then(Item::kAfterMember, member);
+  if (!is_conditioned(object, member)) return call(object.members[member].value, next);
+  next.progress = containers_.after_member(item.progress, member);
+  call_value(next, object.members[member].value);
 }
 
 // For a member of a condition, only the variants that leave it a way to be met.
@@ -132,6 +135,43 @@ std::string Parser::text_read(const Scan& scan, std::string_view output) {
     if (const SpelledStyle* style = item.step == Item::kReadKey ? symbols_[item.symbol].style->spelled : nullptr)
       return text_after(style->key_marks, output, store_.fuel);
   return last_value(output, store_.fuel);
+}
+
+// Reading a long value back for each token that might close it would take quadratic time. So if it is known to be new,
+// the token is read as if it were unknown, and that stands unless the text could have been the last one left.
+Position* Parser::try_token(const Position& position, std::string_view output, size_t from, OpenValues& values) {
+  struct Reset {
+    Trial& trial;
+    ~Reset() { trial.values = nullptr; }
+  } reset{trial_ = {&values, from, output.size() - from, false}};
+  Position* next = read(position, output, from);
+  if (!next || !trial_.skipped_a_text) return next;
+  auto has_another_text = [&](Thread thread) {
+    if (!thread.state || !thread.scan->uninformed) return true;
+    const State& state = *thread.state;
+    Lang all = state.expr->op == Op::kExcept ? state.expr->a : state.expr;
+    if (state.kind != State::kBetween) return string_mode(all, languages_) == Mode::kLooseJson && all->max_length > 1;
+    return languages_.count(state.expr, 2) == 2;
+  };
+  if (std::all_of(next->threads.begin(), next->threads.end(), has_another_text)) return next;
+  trial_ = {};
+  return read(position, output, from);
+}
+
+// Whether the JSON value that the scan has read differs from all that it is compared with, in the token too.
+bool Parser::is_surely_new(const Scan& scan, std::string_view output) {
+  if (!trial_.values || !scan.by_text) return false;
+  auto is_container = [](const Item& item) { return item.step == Item::kEnd && item.frame->compared; };
+  for (const Item& item : scan.next) {
+    if (is_container(item) || item.step <= Item::kReadMember) continue;
+    if (scan.scarce || item.step == Item::kReadScalar || symbols_[item.symbol].style->spelled) return false;
+  }
+  u64 size = trial_.values->size_of_last(output, trial_.from, store_.fuel);
+  if (size <= trial_.length) return false;
+  for (const Item& item : scan.next)
+    for (const Item& caller : is_container(item) ? item.frame->returns : Span<const Item>())
+      if (caller.step == Item::kReadContainer && Containers::has_seen_size(caller.progress, size)) return false;
+  return trial_.skipped_a_text = true;
 }
 
 void Parser::classify(Scan& scan) const {

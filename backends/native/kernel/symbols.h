@@ -162,7 +162,7 @@ struct Progress {
 
   // Worked out on first use.
   struct Options {
-    Lang members;  // those that may come next, tagged
+    Span<const Lang> members;  // the keys of those that may come next, tagged
     Span<const u32> regions;
     bool can_close;
   };

@@ -54,7 +54,7 @@ void UniqueItemSearch::follow(Position& before, size_t from) {
   if (tracker_.bytes() > store_.limits.cache_bytes) exceed("the unique items need too much memory", "max_cache_bytes");
 }
 
-void UniqueItemSearch::remove_dead_ends(Position& position, const CommaTokens& commas, u32* mask) {
+void UniqueItemSearch::remove_dead_ends(Position& position, const CommaTokens& commas, OpenValues& values, u32* mask) {
   if (tracker_.may_be_duplicate())
     for (u32 root : trie_.roots) walk(trie_.nodes[root], position, mask);
   const std::vector<u32>& closing = tracker_.is_inside() ? commas.after_close : commas.after_open_and_close;
@@ -64,7 +64,12 @@ void UniqueItemSearch::remove_dead_ends(Position& position, const CommaTokens& c
     output_ += trie_.texts[token];
     follow(position, trial.size);
     if (!is_at_risk()) continue;
-    Position* next = parser_.read(position, output_, trial.size);
+    // An item that is skipped, to spare reading it back, cannot matter to a way out that closes nothing.
+    Position* next = parser_.try_token(position, output_, trial.size, values);
+    if (next && parser_.skipped_a_text()) {
+      if (has_way_out(*next, false)) continue;
+      next = parser_.read(position, output_, trial.size);
+    }
     if (!next || !has_way_out(*next)) clear_bit(mask, token);
   }
   // A token that is taken whole needs no way out as text.
@@ -95,7 +100,7 @@ void UniqueItemSearch::walk(const TrieNode& node, Position& position, u32* mask)
 }
 
 // Depth first. It ends, since an item that is longer than the earlier ones is no duplicate.
-bool UniqueItemSearch::has_way_out(Position& position) {
+bool UniqueItemSearch::has_way_out(Position& position, bool may_close) {
   if (is_clear(position)) return true;
   Trial trial(*this);
   forks_.clear();
@@ -112,6 +117,7 @@ bool UniqueItemSearch::has_way_out(Position& position) {
     tracker_.back_to(fork.mark);
     output_.resize(size);
     output_ += static_cast<char>(--fork.next_byte);
+    if (!may_close && !tracker_.is_in_string() && (output_.back() == ']' || output_.back() == '}')) continue;
     Position* next = parser_.read(*fork.position, output_, size);
     if (!next || (completions_ && completions_->of(*next) >= kUnspellable)) continue;
     follow(*fork.position, size);

@@ -28,8 +28,8 @@ class UniqueItemSearch {
   // Brings the tracker up to date with the output from `from` on, which the parser can read at `before`.
   void follow(Position& before, size_t from);
   // Whether the output, which has led to `position`, can be finished.
-  bool has_way_out(Position& position);
-  void remove_dead_ends(Position& position, const CommaTokens& commas, u32* mask);
+  bool has_way_out(Position& position, bool may_close = true);
+  void remove_dead_ends(Position& position, const CommaTokens& commas, OpenValues& values, u32* mask);
 
  private:
   class Trial;

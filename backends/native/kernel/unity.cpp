@@ -16,6 +16,7 @@
 #include "language.cpp"
 #include "masks.cpp"
 #include "matcher.cpp"
+#include "next_members.cpp"
 #include "output.cpp"
 #include "parser.cpp"
 #include "parser_json.cpp"
