@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -10,9 +11,9 @@ from tabby_grammar.compose.plan import WHITESPACE
 from tabby_grammar.compose.tools.arguments import JSON_LITERALS, PYTHON_WORDS, ArgumentSyntax
 from tabby_grammar.errors import UnsupportedFeature
 
-from .._kernel import NEVER
+from .._kernel import ANY_TEXT, EMPTY, NEVER
 from .context import Context
-from .lower_arrays import lower_array
+from .lower_arrays import item_shape, lower_array
 from .lower_constants import without_constants
 from .lower_objects import ObjectSpelling, lower_object
 from .lower_raw_sets import Surround, lower_raw_set
@@ -71,20 +72,29 @@ class LiteralLowering:
         return symbols[0] if len(symbols) == 1 else self._builder.choice(symbols)
 
     def _array(self, case: ArrayCase) -> int:
-        context, join = self._context, self._speller.join
+        context = self._context
         if not (case.unique and within(2, 0, case.most)):
             return lower_array(replace(context, symbol=self.value), case)
-        if self._literals.escapes and '"' in self._literals.quotes and not self._literals.bare_keys:
-            # The kernel compares items as JSON, which this syntax includes.
-            return lower_array(context, case)
-        if self._literals.escapes:
+        literals = self._literals
+        if not literals.escapes:
+            return self._raw_set(case, literals.quotes[0], self._speller.free_of(literals.quotes[0]))
+        if '"' not in literals.quotes or literals.bare_keys:
             raise UnsupportedFeature("uniqueItems needs JSON's strings or raw ones")
-        quote, style = self._literals.quotes[0], context.style
-        strings = Surround((quote,), (quote,), self._speller.last_text(quote), quote)
+        # The kernel compares items as JSON, which this syntax includes. Other quotes allow no escapes.
+        symbols = [lower_array(context, case)]
+        if "'" in literals.quotes and item_shape(context, case).strings:
+            plain = self._builder.union([EMPTY, self._speller.keys(ANY_TEXT, "\\'")])
+            with suppress(UnsupportedFeature):
+                symbols.append(self._raw_set(case, "'", plain))
+        return self._builder.choice(symbols)
+
+    def _raw_set(self, case: ArrayCase, quote: str, texts: int) -> int:
+        style, join = self._context.style, self._speller.join
+        strings = Surround((quote,), (quote,), self._speller.last_text(quote), texts)
         others = Surround((), (), list("[," + WHITESPACE))
         first, comma = join(Language(style.inside)), join(Language(style.comma))
         items = lower_raw_set(
-            context, self._speller, case, lambda kind: strings if kind == "string" else others, first, comma
+            self._context, self._speller, case, lambda kind: strings if kind == "string" else others, first, comma
         )
         return join("[", items, Language(style.inside), "]")
 
@@ -102,7 +112,7 @@ class LiteralLowering:
             free = partial(self._free_bare_keys, without=opening + equals + closing)
         else:
             marks = [mark for quote in self._literals.quotes for mark in self._speller.last_text(quote)]
-            key, free = partial(self._quoted_key), partial(self._free_quoted_keys)
+            key, free = self._quoted_key, self._free_quoted_keys
 
         def member(name: str, term: Term) -> int:
             symbol = value(name, term)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tabby_grammar.errors import UnsupportedFeature
 
-from .._kernel import EMPTY
+from .._kernel import ANY_TEXT, EMPTY
 from .context import Context
 from .distinct_items import scalar_languages
 from .lower_arrays import item_shape
@@ -24,7 +24,8 @@ class Surround(NamedTuple):
     after: tuple[Part, ...]
     marks: Sequence[str]
     """The item comes right after one of these, or after a special token."""
-    closer: str = ""
+    texts: int = ANY_TEXT
+    """The language of what can stand there."""
 
 
 def lower_raw_set(
@@ -36,12 +37,11 @@ def lower_raw_set(
     if shape.arrays or shape.objects:
         raise UnsupportedFeature("in this syntax, uniqueItems cannot be applied to items that are arrays or objects")
     strings, numbers = scalar_languages(context, Shape(strings=shape.strings, numbers=shape.numbers))
-    writable = speller.raw(Language(strings), surround("string").closer)
-    assert isinstance(writable, Language)
+    strings = builder.intersect([strings, surround("string").texts])
 
     listed = [("null" if word == "null" else "boolean", word) for word in shape.words]
     unlisted = {}
-    for kind, language in (("string", writable.handle), ("number", numbers)):
+    for kind, language in (("string", strings), ("number", numbers)):
         if (count := builder.count(language, _MOST_LISTED_ITEMS + 1)) <= _MOST_LISTED_ITEMS:
             listed += [(kind, text) for text in builder.examples(language, count)] if count else []
         else:

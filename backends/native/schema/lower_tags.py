@@ -151,4 +151,6 @@ class TagLowering:
         tag, padding = self._syntax.item_tag, self._syntax.padding
         head = self._head(tag, self._labels[kind])
         marks = self._speller.last_text(head[-1] + padding)
-        return Surround((*head, padding), (padding, *tag.tail), marks, self._syntax.closer_of(tag))
+        return Surround(
+            (*head, padding), (padding, *tag.tail), marks, self._speller.free_of(self._syntax.closer_of(tag))
+        )
