@@ -231,5 +231,5 @@ def test_a_stated_type_must_match_the_value():
 def test_library_engines_refuse_other_syntaxes_than_json(engine):
     pytest.importorskip(engine)
     calls = tg.ToolCalls([{"name": "f", "parameters": members(a=STRING)}], format="qwen-xml")
-    with pytest.raises(tg.UnsupportedFeature, match="(?i)arguments"):
+    with pytest.raises(tg.UnsupportedFeature, match=r"(?i)arguments"):
         tg.compile(calls, PLAIN, engine)

@@ -91,7 +91,7 @@ class DistinctItems:
 
     def _of_object(self, case: ObjectCase) -> int:
         self.context.builder.spend(5 * len(case.members))
-        ways, present, possible = 0 if case.witnesses else 1, len(case.required), len(case.required)
+        ways, present, possible = 0 if case.witnesses or case.conditions else 1, len(case.required), len(case.required)
         for key in case.required:
             ways = min(self.enough, ways * self._of_term(case.members[key]))
         if ways and self._object_can_grow(case):

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from tabby_grammar.errors import UnsupportedFeature
 
-from .._kernel import ANY_TEXT
+from .._kernel import ANY_TEXT, NEVER
 from .context import Context
+from .lower_conditions import Presence
 from .shapes import Keyed, ObjectCase
 from .terms import FALSE, TRUE, Term
 
@@ -35,6 +36,10 @@ def lower_object(context: Context, case: ObjectCase, spelling: ObjectSpelling | 
     spelling = spelling or ObjectSpelling(
         context.style.handle, lambda _, term: symbol(term), lambda keys, term: [(keys, symbol(term))]
     )
+    if case.conditions:
+        normalizer = context.normalizer
+        named = {key: normalizer.objects.value(case, key) for key in normalizer.conditions.asked(case.conditions)}
+        case = case._replace(members={**case.members, **named})
     return [_symbol(context, variant, spelling) for variant in _variants(context, case)]
 
 
@@ -138,6 +143,18 @@ def _chains(context: Context, case: ObjectCase) -> dict[str, int]:
     return chains
 
 
+def _chain_conditional(context: Context, case: ObjectCase, presence: Presence, chains: dict[str, int]) -> list[str]:
+    """Adds the keys that conditions declare, and returns those that must come before the others."""
+    if context.key_order == "any":
+        return []
+    leading = presence.leading_keys() if context.key_order == "flexible" else []
+    for index, keys in enumerate(presence.declared):
+        for key in keys:
+            follows_leading = leading and (key in leading or key not in case.required)
+            chains.setdefault(key, len(case.sources) + (0 if follows_leading else 1 + index))
+    return leading
+
+
 def _member(context: Context, case: ObjectCase, spelling: ObjectSpelling, key: str, term: Term) -> int:
     try:
         return spelling.member(key, term)
@@ -154,10 +171,20 @@ def _symbol(context: Context, case: ObjectCase, spelling: ObjectSpelling) -> int
         raise UnsupportedFeature(f"more than {_MOST_WITNESSES} negated rules apply to the keys of one object")
     builder.spend(50 + 6 * len(case.members) + 3 * len(case.sources))
     chains = _chains(context, case)
-    members = [
-        (key, _member(context, case, spelling, key, case.members[key]), key in case.required, chains.get(key, -1))
-        for key in {**chains, **case.members}
-    ]
+    required, variants, table = case.required, {}, []
+    if case.conditions:
+        presence = Presence(context, case)
+        if not presence.can_hold:
+            return NEVER
+        required = required.union(_chain_conditional(context, case, presence, chains))
+        variants, table = presence.variants(), presence.table()
+
+    def value(key: str) -> int:
+        if key in variants:
+            return builder.choice([_member(context, case, spelling, key, term) for term in variants[key]])
+        return _member(context, case, spelling, key, case.members[key])
+
+    members = [(key, value(key), key in required, chains.get(key, -1)) for key in {**chains, **case.members}]
     regions = []
     for (keys, term), indexes in _cells(context, case):
         builder.spend(_REGION_COST << len(indexes))
@@ -169,4 +196,8 @@ def _symbol(context: Context, case: ObjectCase, spelling: ObjectSpelling) -> int
                         raise UnsupportedFeature("a key must be present of which too few can be written in this syntax")
                     regions.append((written, symbol, sum(1 << index for index in met)))
     sizes = len(case.witnesses), case.least, case.most
-    return builder.json_object(spelling.style, members, regions, *sizes, context.key_order == "flexible")
+    whole = builder.json_object(spelling.style, members, regions, *sizes, context.key_order == "flexible")
+    if not table:
+        return whole
+    places = {key: index for index, (key, *_) in enumerate(members)}
+    return builder.with_condition(whole, [places[key] for key in variants], table)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -19,32 +20,53 @@ from tabby_grammar.schema.document import (
 from .._kernel import ANY_TEXT, NOTHING, Builder
 from .arrays import Arrays
 from .cases import Cases, Words
+from .conditions import KNOWN_KEYWORDS, UNEVALUATED, Conditions, Split
 from .constants import shape_of_values
 from .numbers import Numbers, is_void, read_number
 from .objects import Objects
 from .shapes import ANY_INTEGER, ANY_OBJECT, EVERYTHING, NO_VALUE, ObjectCase, Shape, StringCase
 from .strings import StringLanguages, Strings
 from .terms import FALSE, TRUE, Term, Terms
-from .trampoline import Step, run
+from .trampoline import Retreat, Step, run
 
 _DEEPEST_PEEK = 10
 _SCHEMA_COST = 100
+_FEW_CASES = 32
 _DEPENDENCIES = ("dependentRequired", "dependentSchemas")
-_UNEVALUATED = frozenset({"unevaluatedItems", "unevaluatedProperties"})
 _SUBTRACTING = frozenset({"oneOf", "not", "if", *_DEPENDENCIES})
 # Reading these anew for each use would lose their key order, their annotations, or the sharing of their branches.
-_SELF_CONTAINED = _UNEVALUATED | {"allOf", "properties"}
+_SELF_CONTAINED = UNEVALUATED | {"allOf", "properties"}
 _ON_CONTAINERS = ARRAY_KEYWORDS | OBJECT_KEYWORDS
-_OWN_OF_ARRAYS = ARRAY_KEYWORDS - _UNEVALUATED
-_OWN_OF_OBJECTS = OBJECT_KEYWORDS - _UNEVALUATED
-_LOWERED = _ON_CONTAINERS.union(
-    STRING_KEYWORDS, NUMBER_KEYWORDS, ("type", "enum", "$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else")
-)
+_OWN_OF_ARRAYS = ARRAY_KEYWORDS - UNEVALUATED
+_OWN_OF_OBJECTS = OBJECT_KEYWORDS - UNEVALUATED
 _FIXED = ((TRUE, EVERYTHING), (FALSE, NO_VALUE))
 
 
 class _NotReady(Exception):
     """A peek needs a shape that is still being made."""
+
+
+class _Multiplying(Retreat):
+    def __init__(self, split: Split) -> None:
+        self.split = split
+
+
+class _Watch:
+    """Stops the expansion of a term whose object cases outgrow its rules, if conditions can stand for some."""
+
+    def __init__(self, conditions: Conditions, term: Term) -> None:
+        self._conditions = conditions
+        self._term = term
+        self._most: float | None = None
+
+    def __call__(self, cases: int) -> None:
+        if cases <= _FEW_CASES:
+            return
+        self._most = self._most or _FEW_CASES + 2 * self._conditions.count_rules(self._term)
+        if cases > self._most:
+            self._most = math.inf
+            if (split := self._conditions.split(self._term)).conditions:
+                raise _Multiplying(split)
 
 
 class Normalizer:
@@ -57,12 +79,13 @@ class Normalizer:
     ) -> None:
         self._skipped = skipped
         self._builder = builder
-        self._document = document
+        self.document = document
         self._languages = languages
         self.terms = Terms(builder, document)
         self.strings = Strings(builder)
         self.arrays = Arrays(builder, self.terms, self._peek)
         self.objects = Objects(builder, self.terms, self._peek)
+        self.conditions = Conditions(document, self.objects)
         self._kinds: tuple[Cases[Any], ...] = (
             Words(builder),
             self.strings,
@@ -77,13 +100,18 @@ class Normalizer:
     def shape(self, term: Term) -> Shape:
         return self._shapes.get((term, False)) or run(self._expand(term, False))
 
+    def with_conditions(self, term: Term) -> Shape | None:
+        """The same values as `shape`, with conditions for as many rules as can be. None if that is no rule."""
+        split = self.conditions.split(term)
+        return run(self._split(split)) if split.conditions else None
+
     def key_patterns(self, schema: Schema) -> list[int]:
-        return [rule.keys for rule in self.objects.patterns(self._document, self._languages, schema)]
+        return [rule.keys for rule in self.objects.patterns(self.document, self._languages, schema)]
 
     @cached_property
     def _of_strings(self) -> Normalizer:
         """Its shapes are right for strings alone, so a propertyNames may refer to the schema that holds it."""
-        return Normalizer(self._builder, self._document, self._languages, _ON_CONTAINERS)
+        return Normalizer(self._builder, self.document, self._languages, _ON_CONTAINERS)
 
     def names(self, schema: Schema) -> tuple[int, int]:
         """The keys that surely, and that possibly, satisfy propertyNames."""
@@ -121,20 +149,46 @@ class Normalizer:
         if key in self._open:
             raise _NotReady
         self._open.add(key)
+        outer_watch = self.objects.watch
+        if known is EVERYTHING:
+            self.objects.watch = None if annotated else _Watch(self.conditions, term)
         try:
             self._builder.spend(_SCHEMA_COST)
             if term.schema is not None:
                 shape: Shape = yield from self._read(term.schema, annotated, known)
             else:
                 shape = self._intersection(known, (yield from self._conjunction(term)))
+        except _Multiplying as stopped:
+            if known is not EVERYTHING:
+                raise
+            self.objects.watch = None
+            shape = yield from self._split(stopped.split)
         finally:
             self._open.remove(key)
+            self.objects.watch = outer_watch
         if self.objects.narrowed and self.objects.has_subtracted:
             message = "this format is known only in part, so it cannot be combined with negated objects"
-            raise self._document.unsupported(message, self.objects.narrowed, "propertyNames")
+            raise self.document.unsupported(message, self.objects.narrowed, "propertyNames")
         if known is EVERYTHING:
             self._shapes[key] = shape
         return shape
+
+    def _split(self, split: Split) -> Step[Shape]:
+        shape = EVERYTHING
+        for part in split.parts:
+            assert part.schema is not None
+            if UNEVALUATED.isdisjoint(part.schema):
+                shape = self._own_within(shape, part.schema, part.schema.keys() - self._skipped)
+            else:
+                shape = self._intersection(shape, (yield self._expand(part, False)))
+        for rule in split.rules:
+            shape = yield self._expand(rule, False, shape)
+        objects = tuple(case._replace(conditions=(*case.conditions, *split.conditions)) for case in shape.objects)
+        shape = shape._replace(objects=())
+        for rule in split.conditions:
+            if any(shape):
+                shape = yield self._expand(rule, False, shape)
+        return shape._replace(objects=objects)
 
     def _conjunction(self, term: Term) -> Step[Shape]:
         shape, parts = EVERYTHING, term.factors()
@@ -157,15 +211,10 @@ class Normalizer:
         return self._difference(shape, (yield self._expand(term, False)))
 
     def _read(self, schema: Schema, annotated: bool, known: Shape) -> Step[Shape]:
-        document, terms = self._document, self.terms
+        document, terms = self.document, self.terms
         keywords = schema.keys() - self._skipped
-        for keyword in keywords - _LOWERED:
-            raise document.unsupported(f"native cannot enforce {keyword}", schema, keyword)
-        annotated = annotated or not keywords.isdisjoint(_UNEVALUATED)
-        shape = self._intersection(known, self._own(schema, keywords))
-        if "enum" in keywords:
-            self._builder.spend(5 * len(schema["enum"]))
-            shape = self._intersection(shape, shape_of_values(schema["enum"]))
+        annotated = annotated or not keywords.isdisjoint(UNEVALUATED)
+        shape = self._own_within(known, schema, keywords)
 
         if "$ref" in keywords:
             target = terms.of(document.targets[schema["$ref"]])
@@ -197,9 +246,18 @@ class Normalizer:
             shape = shape._replace(objects=tuple(filter(None, objects)))
         return shape
 
+    def _own_within(self, known: Shape, schema: Schema, keywords: set[str]) -> Shape:
+        for keyword in keywords - KNOWN_KEYWORDS:
+            raise self.document.unsupported(f"native cannot enforce {keyword}", schema, keyword)
+        shape = self._intersection(known, self._own(schema, keywords))
+        if "enum" in keywords:
+            self._builder.spend(5 * len(schema["enum"]))
+            shape = self._intersection(shape, shape_of_values(schema["enum"]))
+        return shape
+
     def _own(self, schema: Schema, keywords: set[str]) -> Shape:
         """`type`, and the keywords that each concern one type."""
-        document = self._document
+        document = self.document
         types = schema.get("type", TYPES)
         words, strings, numbers, arrays, objects = EVERYTHING
         words = words[:1] * ("null" in types) + words[1:] * ("boolean" in types)
@@ -299,5 +357,8 @@ def _unannotated(shape: Shape) -> Shape:
     """What holds under `not` declares nothing and evaluates nothing."""
     return shape._replace(
         arrays=tuple(case._replace(sources=()) for case in shape.arrays),
-        objects=tuple(case._replace(sources=()) for case in shape.objects),
+        objects=tuple(
+            case._replace(sources=(), conditions=(Term(parts=case.conditions),) if case.conditions else ())
+            for case in shape.objects
+        ),
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ def _lists_values(term: Term) -> bool:
 
 def _is_simple(case: ObjectCase) -> bool:
     """Whether it only asks for keys to be present, absent or constant."""
-    if case.rules or case.witnesses or case.constants:
+    if case.rules or case.witnesses or case.constants or case.conditions:
         return False
     return all(term is TRUE or term is FALSE or _lists_values(term) for term in case.members.values())
 
@@ -31,6 +31,8 @@ class Objects(Containers[ObjectCase]):
     everything = (ANY_OBJECT,)
     narrowed: Schema | None = None
     """A schema whose propertyNames is a format known in part. Fewer keys are safe, until something is negated."""
+    watch: Callable[[int], None] | None = None
+    """Is told how many cases each union has."""
 
     def __init__(self, builder: Builder, terms: Terms, peek: Peek) -> None:
         super().__init__(builder, terms, peek)
@@ -120,8 +122,7 @@ class Objects(Containers[ObjectCase]):
                 if FALSE in (ours, theirs):
                     return True
                 continue
-            listed, others = self._listed(ours), self._listed(theirs)
-            if listed is not None and others is not None and listed.isdisjoint(others):
+            if self.list_other_values(ours, theirs):
                 return True
             term = self.terms.both(ours, theirs)
             if term is FALSE:
@@ -130,6 +131,17 @@ class Objects(Containers[ObjectCase]):
                 changed.append(term)
         # A discriminator settles it at once, where other members might need a deep look.
         return any(map(self.is_empty, sorted(changed, key=_lists_values, reverse=True)))
+
+    def list_other_values(self, left: Term, right: Term) -> bool:
+        """Whether both terms are lists of scalars, with none in common."""
+        listed, others = self._listed(left), self._listed(right)
+        return listed is not None and others is not None and listed.isdisjoint(others)
+
+    def join(self, cases: Sequence[ObjectCase]) -> tuple[ObjectCase, ...]:
+        joined = super().join(cases)
+        if self.watch:
+            self.watch(len(joined))
+        return joined
 
     def merge(self, left: ObjectCase, right: ObjectCase) -> ObjectCase:
         both, value = self.terms.both, self.value
@@ -147,6 +159,7 @@ class Objects(Containers[ObjectCase]):
             required=left.required | right.required,
             rules=tuple(dict.fromkeys(left.rules + right.rules)),
             witnesses=tuple(dict.fromkeys(left.witnesses + right.witnesses)),
+            conditions=tuple(dict.fromkeys(left.conditions + right.conditions)),
         )
 
     def violations(self, left: ObjectCase, right: ObjectCase) -> Iterator[ObjectCase | None]:
@@ -173,6 +186,8 @@ class Objects(Containers[ObjectCase]):
         for keys, term in right.witnesses:
             case = self._everywhere(left, Keyed(keys, negation(term)))
             yield None if any(self.is_empty(case.members[key]) for key in case.required) else case
+        if right.conditions:
+            yield left._replace(conditions=(*left.conditions, Term(negated=Term(parts=right.conditions))))
 
     def witnessing(self, case: ObjectCase, witness: Keyed) -> Iterator[ObjectCase | None]:
         """The case with a witness: once for each member that could be it, and once for all other keys."""
@@ -228,7 +243,8 @@ class Objects(Containers[ObjectCase]):
 
     def identity(self, case: ObjectCase) -> Hashable:
         self.builder.spend(20 + len(case.members))
-        return frozenset(case.members.items()), case.required, frozenset(case.rules), frozenset(case.witnesses)
+        demands = frozenset(case.members.items()), case.required, frozenset(case.rules), frozenset(case.witnesses)
+        return demands, case.conditions, case.listing
 
     def weight(self, case: ObjectCase) -> float:
         return super().weight(case) if case.required or case.rules else len(case.members)

@@ -75,6 +75,17 @@ class Keyed(NamedTuple):
     term: Term
 
 
+class Listing(NamedTuple):
+    """How `extra_keys` bears on a case with conditions, where which subschemas match depends on the object."""
+
+    always: frozenset[str]
+    """The keys that are allowed whatever matches."""
+    is_default: bool
+    is_free_without_keys: bool
+    is_open: bool = False
+    """The case has just the objects that the matching subschemas leave open. Otherwise it has the rest."""
+
+
 class ObjectCase(NamedTuple):
     members: Mapping[str, Term] = MappingProxyType({})
     """All that is asked of the value of each named key. FALSE forbids the key."""
@@ -88,6 +99,9 @@ class ObjectCase(NamedTuple):
     most: int | None = None
     constants: Constants | None = None
     sources: tuple[Schema, ...] = ()
+    conditions: tuple[Term, ...] = ()
+    """Further terms that the object satisfies, left unexpanded: see conditions.py."""
+    listing: Listing | None = None
 
 
 class Shape(NamedTuple):

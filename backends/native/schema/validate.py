@@ -8,6 +8,8 @@ from typing import Any
 from tabby_grammar.schema.values import exact, json_key
 
 from .._kernel import Builder
+from .diagrams import FAILS, HOLDS, Diagrams
+from .formulas import Formulas
 from .normalize import Normalizer
 from .numbers import holds
 from .shapes import ArrayCase, ObjectCase, within, word_of
@@ -85,4 +87,20 @@ class Validator:
                     break
             else:
                 return False
-        return True
+        return not case.conditions or (yield from self._meets(case.conditions, members))
+
+    def _meets(self, conditions: tuple[Term, ...], members: dict[str, Any]) -> Step[bool]:
+        normalizer = self._normalizer
+        satisfied = {(key, TRUE) for key in members}
+        for key, asked in normalizer.conditions.asked(conditions).items():
+            for term in asked if key in members else ():
+                if (yield self._satisfies(term, members[key])):
+                    satisfied.add((key, term))
+                elif not (yield self._satisfies(normalizer.terms.negation(term), members[key])):
+                    return False  # a format that is known in part
+
+        def has(key: str, term: Term) -> int:
+            return HOLDS if (key, term) in satisfied else FAILS
+
+        formulas = Formulas(normalizer.document, normalizer.terms, Diagrams(self._builder, ()), has)
+        return all(formulas.holds(term) == HOLDS for term in conditions)
