@@ -26,7 +26,7 @@ def as_much_as_compiles(
     """The request that `attempt` took, and its result.
 
     A tool that is not strict and takes the blame gets any arguments. Where none is to blame the largest do, then
-    all, and as a last resort the model is free.
+    all, and as a last resort the model is free, or may only answer.
     """
     tools, request, trials = list(first.optional_tools), first, _MOST_TRIALS
     negotiable = {index for index, tool in enumerate(tools) if not is_exact(tool)}
@@ -51,6 +51,9 @@ def as_much_as_compiles(
                 left_out.append(LeftOut("/tools", reason))
             elif first.promises_nothing:
                 return first.unenforced(error.message), None
+            elif is_about_tools and first.answer is not None and tools and not any(map(is_exact, tools)):
+                loosened, tools = set(negotiable), []
+                left_out = [LeftOut("/tools", f"{error.message}, so no tool can be called")]
             else:
                 raise
         negotiable -= loosened

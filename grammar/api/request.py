@@ -55,7 +55,7 @@ class GrammarRequest:
     optional_tools: Tools = dataclasses.field(default_factory=list, compare=False, repr=False)
     """The tools as they were sent, if the model need not call one."""
     with_tools: Callable[[Tools], GrammarRequest] | None = dataclasses.field(default=None, compare=False, repr=False)
-    """Reads the request again, with other tools."""
+    """Reads the request again, with other tools or with none."""
 
     @property
     def promises_nothing(self) -> bool:
@@ -112,7 +112,7 @@ def _read(
 
     choice = fields.tool_choice or "auto"
     calls: dict[str, Any] = {}
-    if choice != "none" and (tools or choice != "auto"):
+    if choice != "none" and (tools or (choice != "auto" and not fields.tools)):
         parallel = fields.parallel_tool_calls is not False
         calls = {"tools": tools, "tool_choice": choice, "parallel": parallel, **schema_options}
     request = GrammarRequest(

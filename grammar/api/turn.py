@@ -58,7 +58,8 @@ def constraint_of(reply: ChatReply, *, asked_to_think: bool) -> Constraint | Non
     answer = reply.answer
     if reply.is_free:
         return None
-    if calls_of(reply) is not None or reply.format.content_starts:
+    may_skip_thinking = reply.reasoning is not None and reply.begun is Begun.UNDECIDED
+    if calls_of(reply) is not None or reply.format.content_starts or may_skip_thinking:
         return reply
     thinking = reasoning_of(reply)
     if thinking and thinking.opened and not asked_to_think and isinstance(answer, StructuralTag):

@@ -172,7 +172,10 @@ class ResponsesOutput:
         if self._open is None:  # Clients look for a message, be it empty.
             yield from self._write(_WORDS["content"], "")
         status = "incomplete" if last.finish_reason == "length" else "completed"
-        yield from self._close(status)
+        last_call = self._open.call_index if self._open else None
+        yield from self._close(
+            "completed" if last_call is not None and last_call < self._reader.finished_calls else status
+        )
         fields: Event = {"usage": self._usage()}
         if status == "incomplete":
             fields["incomplete_details"] = {"reason": "max_output_tokens"}

@@ -20,6 +20,7 @@ from ..hosts.exllama.drafts import use_drafts
 from ..hosts.exllama.v2 import ExLlamaV2Grammar
 from ..hosts.exllama.v3 import ExLlamaV3Grammar
 from ..hosts.guide import Guide
+from ..hosts.outcome import GenerationFailed
 from ..vocabulary import clear_grammar_func_cache
 from .seams import SeamMoved, argument, replace, seam
 from .ticket import Exchange, Ticket
@@ -46,7 +47,6 @@ class _V3Grammar(ExLlamaV3Grammar):
         return self.add(prepared.grammar, tokenizer, trigger_token_id, max_tokens=prepared.budget)
 
 
-_CUTS = ("stop_string", "loop_detected")
 # For each of TabbyAPI's containers, by its package: its class, its aggregator's name, and ours.
 _CONTAINERS = {
     "backends.exllamav2": ("ExllamaV2Container", "ExLlamaV2Grammar", _V2Grammar),
@@ -126,7 +126,7 @@ def _watch(path: str, service: GrammarService) -> None:
                     kept = stop_at if stop_at and chunk.get("stop_str") == stop_at else ""
                     if isinstance(params.json_schema, Ticket):
                         _count_drafts(params.json_schema, service)
-                        _check(params.json_schema, chunk, kept)
+                        _check(params.json_schema, chunk, kept, params.stop or [])
                     if kept:
                         yield {"text": kept}
                 yield chunk
@@ -146,7 +146,7 @@ def _count_drafts(ticket: Ticket, service: GrammarService) -> None:
         service.count_drafts(prepared.engine, drafted, kept)
 
 
-def _check(ticket: Ticket, last_chunk: dict[str, Any], stop_at: str) -> None:
+def _check(ticket: Ticket, last_chunk: dict[str, Any], stop_at: str, stops: list[Any]) -> None:
     """Raise rather than let a sequence that failed pass for a finished one."""
     exchange: Exchange = ticket.exchange
     aggregator = ticket.aggregator
@@ -156,7 +156,9 @@ def _check(ticket: Ticket, last_chunk: dict[str, Any], stop_at: str) -> None:
     complete, reason = outcome.complete, outcome.error
     if stop_at:  # The filter has judged the text without it.
         complete = _admits(exchange.prepared.grammar, last_chunk["full_text"] + stop_at)
-    if prepared.request.optional_tools and prepared.request.answer is None and last_chunk.get("eos_reason") in _CUTS:
+    was_cut = last_chunk.get("stop_str") in stops or last_chunk.get("eos_reason") == "loop_detected"
+    is_free = prepared.request.optional_tools and prepared.request.answer is None
+    if is_free and was_cut and isinstance(reason, GenerationFailed | None):
         return  # The reply is in free words, and a call that is cut off is not reported as made.
     if not complete and (reason or last_chunk["finish_reason"] != "length"):
         message = str(reason or "the output ended before it satisfied the constraint")

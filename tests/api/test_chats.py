@@ -131,6 +131,11 @@ def test_an_engine_that_lacks_the_syntax_leaves_the_model_free_and_calls_are_sti
     assert json.loads(delta["tool_calls"][0]["function"]["arguments"]) == {"a": 7}
 
 
+def test_beside_an_answer_tools_that_the_engine_cannot_take_are_left_out():
+    prepared = prepare({"tools": [DIGIT], "regex": "a", "grammar_engine": "llguidance"}, **QWEN)
+    assert prepared.grammar.constraint == tg.Regex("a") and "no tool can be called" in prepared.left_out[0]["reason"]
+
+
 def test_the_header_and_the_log_line_are_short_and_printable():
     properties = {f"\r\nSet-Cookie: \x7f\x00é🦊{{}}{number}": {"type": "nonsense"} for number in range(30)}
     functions = [

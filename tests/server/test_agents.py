@@ -206,6 +206,14 @@ def test_a_reply_that_is_cut_off_is_incomplete(respond, says):
     assert (response.output[0].status, response.output_text) == ("incomplete", "one two")
 
 
+def test_a_finished_call_is_complete_though_the_next_is_cut_off(respond, says, streamed):
+    says(ADD_CAT)
+    length = respond(input=ASK, tools=[FLAT_PET_TOOL]).usage.output_tokens
+    says(ADD_CAT + ADD_CAT)
+    response = respond(input=ASK, tools=[FLAT_PET_TOOL], max_output_tokens=2 * length - 8)
+    assert [item.status for item in response.output] == ["completed", "incomplete"][: 1 + streamed]
+
+
 @pytest.mark.parametrize(
     ("fields", "param", "words"),
     [
