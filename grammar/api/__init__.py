@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 from .fields import GrammarFields, GrammarOptions, ResponseFormat
 from .for_templates import messages_for_template, tools_for_template
+from .in_words import calls_in_words, tools_in_words
+from .older_functions import to_function_call
 from .prepared import PreparedRequest
-from .refusal import RequestError
+from .refusal import RequestError, renaming
 from .reply_reader import ReplyReader
 from .request import GrammarRequest, read_request
 from .routing import Routing
@@ -23,9 +25,13 @@ __all__ = [
     "RequestError",
     "ResponseFormat",
     "Routing",
+    "calls_in_words",
     "messages_for_template",
     "read_request",
+    "renaming",
+    "to_function_call",
     "tools_for_template",
+    "tools_in_words",
 ]
 
 if TYPE_CHECKING:

@@ -147,7 +147,7 @@ def _read(
         constraint=constraint,
         reply=reply,
         left_out=reply.left_out,
-        field=field or (constraint and ("tools" if tool_calls else "grammar_options.reasoning")),
+        field=field or ("tools" if tool_calls else "grammar_options.reasoning" if constraint else None),
     )
 
 

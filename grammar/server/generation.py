@@ -10,8 +10,7 @@ from functools import partial
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
-from ..api import GrammarRequest, GrammarService, ReplyReader, RequestError
-from ..api.refusal import renaming
+from ..api import GrammarRequest, GrammarService, ReplyReader, RequestError, renaming
 from .bodies import ChatBody, CompletionBody
 from .loading import LoadedModel
 from .prompts import TooLong

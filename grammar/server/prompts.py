@@ -9,11 +9,9 @@ from inspect import signature
 from typing import Any
 
 from .. import Vocabulary
-from ..api import RequestError, tools_for_template
-from ..compose import TOOL_FORMATS, ChatReply, ToolFormat
-from ..compose.tools.detection import TemplateFacts, read_template
+from ..api import RequestError, calls_in_words, tools_for_template, tools_in_words
+from ..compose import TOOL_FORMATS, ChatReply, TemplateFacts, ToolFormat, read_template
 from .bodies import ChatBody, Message
-from .in_words import calls_in_words, tools_in_words
 
 _MISTRAL_FORMATS = (TOOL_FORMATS["mistral"], TOOL_FORMATS["mistral-v13"])
 _MISTRAL_ID = re.compile("[A-Za-z0-9]{9}")

@@ -9,8 +9,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..api import ReplyReader, RequestError
-from ..api.older_functions import to_function_call
+from ..api import ReplyReader, RequestError, to_function_call
 from .scheduler import Task, Update
 
 _CALL_KEYS = {"tool_calls", "function_call"}

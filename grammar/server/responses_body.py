@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, field_validator, model_validator
 
-from ..api import RequestError, ResponseFormat, messages_for_template
+from ..api import GrammarOptions, RequestError, ResponseFormat, messages_for_template
 from .bodies import MAX_MESSAGES, ChatBody, GenerationBody, Message
 
 STATELESS = "this server keeps nothing between requests; send the whole conversation in input"
@@ -117,12 +117,15 @@ class ResponsesBody(GenerationBody):
         instructions = [Item(role="system", content=self.instructions)] if self.instructions else []
         if not (messages := list(_messages([*instructions, *self.input]))):
             raise RequestError("there is nothing to answer", field="input")
-        variables = {}
+        variables, options = {}, self.grammar_options
         if effort := self.reasoning and self.reasoning.effort:
             variables = {"reasoning_effort": effort, "enable_thinking": effort != "none"}
+            if effort != "none":  # The model may then open its thinking before a constrained answer too.
+                options = GrammarOptions(reasoning=True).overridden_by(options)
         shared = {name: getattr(self, name) for name in GenerationBody.model_fields}
-        own = {
+        own: dict[str, Any] = {
             "messages": messages,
+            "grammar_options": options,
             "max_completion_tokens": self.max_output_tokens or self.max_completion_tokens,
             "response_format": self.text and self.text.format,
             "chat_template_kwargs": {**variables, **(self.chat_template_kwargs or {})},

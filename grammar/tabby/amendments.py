@@ -9,7 +9,7 @@ from typing import Any
 
 from fastapi.encoders import jsonable_encoder
 
-from ..api.older_functions import to_function_call
+from ..api import to_function_call
 from .ticket import Exchange
 
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..compose import ToolFormat
-from ..compose.tools.detection import read_template
+from ..compose import ToolFormat, read_template
 from ..compose.tools.families import THINK
 from .seams import seam
 

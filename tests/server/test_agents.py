@@ -199,6 +199,13 @@ def test_effort_reaches_the_template(respond, says):
     assert [item.content[0].text for item in response.output] == ["Hm.", "Yes."]
 
 
+def test_with_effort_a_model_may_open_its_thinking_before_a_format(respond, says):
+    says('<think>Hm.</think>{"a": 1}')
+    options = {"reasoning": {"effort": "low"}, "extra_body": {"chat_template_kwargs": {"enable_thinking": False}}}
+    response = respond(input="Well?", text={"format": {"type": "json_object"}}, **options)
+    assert [item.content[0].text for item in response.output] == ["Hm.", '{"a": 1}']
+
+
 def test_a_reply_that_is_cut_off_is_incomplete(respond, says):
     says("one two three four")
     response = respond(input="Count.", max_output_tokens=2)

@@ -129,11 +129,10 @@ def test_older_functions_whole_and_streamed(client):
     call = choice.message.function_call
     assert (call.name, choice.finish_reason, choice.message.tool_calls) == ("add_pet", "function_call", None)
     Pet.model_validate_json(call.arguments)
-    *_, last = client.chat.completions.create(functions=[PET_TOOL["function"]], stream=True, **options)
-    assert (last.choices[0].delta.function_call.arguments, last.choices[0].finish_reason) == (
-        call.arguments,
-        "function_call",
-    )
+    chunks = client.chat.completions.create(functions=[PET_TOOL["function"]], stream=True, **options)
+    choices = [chunk.choices[0] for chunk in chunks]
+    arguments = "".join(choice.delta.function_call.arguments for choice in choices if choice.delta.function_call)
+    assert (arguments, choices[-1].finish_reason) == (call.arguments, "function_call")
     with pytest.raises(openai.BadRequestError, match="function_call: "):
         client.chat.completions.create(functions=[{"name": "other"}], **options)
 

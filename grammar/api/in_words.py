@@ -14,6 +14,7 @@ _KINDS = ((str,), (int, float), (bool,), (type(None),), (list,), (dict,))
 
 
 def tools_in_words(tools: list[dict[str, Any]], wire: ToolFormat) -> str:
+    """A system message that lists the tools from `tools_for_template`, and shows how to call one."""
     listing = "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools)
     example = calls_in_words([("NAME", "{...}" if wire.arguments.is_json else '{"KEY": "VALUE"}')], wire)
     return f"You can call these tools:\n{listing}\nTo call one, write {example}"
