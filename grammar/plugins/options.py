@@ -6,9 +6,12 @@ import argparse
 import os
 import shlex
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from ..api import GrammarOptions, Routing
+from pydantic import ValidationError
+
+from ..api import GrammarOptions, RequestError, Routing
+from ..api.refusal import invalid_field
 from ..cli.serving_options import add_serving_arguments, service_options_from
 from ..errors import GrammarError
 from ..limits import Limits
@@ -47,3 +50,18 @@ class PluginOptions:
         except (ValueError, GrammarError) as error:
             raise GrammarError(f"{VARIABLE}: {error}") from None
         return options
+
+
+def request_options(given: Any) -> GrammarOptions:
+    """A request's `grammar_options`: an object, JSON text of one, or None."""
+    try:
+        if isinstance(given, str):
+            options = GrammarOptions.model_validate_json(given)
+        else:
+            options = GrammarOptions.model_validate({} if given is None else given)
+    except ValidationError as error:
+        located = [{**problem, "loc": ("grammar_options", *problem["loc"])} for problem in error.errors()]
+        raise invalid_field(located) from None
+    if options.reasoning is not None:
+        raise RequestError("the server's reasoning parser decides this", field="grammar_options.reasoning")
+    return options
