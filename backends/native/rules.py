@@ -116,7 +116,8 @@ class _Lowering:
         if isinstance(node, tree.Schema):
             return _Lowered(None, self._schema(node))
         if isinstance(node, tree.Token):
-            return _Lowered(*self._tokens.one(node), 1, 1) if self._tokens else _Lowered(None, NEVER)
+            language, symbol = self._tokens.one(node) if self._tokens else (None, NEVER)
+            return _Lowered(language, symbol, 1, 1)
         if any(part.symbol is not None or part.depth >= _DEEPEST_TERMINAL for part in parts):
             message = "a terminal with lookaround or a lazy end is too deep or large, whatever max_nesting allows"
             raise LimitExceeded(message)

@@ -5,6 +5,7 @@ after a shorter token may not complete the denied one. What is missing of that i
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import TypeGuard
 
 from .. import charsets
 from ..recursion import either
@@ -37,7 +38,7 @@ def is_free_text(node: Node) -> bool:
     return isinstance(node, Repeat) and _is_negated(node.part) and node.least <= 1 and node.most is None
 
 
-def _is_negated(node: Node) -> bool:
+def _is_negated(node: Node) -> TypeGuard[Token]:
     return isinstance(node, Token) and node.negated and not isinstance(node.name, tuple)
 
 
@@ -93,7 +94,7 @@ class _Leaves:
         return {self._seams[lacking]: text for lacking, text in ways.items()}
 
     def _ways(self, leaf: Node, lacking: str) -> Mapping[str, Node]:
-        if isinstance(leaf, Token) and _is_negated(leaf):
+        if _is_negated(leaf):
             return self._beginnings(leaf)
         if not lacking or isinstance(leaf, (Token, Schema)) or is_free_text(leaf):
             return {"": leaf}

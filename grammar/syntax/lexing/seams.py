@@ -114,7 +114,7 @@ class Seams:
         self._gap_rules: dict[tuple[int, ...], Node] = {}
         self._pieces = [self._piece(terminal) for terminal in self._ignored]
         self._plain_gap = self._gap_rule(FREE, [FREE]) if [*self._gap(FREE)] == [FREE] else None
-        self.start = self._seam(ALWAYS, context.masks.start * context.is_peeked_at)
+        self.start = self._seam(ALWAYS, context.masks.start) if context.is_peeked_at else FREE
 
     def _terminal(self, pattern: Node, offset: int, takes_longest: bool) -> _Terminal:
         context = self._context
@@ -370,7 +370,7 @@ class Seams:
             if self._ignores_once:
                 text = either(*(rows[entry].get(seam, NOTHING) for seam in exits), EMPTY if entry in exits else NOTHING)
             else:
-                equations: dict[int, dict[int | None, Node]] = {seam: {**row} for seam, row in rows.items()}
+                equations: dict[int, dict[int | None, Node]] = {seam: dict(row.items()) for seam, row in rows.items()}
                 for seam in exits:
                     equations[seam][None] = EMPTY
                 text = solve(equations, TAIL, self._context.spend)[entry]

@@ -150,7 +150,7 @@ class Variants:
             return self._repeat(node, seam, after)
         if not node.parts:
             return {} if node is NOTHING else {self._seams.relevant(seam, after): EMPTY}
-        ways = []
+        ways: list[tuple[int, Node]] = []
         for part in node.parts:
             ways += self._split(part, seam, after).items()
         return _gathered(ways)
@@ -226,7 +226,7 @@ class Variants:
 
     def _repeat(self, node: Repeat, seam: int, after: int) -> _Texts:
         relevant = self._seams.relevant
-        ways = [] if node.least else [(relevant(seam, after), EMPTY)]
+        ways: list[tuple[int, Node]] = [] if node.least else [(relevant(seam, after), EMPTY)]
         if node.most == 1:
             ways += self._split(node.part, seam, after).items()
         elif node.most != 0:
@@ -242,7 +242,7 @@ class Variants:
                     last[entry] = _gathered((relevant(left, after), text) for left, text in texts.items())
                     entries += inner[entry]
                     if len(entries) == 2 and entries[1] == entry and len(last[entry]) == 1:
-                        left, text = *last[entry], *inner[entry].values()
+                        (left,), (text,) = last[entry], inner[entry].values()
                         if ways and ways[0][0] == left:
                             return {left: repeated(text, 0, node.most)}
                         return _gathered([*ways, (left, repeated(text, max(node.least, 1), node.most))])
