@@ -1,17 +1,18 @@
 """How cost grows: with threads, output length, bounds, schema size and vocabulary size.
 
-    python benchmarks/scaling.py [threads output bounds size vocabulary start]
+    python benchmarks/scaling.py [threads output growth bounds size vocabulary start]
 
 Each figure stands beside llguidance's from the same run.
 """
 
 import json
 import os
+import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
 from types import SimpleNamespace
@@ -105,6 +106,39 @@ def window_times(constraint, engine, ids):
     return [(marks[end] - marks[begin]) / (end - begin) * 1e6 for begin, end in windows]
 
 
+def growth():
+    """Milliseconds to compile and write a whole instance, at one size and at ten times that. Ours alone."""
+    string, mask = {"type": "string"}, np.zeros(llama3().mask_words, np.int32)
+    record = {"type": "object", "properties": {"text": string}}
+
+    def keys(count, order):
+        names = [f"key_{i}" for i in range(count)]
+        return {"type": "object", "properties": dict.fromkeys(names, string)}, dict.fromkeys(order(names), "")
+
+    def unique(items, values):
+        return {"type": "array", "uniqueItems": True, "items": items}, values
+
+    def write(schema, ids):
+        matcher = tg.compile(tg.JsonSchema(schema), llama3(), "native").matcher()
+        for token in ids:
+            matcher.fill_mask(mask)
+            assert matcher.accept(token)
+
+    cases = {
+        "optional keys, in order": lambda n: keys(n, list),
+        "optional keys, shuffled": lambda n: keys(n, lambda names: random.Random(0).sample(names, n)),
+        "words in a unique string": lambda n: unique(string, ["first", "word " * n]),
+        "words in a unique object": lambda n: unique(record, [{"text": "first"}, {"text": "word " * n}]),
+    }
+    print("| | 500 | 5,000 | Times |\n|---|--:|--:|--:|")
+    for name, make in cases.items():
+        small, large = (
+            seconds(partial(write, schema, llama3_encoding().encode_ordinary(json.dumps(value)))) * 1000
+            for schema, value in map(make, (500, 5000))
+        )
+        print(f"| {name} | {small:.1f} | {large:.1f} | {large / small:.1f} |")
+
+
 def first_masks(label, schemas):
     mask = np.zeros(llama3().mask_words, np.int32)
 
@@ -188,7 +222,7 @@ def start():
 if __name__ == "__main__":
     os.environ.setdefault("RAYON_NUM_THREADS", "1")
     tg.configure_cache(max_grammars=0)
-    parts = {part.__name__: part for part in (threads, output, bounds, size, vocabulary, start)}
+    parts = {part.__name__: part for part in (threads, output, growth, bounds, size, vocabulary, start)}
     for chosen in sys.argv[1:] or parts:
         print(parts[chosen].__doc__, flush=True)
         parts[chosen]()

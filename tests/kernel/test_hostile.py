@@ -31,7 +31,6 @@ REFUSALS = {
     "deep dict": NESTING,
     "nested oneOf": COMPILE_WORK,
     "wide oneOf": COMPILE_WORK,
-    "many conditionals": COMPILE_WORK,
     "doubling allOf": COMPILE_WORK,
     "doubling items": ("walk", tg.LimitExceeded, "max_tokens is 1000000"),
     "$ref cycle": (None, tg.InvalidGrammar, "applies itself to the same value without end"),

@@ -170,7 +170,7 @@ def test_many_branches_on_one_discriminator_stay_within_the_limits(schema):
 
 
 def test_an_exponential_schema_meets_the_work_limit():
-    choices = [{"oneOf": [{"required": [f"a{index}"]}, {"required": [f"b{index}"]}]} for index in range(40)]
+    choices = [{"anyOf": [{"patternProperties": {f"^{c}{index}$": INT}} for c in "ab"]} for index in range(40)]
     error = refusal({"allOf": choices}, tg.LimitExceeded, limits=tg.Limits(max_compile_work=200_000))
     assert "max_compile_work" in error.message
 

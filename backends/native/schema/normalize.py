@@ -52,7 +52,7 @@ class _Multiplying(Retreat):
 
 
 class _Watch:
-    """Stops the expansion of a term whose object cases outgrow its rules, if conditions can stand for some."""
+    """Stops the expansion of a subschema whose object cases outgrow its rules, if conditions can stand for some."""
 
     def __init__(self, conditions: Conditions, term: Term) -> None:
         self._conditions = conditions
@@ -151,7 +151,7 @@ class Normalizer:
         self._open.add(key)
         outer_watch = self.objects.watch
         if known is EVERYTHING:
-            self.objects.watch = None if annotated else _Watch(self.conditions, term)
+            self.objects.watch = None if annotated or term.schema is None else _Watch(self.conditions, term)
         try:
             self._builder.spend(_SCHEMA_COST)
             if term.schema is not None:
