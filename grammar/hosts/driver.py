@@ -13,6 +13,7 @@ import numpy as np
 from loguru import logger
 from numpy.typing import NDArray
 
+from ..engine import Matcher
 from ..errors import GrammarError
 from ..vocabulary.encoders import Encoder
 from ..vocabulary.prefixes import index_for
@@ -62,6 +63,11 @@ class Driver:
         self._mask_is_current = False
         # A host's worker thread may fill a mask for a job that has ended, while the caller reads its outcome.
         self._lock = RLock()
+
+    @property
+    def matcher(self) -> Matcher:
+        """For filling many sequences' masks in one call. Only the driver may move it."""
+        return self._matcher
 
     @property
     def is_over(self) -> bool:

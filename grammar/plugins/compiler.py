@@ -13,6 +13,7 @@ from ..api.dispatch import Dispatcher
 from ..api.metrics import Metrics
 from ..compose import StructuralTag
 from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
+from ..errors import GrammarError
 from ..vocabulary import vocabulary_for
 from ..vocabulary.encoders import encoder_of
 from .options import PluginOptions
@@ -48,9 +49,12 @@ class PluginCompiler(Dispatcher):
         within it. Requests with the same `key` get the same engine of a split.
         """
         options = self.options.grammar_options.overridden_by(asked)
-        request = GrammarRequest(constraint=_constraint(kind, text, options), engine=engine)
         budget = max_tokens if options.finish_within_max_tokens else None
-        grammar = self._first_that_can(request, self.vocabulary, self.engines_for(request, key), budget)
+        try:
+            request = GrammarRequest(constraint=_constraint(kind, text, options), engine=engine)
+            grammar = self._first_that_can(request, self.vocabulary, self.engines_for(request, key), budget)
+        except GrammarError as error:  # It may quote a lone surrogate, which the server could not send.
+            raise GrammarError(str(error).encode(errors="backslashreplace").decode()) from error
         return HostedSequence(
             grammar,
             max_tokens=budget,

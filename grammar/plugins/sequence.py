@@ -48,7 +48,23 @@ class HostedSequence:
         """Go back to the start, with this budget. One that is too small raises, and changes nothing."""
         self._driver = Driver(Plan((self.grammar,), max_tokens), quiet=True)
         self._driver.encode = self._encode
+        self._failures: list[tuple[list[int], GrammarError]] = []
         self._note_state()
+
+    def shorten_budget(self, spent: int) -> None:
+        """Take from `max_tokens` what the model spent on thinking. If too little is left to finish, nothing changes."""
+        if self.max_tokens is None or spent <= 0:
+            return
+        try:
+            driver = Driver(Plan((self.grammar,), max(self.max_tokens - spent, 0)), quiet=True)
+        except GrammarError:
+            return
+        driver.encode = self._encode
+        for token in self._driver.tokens:
+            driver.accept(token)
+        if not driver.error:
+            self._driver = driver
+            self._note_state()
 
     def fresh(self) -> HostedSequence:
         """An independent sequence at the start."""
@@ -83,6 +99,8 @@ class HostedSequence:
         return allowed
 
     def rollback(self, count: int) -> None:
+        if error := self._driver.error:  # The host may yet sample from the mask that failed, and must then be told.
+            self._failures.append((self._driver.tokens.copy(), error))
         self._driver.rollback(count)
         self._note_state()
 
@@ -115,6 +133,9 @@ class HostedSequence:
             if not driver.error:
                 driver.accept(token)
             return driver.error
+        for tokens, failure in self._failures:
+            if tokens == driver.tokens:
+                return failure
         try:
             self._allowance.check()
         except GrammarError as spent:
@@ -134,7 +155,7 @@ class HostedSequence:
         driver = self._driver
         self.is_finished = driver.is_over and not driver.error
         """Whether an end token has completed the text."""
-        matcher = driver._matcher
+        matcher = driver.matcher
         self._batched: Any = matcher if not driver.is_over and hasattr(matcher, "fill_rows") else None
 
     def _place_stops(self, row: NDArray[np.int32], stops: NDArray[np.int32]) -> None:

@@ -132,6 +132,21 @@ def test_a_needed_stop_token_fails_the_sequence():
         sequence.advance(BYTE_EOS)
 
 
+def test_a_failure_after_a_draft_outlives_the_rollback():
+    sequence = after(compiler().start("regex", "a,b", stop_ids=b","), b"a")
+    assert allowed(sequence) == [BYTE_EOS]
+    sequence.rollback(1)
+    with pytest.raises(tg.GenerationFailed, match="only stop tokens"):
+        after(sequence, [*b"a", BYTE_EOS])
+
+
+@pytest.mark.parametrize(("spent", "then"), [(0, b"ab"), (3, b"b"), (4, b"ab"), (99, b"ab")])
+def test_thinking_comes_off_the_budget_unless_too_little_is_left(spent, then):
+    sequence = after(compiler("--finish-within-max-tokens").start("regex", "a*b", max_tokens=6), b"a")
+    sequence.shorten_budget(spent)
+    assert (sequence.position, allowed(sequence)) == (1, list(then))
+
+
 def test_a_batch_goes_on_past_a_sequence_that_fails():
     # With long tokens, a mask takes more work than any one token does.
     words = [bytes(word) for word in itertools.product(b"ab", repeat=5)]
