@@ -163,7 +163,7 @@ def run(args: argparse.Namespace) -> bool:
         drafting = stack.enter_context(serving(*options))
         ways = {
             "Free": Way(*plain, None),
-            "llguidance": Way(*plain, "llguidance"),
+            "llguidance, `--no-drafts`": Way(*plain, "llguidance"),
             PLAIN: Way(*plain, "native"),
             DRAFTED: Way(*drafting, "native"),
         }
