@@ -24,6 +24,7 @@ def tools_for_template(fields: GrammarFields) -> list[dict[str, Any]]:
         function = {key: value for key, value in given.items() if value is not None and key != "type"}
         if tool.get("type") == "custom":
             function["parameters"] = _input_schema(function.pop("format", None))
+        function.setdefault("description", "")  # Several templates fail without one, gpt-oss's among them.
         function["parameters"] = function.get("parameters") or {"type": "object", "properties": {}}
         listed.setdefault(str(function["name"]), {"type": "function", "function": function})
     return list(listed.values())

@@ -91,6 +91,6 @@ def _takes_bans_beside_filters(container: Any) -> bool:
 
 
 def _as_tabby_has_it(tool: dict[str, Any]) -> dict[str, Any]:
-    """TabbyAPI's templates count on a description and parameters, and get no other keys."""
-    function = {key: tool["function"].get(key) or "" for key in ("name", "description", "parameters")}
+    """TabbyAPI's templates get no other keys."""
+    function = {key: tool["function"][key] for key in ("name", "description", "parameters")}
     return {"function": function, "type": "function"}

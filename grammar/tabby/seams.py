@@ -5,12 +5,12 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
 from ..errors import GrammarError
+from ..seams import Seams
 
 
 class SeamMoved(GrammarError):
@@ -20,30 +20,8 @@ class SeamMoved(GrammarError):
         super().__init__(f"cannot hook into this TabbyAPI: {seam} {problem}")
 
 
-def seam(path: str, *parameters: str) -> Any:
-    """What `module:name` or `module:Class.name` refers to. A function must have the named parameters."""
-    module, _, names = path.partition(":")
-    try:
-        found: Any = import_module(module)
-    except ModuleNotFoundError as error:
-        if not f"{module}.".startswith(f"{error.name}."):
-            raise
-        raise SeamMoved(module) from None
-    for name in filter(None, names.split(".")):
-        if not hasattr(found, name):
-            raise SeamMoved(path)
-        found = getattr(found, name)
-    for parameter in parameters:
-        if parameter not in inspect.signature(found).parameters:
-            raise SeamMoved(path, f"has no parameter {parameter!r}")
-    return found
-
-
-def replace(path: str, value: object) -> None:
-    seam(path)
-    module, _, names = path.partition(":")
-    owner, _, name = names.rpartition(".")
-    setattr(seam(f"{module}:{owner}"), name, value)
+_SEAMS = Seams(SeamMoved)
+seam, replace = _SEAMS.find, _SEAMS.replace
 
 
 def argument(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -62,9 +62,8 @@ def test_older_functions_reach_a_template_as_tools(render):
     tools, (_, call, result) = json.loads(
         render("{{ [tools, messages] | tojson }}", messages=messages, functions=functions)
     )
-    assert tools == [
-        {"type": "function", "function": {"name": "now", "parameters": {"type": "object", "properties": {}}}}
-    ]
+    function = {"name": "now", "description": "", "parameters": {"type": "object", "properties": {}}}
+    assert tools == [{"type": "function", "function": function}]
     assert call["tool_calls"][0]["function"] == {"name": "now", "arguments": {}}
     assert (result["role"], result["tool_call_id"]) == ("tool", call["tool_calls"][0]["id"])
 
