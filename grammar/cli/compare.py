@@ -7,8 +7,12 @@ independent validator judges.
 from __future__ import annotations
 
 import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from ..limits import Limits
@@ -25,8 +29,10 @@ from .options import (
 
 if TYPE_CHECKING:
     from ..compare import Case, Report
+    from ..compare.run import Progress
 
 _SHOWN = 10
+_SECONDS_BETWEEN_LINES = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,20 +76,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not find_spec("rich"):
         raise ImportError("compare needs the extra tabby-grammar[compare]")
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from ..compare import compare
 
     cases = _cases(args)
     for path in filter(None, (args.json, args.html)):
         path.touch()  # Fails now, and not after the run.
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=2
-    ) as bar:
-        task = bar.add_task("starting", total=None)
+    with _progress() as progress:
         report = compare(
             cases,
             args.tokenizer or args.model or DEFAULT_MODEL,
@@ -97,7 +95,7 @@ def run(args: argparse.Namespace) -> int:
             max_tokens=args.max_tokens,
             limits=Limits(**dict(args.limit)),
             lenient=args.lenient,
-            progress=lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total),
+            progress=progress,
         )
     if args.json:
         args.json.write_text(report.to_json(), encoding="utf-8")
@@ -105,6 +103,34 @@ def run(args: argparse.Namespace) -> int:
         args.html.write_text(report.to_html(), encoding="utf-8")
     _show(report)
     return 0
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    """A bar on a terminal. A log gets a line as each stage begins, and more during a long one."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    if console.is_terminal:
+        columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
+        with progress.Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
+            task = bar.add_task("reading the tokenizer", total=None)
+
+            def draw(stage: str, done: int, total: int) -> None:
+                (bar.update if done else bar.reset)(task, description=stage, completed=done, total=total)
+
+            yield draw
+        return
+    latest = monotonic()
+
+    def log(stage: str, done: int, total: int) -> None:
+        nonlocal latest
+        if not done or monotonic() - latest > _SECONDS_BETWEEN_LINES:
+            print(f"{stage}: {done}/{total}", file=sys.stderr, flush=True)
+            latest = monotonic()
+
+    yield log
 
 
 def _cases(args: argparse.Namespace) -> list[Case]:
@@ -126,8 +152,13 @@ def _show(report: Report) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from ..compare.wording import TIMING_CAVEAT, disagreement, ending, figure, printable, reason
+    from ..compare.wording import TIMING_CAVEAT, disagreement, ending, figure, folded_differences, reason
+    from ..explain.markup import printable
 
+    verdict = report.verdict()
+    print(verdict.headline, *verdict.reasons, sep="\n  ")
+    for warning in verdict.warnings:
+        print(f"Warning: {warning}")
     summary = report.summary()
     columns = (Column(engine, justify="right", overflow="fold") for engine in summary)
     table = Table(Column("", overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
@@ -151,3 +182,5 @@ def _show(report: Report) -> None:
         if entries:
             print(f"{title}:", *entries[:_SHOWN], sep="\n  ")
             print(f"  and {len(entries) - _SHOWN} more: see --html or --json\n" if len(entries) > _SHOWN else "")
+    for line in folded_differences(report.cases):
+        print(line)

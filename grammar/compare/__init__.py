@@ -3,5 +3,6 @@
 from .corpus import Case, load_corpus
 from .report import Report
 from .run import compare
+from .verdict import Verdict
 
-__all__ = ["Case", "Report", "compare", "load_corpus"]
+__all__ = ["Case", "Report", "Verdict", "compare", "load_corpus"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 import zlib
+from collections.abc import Sequence
 from importlib.metadata import entry_points
 from time import perf_counter_ns as now
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from ..errors import GrammarError
 from ..isolation import process_memory
 from ..limits import Limits
 from ..vocabulary import Vocabulary, configure_cache
+from ..vocabulary.prefixes import index_for
 from .findings import Result
 
 _WALK_STEPS = 300
@@ -40,12 +42,16 @@ class Measurement(NamedTuple):
     """Of each mask along each text."""
     peak_memory: int | None = None
     """The most that the process has held, beyond what it held before the engine was imported."""
+    blocked: Sequence[list[int]] = ()
+    """The valid texts that cannot be generated, whole."""
 
 
 class Bench:
     def __init__(self, engine: str, vocabulary: Vocabulary, limits: Limits | None, lenient: bool) -> None:
         self._engine, self._vocabulary, self._limits, self._lenient = engine, vocabulary, limits, lenient
         self._mask = np.zeros(vocabulary.mask_words, np.int32)
+        self._grammars: dict[Constraint, CompiledGrammar] = {}
+        self._place: tuple[Constraint, list[int], Matcher] | None = None
         self._baseline = process_memory("VmRSS")
         # Imports and the per-vocabulary data are paid for here, as a server pays for them when it loads a model.
         for warm_up in (JsonSchema({"type": "array", "items": {"type": "string"}}), Regex("warm up")):
@@ -68,6 +74,7 @@ class Bench:
         matcher.fill_mask(self._mask)
         result = Result(first=now() - started)
         checksums: list[list[int]] = []
+        blocked = []
         if valid and (cold := self._replay(matcher, valid[0]))[0]:
             result.cold, result.warm = cold[1], self._replay(compiled.matcher(), valid[0])[1]
         # Checksums slow the steps around them, so they are taken on passes that are not timed.
@@ -78,10 +85,12 @@ class Bench:
                 result.let_through.append(as_text(self._vocabulary, ids))
             elif not generable and number < len(valid):
                 result.blocked.append(as_text(self._vocabulary, ids[: len(steps) + 1]))
+                result.causes.append([])
+                blocked.append(ids)
         if result.let_through or result.blocked:
             result.outcome = "let invalid through" if result.let_through else "blocked valid"
         peak = process_memory("VmHWM")
-        return Measurement(result, checksums, peak - self._baseline if peak and self._baseline else None)
+        return Measurement(result, checksums, peak - self._baseline if peak and self._baseline else None, blocked)
 
     def _replay(self, matcher: Matcher, ids: list[int], sums: list[int] | None = None) -> tuple[bool, list[int]]:
         """Whether the tokens and an end token can be generated, and the time of each that could."""
@@ -102,12 +111,34 @@ class Bench:
                 raise RuntimeError(f"token {token} is in the mask, but is not accepted")
         return True, steps[:-1]
 
+    def can_generate(self, constraint: Constraint, ids: list[int]) -> bool:
+        return self._replay(self._recall(constraint).matcher(), ids)[0]
+
     def mask_after(self, constraint: Constraint, ids: list[int]) -> NDArray[np.int32]:
-        matcher = self.compile(constraint).matcher()
-        for token in ids:
-            matcher.accept(token)
-        matcher.fill_mask(self._mask)
+        self._matcher_after(constraint, ids).fill_mask(self._mask)
         return self._mask
+
+    def admitted_after(self, constraint: Constraint, ids: list[int], texts: set[bytes]) -> set[bytes]:
+        """Those of the texts that may follow the tokens."""
+        matcher, spell = self._matcher_after(constraint, ids), index_for(self._vocabulary).spell
+        return {text for text in texts if not text or spell(text, matcher.clone().accept) is not None}
+
+    def _recall(self, constraint: Constraint) -> CompiledGrammar:
+        """The cache is off, and the questions about one case go to two grammars at most."""
+        if constraint not in self._grammars:
+            self._grammars = dict(list(self._grammars.items())[-1:]) | {constraint: self.compile(constraint)}
+        return self._grammars[constraint]
+
+    def _matcher_after(self, constraint: Constraint, ids: list[int]) -> Matcher:
+        """It goes on from the last place that was asked about, if that is on the way."""
+        place, self._place = self._place, None
+        if place is None or place[:2] != (constraint, ids[: len(place[1])]):
+            place = constraint, [], self._recall(constraint).matcher()
+        _, done, matcher = place
+        for token in ids[len(done) :]:
+            matcher.accept(token)
+        self._place = constraint, ids, matcher
+        return matcher
 
     def walk(self, constraint: Constraint, count: int, seed: int) -> list[list[int]]:
         """Finished outputs of up to `count` random walks through the masks."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 OUTCOMES = ("passed", "refused", "blocked valid", "let invalid through", "timed out", "crashed")
+CAUSES = ("whitespace", "key order", "undeclared keys")
 
 
 @dataclass
@@ -22,11 +23,13 @@ class Result:
     blocked: list[str] = field(default_factory=list)
     """Each valid text that cannot be generated, up to the token that is missing from the mask."""
     let_through: list[str] = field(default_factory=list)
+    causes: list[list[str]] = field(default_factory=list)
+    """For each blocked text, those of `CAUSES` that explain it."""
 
 
 @dataclass(frozen=True)
 class Difference:
-    """The first position at which two engines allow different tokens."""
+    """The first position at which two engines allow different tokens, the whitespace between JSON's tokens aside."""
 
     engines: tuple[str, str]
     position: int
@@ -54,4 +57,6 @@ class CaseReport:
     invalid_texts: int = 0
     results: dict[str, Result] = field(default_factory=dict)
     differences: list[Difference] = field(default_factory=list)
+    whitespace_only: list[tuple[str, str]] = field(default_factory=list)
+    """The pairs of engines whose masks differ, but in whitespace alone."""
     generations: dict[str, list[Generation]] = field(default_factory=dict)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .findings import OUTCOMES, CaseReport, Generation
+from .findings import CAUSES, OUTCOMES, CaseReport, Generation
 from .html import render_page
+from .verdict import Verdict, decide
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Report:
     cases: list[CaseReport]
     peak_memory: dict[str, int | None]
     """Bytes by engine; None where the system does not tell."""
+
+    def verdict(self) -> Verdict:
+        """Which engine to use for constraints like these, and why."""
+        return decide(self.engines, self.cases, self._timed_cases())
 
     def timings(self, engine: str) -> dict[str, list[float]]:
         """Microseconds to the first mask and per token, on the cases that every engine could be timed on."""
@@ -36,11 +41,13 @@ class Report:
 
     def to_json(self) -> str:
         cases = [asdict(case) for case in self.cases]
-        return json.dumps({"vocabulary_size": self.vocabulary_size, "summary": self.summary(), "cases": cases})
+        head = {"verdict": asdict(self.verdict()), "vocabulary_size": self.vocabulary_size}
+        return json.dumps({**head, "summary": self.summary(), "cases": cases})
 
     def to_html(self) -> str:
         """One page with plots, which loads nothing and runs no script."""
-        return render_page(self.summary(), {e: self.timings(e) for e in self.engines}, self.cases, self.vocabulary_size)
+        timings = {engine: self.timings(engine) for engine in self.engines}
+        return render_page(self.verdict(), self.summary(), timings, self.cases, self.vocabulary_size)
 
     def _timed_cases(self) -> list[CaseReport]:
         # An engine that passes nothing must not take the others' figures away.
@@ -54,6 +61,8 @@ class Report:
         for outcome in OUTCOMES:
             yield outcome, sum(result.outcome == outcome for result in results)
         yield "valid texts blocked", sum(len(result.blocked) for result in results)
+        for cause in CAUSES:
+            yield f"blocked for {cause}", sum(cause in causes for result in results for causes in result.causes)
         yield "invalid texts let through", sum(len(result.let_through) for result in results)
         timings = self.timings(engine)
         yield "cases timed", len(timings["first mask"])

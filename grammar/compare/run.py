@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from copy import copy
@@ -11,23 +10,22 @@ from importlib.util import find_spec
 from os import PathLike, fspath
 from typing import Any
 
-import numpy as np
-
 from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
 from ..errors import EngineUnavailable, GrammarError
 from ..isolation import Died, Isolated, OutOfTime
 from ..limits import Limits
 from ..lookup import checked_names, engine_names, load_engine
 from ..vocabulary import Vocabulary, vocabulary_for
-from .bench import Measurement, allowed_tokens, as_text, bench_alone
+from .bench import Measurement, as_text, bench_alone
 from .corpus import Case, load_corpus
-from .findings import CaseReport, Difference, Generation, Result
+from .diagnosis import cause_of_block, first_difference
+from .findings import CaseReport, Generation, Result
 from .judge import Judge
 from .model_runs import ModelBench
 from .report import Report
+from .rewriting import laid_out
 from .tokenizing import Speller, open_ranks
 
-_EXAMPLE_TOKENS = 8
 Progress = Callable[[str, int, int], None]
 
 
@@ -67,7 +65,7 @@ def compare(
         # First, so that a model which does not load fails the run at once.
         run.generate(trials, fspath(model), range(seed, seed + generations), max_tokens)
     run.walk(bare, walks, seed, spell)
-    peaks = run.measure(trials)
+    peaks = run.measure(trials, spell)
     return Report(names, len(run.vocabulary), [trial.report for trial in trials], peaks)
 
 
@@ -101,6 +99,7 @@ class _Trial:
     invalid: list[list[int]]
     report: CaseReport
     checksums: dict[str, list[list[int]]] = field(default_factory=dict)
+    blocked: dict[str, Sequence[list[int]]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, case: Case, spell: Speller) -> _Trial:
@@ -173,23 +172,32 @@ class _Run:
                         texts = [as_text(self.vocabulary, ids) for ids in outputs]
                         for ids, text, valid in zip(outputs, texts, self._verdicts(judge, trial, texts), strict=True):
                             if valid and isinstance(trial.constraint, JsonSchema):
-                                ids = spell(_laid_out(text, trial.constraint)) or ids
+                                # Engines bound whitespace differently, so a walk's is no fair test of the others.
+                                gap = "" if trial.constraint.whitespace in ("compact", 0) else " "
+                                ids = spell(laid_out(text, gap)) or ids
                             if valid is not None and ids not in trial.valid + trial.invalid:
                                 (trial.valid if valid else trial.invalid).append(ids)
 
-    def measure(self, trials: list[_Trial]) -> dict[str, int | None]:
+    def measure(self, trials: list[_Trial], spell: Speller) -> dict[str, int | None]:
         """Fill in results and differences. One engine runs at a time, so that it has the processor's caches."""
         peaks: dict[str, int | None] = dict.fromkeys(self.engines)
         with ExitStack() as stack:
             benches = {engine: stack.enter_context(self._bench(engine)) for engine in self.engines}
             for engine, bench in benches.items():
                 for trial in self._each(f"measuring {engine}", trials):
-                    trial.report.results[engine], checksums, peak = self._measure_one(bench, trial)
+                    trial.report.results[engine], checksums, peak, trial.blocked[engine] = self._measure_one(
+                        bench, trial
+                    )
                     if checksums:
                         trial.checksums[engine] = checksums
                     peaks[engine] = max(peak or 0, peaks[engine] or 0) or None
             for trial in self._each("comparing masks", trials):
                 trial.report.valid_texts, trial.report.invalid_texts = len(trial.valid), len(trial.invalid)
+                for engine, bench in benches.items() if isinstance(trial.constraint, JsonSchema) else ():
+                    with suppress(OutOfTime, Died):
+                        for number, ids in enumerate(trial.blocked[engine]):
+                            causes = cause_of_block(bench, trial.constraint, as_text(self.vocabulary, ids), spell)
+                            trial.report.results[engine].causes[number] = causes
                 for other in list(trial.checksums)[1:]:
                     with suppress(OutOfTime, Died, GrammarError):
                         self._find_difference(trial, (next(iter(trial.checksums)), other), benches)
@@ -208,22 +216,18 @@ class _Run:
         return measurement
 
     def _find_difference(self, trial: _Trial, pair: tuple[str, str], benches: dict[str, _Worker]) -> None:
-        for ids, ours, theirs in zip(trial.valid + trial.invalid, *(trial.checksums[e] for e in pair), strict=True):
-            position = next((i for i, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), None)
-            if position is not None:
-                one, other = (allowed_tokens(benches[e]("mask_after", trial.constraint, ids[:position])) for e in pair)
-                left, right = np.flatnonzero(one & ~other), np.flatnonzero(other & ~one)
-                examples = (self._examples(left), self._examples(right))
-                text = as_text(self.vocabulary, ids[:position])
-                trial.report.differences.append(Difference(pair, position, text, (len(left), len(right)), examples))
-                return
-
-    def _examples(self, ids: Any) -> list[str]:
-        ends = self.vocabulary.eos_ids
-        chosen = sorted(ids.tolist(), key=lambda i: (i not in ends, self.vocabulary.tokens[i].isspace()))[
-            :_EXAMPLE_TOKENS
+        along_texts = zip(trial.valid + trial.invalid, *(trial.checksums[engine] for engine in pair), strict=True)
+        places = [
+            (ids, position)
+            for ids, ours, theirs in along_texts
+            for position, (one, other) in enumerate(zip(ours, theirs, strict=False))
+            if one != other
         ]
-        return [as_text(self.vocabulary, [i]) or f"<token {i}>" for i in chosen]
+        prefixes = (ids[:position] for ids, position in places)
+        if found := first_difference({e: benches[e] for e in pair}, trial.constraint, self.vocabulary, prefixes):
+            trial.report.differences.append(found)
+        elif places:
+            trial.report.whitespace_only.append(pair)
 
     def generate(self, trials: list[_Trial], model: str, seeds: range, max_tokens: int) -> None:
         trials = [trial for trial in trials if not isinstance(trial.constraint, GrammarError)]
@@ -248,12 +252,6 @@ class _Run:
         except Exception as error:
             return Generation(seed, error=f"{type(error).__name__}: {error}")
         return generation
-
-
-def _laid_out(text: str, constraint: JsonSchema) -> str:
-    """JSON in its usual layout: engines bound whitespace differently, and a walk's is no fair test of the others."""
-    gap = "" if constraint.whitespace == "compact" else " "
-    return re.sub(r'("(?:[^"\\]|\\.)*")|([,:])|\s', lambda m: m[1] or (m[2] + gap if m[2] else ""), text)
 
 
 def _default_prompt(constraint: Constraint) -> str:

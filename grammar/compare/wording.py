@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from .findings import Difference, Result
+from collections import Counter
+from collections.abc import Sequence
+
+from ..explain.markup import printable
+from .findings import CaseReport, Difference, Result
 
 TIMING_CAVEAT = "Times include this package's adapter for each library."
 
@@ -13,13 +17,12 @@ def figure(value: float | None) -> str:
     return f"{value:,.0f}" if isinstance(value, int) or value >= 100 else f"{value:.1f}"
 
 
-def printable(text: str) -> str:
-    """The text with control characters and stray bytes escaped, so that it cannot steer a terminal or hide."""
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
-    def escaped(char: str) -> str:
-        return f"\\x{ord(char) - 0xDC00:02x}" if "\udc80" <= char <= "\udcff" else ascii(char)[1:-1]
 
-    return "".join(char if char.isprintable() else escaped(char) for char in text)
+def listed(parts: Sequence[str], conjunction: str = "and") -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def ending(text: str, length: int = 120) -> str:
@@ -30,8 +33,18 @@ def reason(result: Result) -> str:
     if result.let_through:
         return ending(result.let_through[0])
     if result.blocked:
-        return f"stops at the end of {ending(result.blocked[0])}"
+        # A text that nothing explains is the more likely to be a fault.
+        text, causes = min(zip(result.blocked, result.causes, strict=True), key=lambda pair: bool(pair[1]))
+        return (f"because of {listed(causes)}, " if causes else "") + f"stops at the end of {ending(text)}"
     return printable(result.detail[:300])
+
+
+def folded_differences(cases: list[CaseReport]) -> list[str]:
+    pairs = Counter(pair for case in cases for pair in case.whitespace_only)
+    return [
+        f"In {counted(count, 'case')}, the masks of {listed(pair)} differ in whitespace alone."
+        for pair, count in pairs.items()
+    ]
 
 
 def disagreement(difference: Difference) -> list[str]:

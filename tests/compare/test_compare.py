@@ -56,6 +56,13 @@ def test_the_first_difference(report):
     assert (difference.position, difference.text_so_far, difference.examples) == (1, '"', (["\x7f"], []))
 
 
+def test_every_form_of_the_report_opens_with_the_verdict(report):
+    verdict, page = report.verdict(), report.to_html()
+    assert verdict.engine == "native"
+    assert next(iter(json.loads(report.to_json()).items())) == ("verdict", vars(verdict))
+    assert page.index(verdict.headline) < page.index(verdict.warnings[-1]) < page.index("Outcomes")
+
+
 def test_users_text_stays_text_in_the_page(report):
     tags, texts, parser = set(), [], HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
@@ -90,7 +97,9 @@ def test_the_command(tmp_path, smollm_dir, capsys):
     files = ["--html", str(tmp_path / "r.html"), "--json", str(tmp_path / "r.json")]
     texts = ["--regex", "a+", "--valid", "aa", "--invalid", "a", "--valid", "[bold]\x1b"]
     assert main(["compare", *texts, "--engines", "llguidance", "--tokenizer", str(smollm_dir), *files]) == 0
-    output = capsys.readouterr().out
+    output, progress = capsys.readouterr()
+    assert output.startswith("No engine passed a case.\n  llguidance passed 0 of 1 case, let 1 invalid text through")
+    assert "Warning: The times rest on only 1 case." in output and "measuring llguidance: 0/1" in progress
     assert "Times include this package's adapter" in output
     assert "cold token p99" in output and "constraint: llguidance let invalid through: a" in output
     assert json.loads((tmp_path / "r.json").read_text())["summary"]["llguidance"]["valid texts blocked"] == 1
