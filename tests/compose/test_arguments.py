@@ -231,5 +231,20 @@ def test_a_stated_type_must_match_the_value():
 def test_library_engines_refuse_other_syntaxes_than_json(engine):
     pytest.importorskip(engine)
     calls = tg.ToolCalls([{"name": "f", "parameters": members(a=STRING)}], format="qwen-xml")
-    with pytest.raises(tg.UnsupportedFeature, match=r"(?i)arguments"):
+    with pytest.raises(tg.UnsupportedFeature, match="only as plain JSON"):
         tg.compile(calls, PLAIN, engine)
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+def test_a_far_bound_on_length_is_exact(name):
+    constraint = arguments(name, members("a", a={**STRING, "maxLength": 300}))
+    assert admits(constraint, write(name, {"a": "é<" * 150}))
+    assert not admits(constraint, write(name, {"a": "é<" * 150 + "x"}))
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+def test_excluded_text_is_in_no_key_or_plain_string(name):
+    constraint = Arguments(tg.JsonSchema({"type": "object"}), SYNTAXES[name], excludes=["no"])
+    assert admits(constraint, write(name, {"on": ["n", {"o": "on"}]}))
+    for instance in ({"no": 1}, {"a": "a no"}, {"a": ["no"]}, {"a": {"snow": 1}}):
+        assert not admits(constraint, write(name, instance))

@@ -17,7 +17,8 @@ class Exclusions:
         self._normalizer = normalizer
         self._texts = texts
         holding = builder.concat([ANY_TEXT, builder.literals(texts), ANY_TEXT])
-        self._strings = StringCase(*[builder.complement(holding)] * 2)
+        free = builder.complement(holding)
+        self._strings = StringCase(free, free)
         self._objects = ObjectCase(rules=(Keyed(holding, FALSE),))
 
     def narrowed(self, term: Term, shape: Shape) -> Shape:

@@ -106,6 +106,8 @@ class LiteralLowering:
             return builder.choice(lower_object(context, case, spelling))
         opening, equals, closing = keywords or "{:}"
         between = join(Language(style.before), equals, Language(style.after))
+        key: Callable[[str], int]
+        free: Callable[[int], Iterator[tuple[int, str]]]
         if keywords or self._literals.bare_keys:
             marks = [opening, ",", *WHITESPACE]
             key = partial(self._bare_key, equals=equals, closing=closing)

@@ -179,12 +179,12 @@ def _symbol(context: Context, case: ObjectCase, spelling: ObjectSpelling) -> int
         required = required.union(_chain_conditional(context, case, presence, chains))
         variants, table = presence.variants(), presence.table()
 
-    def value(key: str) -> int:
+    def member(key: str) -> int:
         if key in variants:
             return builder.choice([_member(context, case, spelling, key, term) for term in variants[key]])
         return _member(context, case, spelling, key, case.members[key])
 
-    members = [(key, value(key), key in required, chains.get(key, -1)) for key in {**chains, **case.members}]
+    members = [(key, member(key), key in required, chains.get(key, -1)) for key in {**chains, **case.members}]
     regions = []
     for (keys, term), indexes in _cells(context, case):
         builder.spend(_REGION_COST << len(indexes))

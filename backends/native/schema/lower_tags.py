@@ -51,7 +51,8 @@ class TagLowering:
                 element = self._string(self._tag, strings[key](term))
             else:
                 element = self._element(self._tag, term)
-            return self._speller.join(written, element, *((written, *self._after_key) if self._after_key else ()))
+            again: tuple[Part, ...] = (written, *self._after_key) if self._after_key else ()
+            return self._speller.join(written, element, *again)
 
         spelling = ObjectSpelling(self._style, member, self._regions)
         return self._speller.join(self._builder.choice(lower_object(self._context, case, spelling)), *self._gap)
