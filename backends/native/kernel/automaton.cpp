@@ -103,6 +103,7 @@ State* Automaton::intern(State::Kind kind, Mode mode, Lang expr, u32 place, Rang
   else slot_count = kind == State::kBetween ? describe_between(draft) : describe_inside(draft);
   State* state = new (store_.allocate(sizeof(State) + slot_count * sizeof(State*))) State(draft);
   std::fill_n(state->next(), slot_count, nullptr);
+  state->knows_loops = kind != State::kBetween || !draft.tabled || expr->max_length != kUnbounded;
   if (!base_) own_.push_back(state);
   return states_.insert(store_, hash, state, home(this));
 }
@@ -263,6 +264,29 @@ Cost Automaton::measure(State* state) {
     }
   }
   return state->distance = cost;
+}
+
+void Automaton::find_loops(State* state) {
+  if (state->knows_loops) return;
+  TG_ASSERT(!state->shared);
+  const Moves& moves = languages_.moves(state->expr);
+  CharKinds others = kBrokenKind;
+  for (u32 k = 0; k < moves.next.size; ++k)
+    if (moves.next[k] != state->expr) others |= moves.partition->classes[k].kinds;
+  if (is_json(state->mode)) others |= kEscapedKinds;
+  if (!languages_.spelling.ordinary) others |= kUnfinishedKind;
+  state->loops = ~others, state->knows_loops = true;
+}
+
+State* Automaton::after_any_text(State* state) {
+  if (!(state->alphabets >> kText & 1)) return nullptr;
+  State* next = step(state, 'a');
+  find_loops(next);
+  if (next->accepting || kTextKinds & ~next->loops) return nullptr;
+  const Moves& moves = languages_.moves(state->expr);
+  for (u32 k = 0; k < moves.next.size; ++k)
+    if (moves.partition->classes[k].kinds & kTextKinds && moves.next[k] != next->expr) return nullptr;
+  return next;
 }
 
 Reach Automaton::reach(State* state, Alphabet alphabet, bool measured) {

@@ -30,6 +30,7 @@ struct State {
   bool accepting;
   bool final;              // takes no byte
   bool shared;             // belongs to a frozen layer
+  bool knows_loops;
   bool tabled;             // keeps its transitions; literals are cheaper to follow again than to store
   AlphabetBits alphabets;  // those worth asking `reach` about
   Kind kind;
@@ -38,6 +39,7 @@ struct State {
   u32 lo, hi;
   Lang expr;
   Cost distance;  // bytes to the nearest end, or kUnmeasured
+  CharKinds loops;  // those that lead back to it, written as themselves; none until `find_loops`
   Reach* reach;
   const Table* table;        // for the whole vocabulary
   Position* first_position;  // a home, unless shared
@@ -60,6 +62,9 @@ class Automaton {
   size_t skip_counted(State*& state, std::string_view text);
   Cost distance(State* state) { return state->distance != kUnmeasured ? state->distance : measure(state); }
   Reach reach(State* state, Alphabet alphabet, bool measured);
+  void find_loops(State* state);
+  // The state that all text in kText leads to, but for the empty one, or null. It is not accepting.
+  State* after_any_text(State* state);
 
   const std::vector<State*>& own_states() const { return own_; }
   void freeze();

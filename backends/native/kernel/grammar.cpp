@@ -40,6 +40,7 @@ void Lexicon::warm(const std::vector<std::pair<Lang, Mode>>& terminals) {
   for (size_t i = 0; i < automaton.own_states().size(); ++i) {
     State* state = automaton.own_states()[i];
     for (u32 byte = 0; byte < 256; ++byte) automaton.step(state, static_cast<u8>(byte));
+    automaton.find_loops(state);
     if (state->final) continue;
     automaton.distance(state);
     for (u8 alphabet = 0; alphabet < kNoAlphabet; ++alphabet)

@@ -4,7 +4,7 @@
 
 #include <unordered_set>
 
-#include "alphabet.h"
+#include "char_kinds.h"
 
 namespace tg {
 
@@ -88,6 +88,7 @@ struct Partition {
     u32 sample, size;
     Cost cost[2];
     AlphabetBits alphabets;
+    CharKinds kinds;
   };
   struct Interval {
     u32 start, index;  // index is kUnbounded for the surrogates

@@ -22,6 +22,8 @@ void Masks::gather(const Position& position, bool measured, Allowance allowance)
   TG_ASSERT(measured || (allowance.slack == kUnmeasured && allowance.token_number == 0));
   arrivals_.clear();
   roots_visited_ = 0;
+  ++mask_number_;
+  readings_.clear();
   followed_.clear();
   bitsets_.clear();
   lists_.clear();
@@ -48,7 +50,7 @@ void Masks::gather(const Position& position, bool measured, Allowance allowance)
 void Masks::visit(Visit visit, bool measured, Allowance allowance) {
   Scan& scan = *visit.scan;
   const Table& table = tables_.get(visit.state, visit.forest, measured);
-  if (!table.bits && table.ids.empty() && table.exits.empty()) return;
+  if (table.is_empty()) return;
   bool doubtful = visit.doubtful || scan.uninformed;
 
   // The bytes that a token may leave of this terminal. Doubtful tokens are held to the budget when they are tried.
@@ -77,11 +79,18 @@ void Masks::visit(Visit visit, bool measured, Allowance allowance) {
     take(inside.bits, inside.ids, doubtful);
   }
 
-  for (const Exit& exit : table.exits) {
-    if (affordable) take(nullptr, exit.ending, doubtful || scan.may_fail);
-    bool unsure = doubtful || scan.may_fail || scan.scarce;
+  for (const Exit& exit : affordable ? table.exits : Span<const Exit>())
+    take(nullptr, exit.ending, doubtful || scan.may_fail);
+  follow_exits({visit.state, &scan, visit.forest, doubtful || scan.may_fail || scan.scarce}, table);
+}
+
+void Masks::follow_exits(Visit visit, const Table& table) {
+  Span<const Exit> exits = table.exits;
+  if (table.omitted_kinds && table.omitted_kinds & letter_kinds_in(parser_.after(*visit.scan, kUnbounded)->first))
+    exits = tables_.all_exits(visit.state, visit.forest);
+  for (const Exit& exit : exits) {
     TG_ASSERT(!exit.leftover || exit.leftover->roots[0] > visit.forest->roots[0]);
-    if (exit.leftover) follow(parser_.after(scan, exit.tag), exit.leftover, unsure);
+    if (exit.leftover) follow(parser_.after(*visit.scan, exit.tag), exit.leftover, visit.doubtful);
   }
 }
 
@@ -104,20 +113,113 @@ void Masks::visit_earliest(bool measured, Allowance allowance) {
     rows_.push_back(arrivals_.front().row);
     std::pop_heap(arrivals_.begin(), arrivals_.end());
   }
-  if (rows_.size() > kMostApart) rows_.assign(1, parser_.merged(rows_));
+  rows_.erase(std::remove_if(rows_.begin(), rows_.end(), [&](Row* row) { return has_read(*row, *forest); }),
+              rows_.end());
+  if (rows_.empty()) return;
 
-  // Overlapping terminals can also make exponentially many forests. Single nodes are at most as many as the trie has.
+  // Overlapping terminals can make exponentially many forests. Single nodes are at most as many as the trie has.
   roots_visited_ += forest->roots.size;
-  if (forest->roots.size > 1 && roots_visited_ > 2 * trie_.nodes.size()) {
+  bool is_split = forest->roots.size > 1 && roots_visited_ > 2 * trie_.nodes.size();
+  if (!is_split && !doubtful && forest->roots.size > 1)
+    for (Row* row : rows_) note_reading(*row, forest);
+  if (rows_.size() > kMostApart) rows_.assign(1, parser_.merged(rows_));
+  if (is_split) {
     for (u32 root : forest->roots)
       for (Row* row : rows_) follow(row, tables_.forest_of({root}), doubtful);
     return;
   }
+  bool takes_all = !doubtful && allowance.slack == kUnmeasured && allowance.token_number == 0;
   for (Row* row : rows_) {
+    if (takes_all && is_bundled(*row)) {
+      visit_bundle(*row, forest, measured);
+      continue;
+    }
     store_.fuel.spend(1 + row->threads.size / 4);
     for (auto [start, scan] : row->threads)
       if (start && start->first.meets(forest->first)) visit({start, scan, forest, doubtful}, measured, allowance);
   }
+}
+
+void Masks::note_reading(Row& row, const Forest* forest) {
+  readings_.push_back({forest, row.mask_number == mask_number_ ? row.last_reading : kUnbounded});
+  row.mask_number = mask_number_, row.last_reading = static_cast<u32>(readings_.size() - 1);
+}
+
+// Whether the row has lately read a forest that holds this one. A terminal that can follow itself would otherwise read
+// a long run of one character again from each of its places.
+bool Masks::has_read(const Row& row, const Forest& forest) {
+  constexpr u32 kMostTried = 12;
+  if (row.mask_number != mask_number_) return false;
+  for (u32 i = row.last_reading, tried = 0; i != kUnbounded && tried < kMostTried; i = readings_[i].previous, ++tried) {
+    Span<const u32> wide = readings_[i].forest->roots;
+    if (wide.size <= forest.roots.size || wide.end()[-1] < forest.roots.end()[-1]) continue;
+    const u32* at = wide.begin();
+    auto is_held = [&](u32 root) {
+      store_.fuel.spend(1);
+      at = std::lower_bound(at, wide.end(), root);
+      return *at == root;
+    };
+    if (std::all_of(forest.roots.begin(), forest.roots.end(), is_held)) return true;
+  }
+  return false;
+}
+
+// Gives the row its `alike`, if bundles suit it.
+bool Masks::is_bundled(Row& row) {
+  constexpr u32 kFewestThreads = 3;
+  if (row.threads.size < kFewestThreads) return false;
+  if (row.alike) return true;
+  store_.fuel.spend(row.threads.size / 2);
+  u64 hash = 0;
+  for (auto [start, scan] : row.threads) {
+    if (scan->by_text || scan->uninformed || scan->may_fail || scan->scarce) return false;
+    hash = mix(hash, start);
+  }
+  auto same = [&](const Row& other) {
+    return std::equal(row.threads.begin(), row.threads.end(), other.threads.begin(), other.threads.end(),
+                      [](Thread x, Thread y) { return x.state == y.state; });
+  };
+  row.alike = first_rows_.find(hash, same);
+  if (!row.alike) row.alike = first_rows_.insert(store_, hash, &row);
+  return true;
+}
+
+void Masks::visit_bundle(const Row& row, const Forest* forest, bool measured) {
+  u64 key = address(forest) + measured;
+  Bundle* const* known = bundles_.find(row.alike, key);
+  Bundle& bundle = known ? **known : *bundles_.add(store_, row.alike, key, make_bundle(row, forest, measured));
+  store_.fuel.spend(2 + bundle.parts.size);
+  if (std::exchange(bundle.mask_number, mask_number_) != mask_number_) {
+    for (const u32* bits : bundle.bitsets) take(bits, {}, false);
+    take(nullptr, bundle.ids, false);
+  }
+  for (auto [thread, table] : bundle.parts) {
+    TG_ASSERT(row.threads[thread].state == row.alike->threads[thread].state);
+    auto [start, scan] = row.threads[thread];
+    if (measured) farthest_ = std::max(farthest_, plus(table->farthest, completions_.after(*scan)));
+    follow_exits({start, scan, forest, false}, *table);
+  }
+}
+
+Masks::Bundle* Masks::make_bundle(const Row& row, const Forest* forest, bool measured) {
+  auto& [bitsets, ids, parts] = unbundled_;
+  bitsets.clear(), ids.clear(), parts.clear();
+  for (u32 i = 0; i < row.threads.size; ++i) {
+    State* start = row.threads[i].state;
+    if (!start || !start->first.meets(forest->first)) continue;
+    const Table& table = tables_.get(start, forest, measured);
+    if (table.is_empty()) continue;
+    if (table.bits) bitsets.push_back(table.bits);
+    ids.insert(ids.end(), table.ids.begin(), table.ids.end());
+    bool goes_on = table.omitted_kinds;
+    for (const Exit& exit : table.exits) {
+      ids.insert(ids.end(), exit.ending.begin(), exit.ending.end());
+      goes_on |= exit.leftover != nullptr;
+    }
+    if (goes_on || measured) parts.push_back({i, &table});
+  }
+  store_.fuel.spend(row.threads.size / 4 + ids.size() / 16);
+  return store_.make(Bundle{store_.copy(bitsets), store_.copy(ids), store_.copy(parts), 0});
 }
 
 void Masks::take(const u32* bits, Span<const u32> ids, bool doubtful) {

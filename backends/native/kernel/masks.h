@@ -5,6 +5,8 @@
 // Tokens whose fate depends on the text of a key or unique item are tried one by one instead.
 #pragma once
 
+#include <tuple>
+
 #include "completion.h"
 #include "tables.h"
 
@@ -63,11 +65,34 @@ class Masks {
     }
   };
 
+  struct Reading {
+    const Forest* forest;
+    u32 previous;  // of the same row
+  };
+
+  // The tables of all the terminals of a row, for one forest. Rows that differ only in their stacks share it.
+  struct Bundle {
+    struct Part {
+      u32 thread;
+      const Table* table;
+    };
+    Span<const u32* const> bitsets;
+    Span<const u32> ids;
+    Span<const Part> parts;  // those that need their stack
+    u64 mask_number;         // the last that took its tokens
+  };
+
   const Mask& learn(Position& position, bool measured);
   void gather(const Position& position, bool measured, Allowance allowance);
   void visit(Visit visit, bool measured, Allowance allowance);
+  void follow_exits(Visit visit, const Table& table);
   void follow(Row* row, const Forest* forest, bool doubtful);
   void visit_earliest(bool measured, Allowance allowance);
+  void note_reading(Row& row, const Forest* forest);
+  bool has_read(const Row& row, const Forest& forest);
+  bool is_bundled(Row& row);
+  void visit_bundle(const Row& row, const Forest* forest, bool measured);
+  Bundle* make_bundle(const Row& row, const Forest* forest, bool measured);
   void take(const u32* bits, Span<const u32> ids, bool doubtful);
   void write_sure(Span<const u32* const> bitsets, Span<const Span<const u32>> lists, u32* out) const;
   void try_each(Span<const u32> tokens, const Position& position, Cost slack, std::string& output, OpenValues& values,
@@ -79,11 +104,16 @@ class Masks {
   Tables& tables_;
   Parser& parser_;
   Completions& completions_;
+  Interner<const Row> first_rows_;  // by their terminals
+  Memo<Bundle*> bundles_;
+  std::tuple<std::vector<const u32*>, std::vector<u32>, std::vector<Bundle::Part>> unbundled_;
 
   // The mask being gathered.
   std::vector<Arrival> arrivals_;  // a heap
   std::vector<Row*> rows_;
+  std::vector<Reading> readings_;
   size_t roots_visited_ = 0;
+  u64 mask_number_ = 0;
   Scratchpad<WordPair> followed_;
   std::vector<const u32*> bitsets_;
   std::vector<Span<const u32>> lists_;

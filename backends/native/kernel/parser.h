@@ -63,6 +63,10 @@ struct Row {
   Span<const Thread> threads;  // each at the start of its scan
   ByteSet first;
   bool accepting;
+  // For `Masks`.
+  u32 last_reading;
+  u64 mask_number;   // in which `last_reading` holds
+  const Row* alike;  // the first row with the same terminals, once asked for
 };
 
 // Everything about a sequence that its future depends on, but for the text of a key or unique item under way.

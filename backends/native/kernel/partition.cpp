@@ -143,12 +143,13 @@ const Partition* Languages::build_partition() {
     u32& index = index_of[group[i]];
     if (index == kUnbounded) {
       index = static_cast<u32>(classes.size());
-      classes.push_back({range.lo, 0, {kImpossible, kImpossible}, 0});
+      classes.push_back({range.lo, 0, {kImpossible, kImpossible}, 0, 0});
     }
     intervals[i].index = index;
     Partition::Class& entry = classes[index];
     entry.size += range.hi - range.lo + 1;
     entry.alphabets |= alphabets_meeting(range);
+    entry.kinds |= kinds_meeting(range);
     for (bool json : {false, true})
       if (entry.cost[json] > 1) entry.cost[json] = std::min(entry.cost[json], spelling.cheapest(range, json));
   }

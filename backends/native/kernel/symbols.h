@@ -205,7 +205,10 @@ struct Item {
 
   Item then(Step next, u32 next_argument = 0) const { return {symbol, next, count, next_argument, progress, frame}; }
   u64 hash() const { return mix(mix(mix(pack(symbol, step), pack(count, argument)), progress), frame); }
-  bool operator==(const Item& o) const { return std::memcmp(this, &o, sizeof o) == 0; }
+  bool operator==(const Item& o) const {
+    return frame == o.frame && symbol == o.symbol && step == o.step && count == o.count && argument == o.argument &&
+           progress == o.progress;
+  }
   bool operator<(const Item& o) const {
     if (frame != o.frame) return address(frame) < address(o.frame);
     if (symbol != o.symbol || step != o.step) return pack(symbol, step) < pack(o.symbol, o.step);
@@ -213,6 +216,5 @@ struct Item {
     return pack(count, argument) < pack(o.count, o.argument);
   }
 };
-static_assert(std::has_unique_object_representations_v<Item>);
 
 }  // namespace tg

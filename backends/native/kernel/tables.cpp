@@ -1,6 +1,7 @@
 #include "tables.h"
 
 #include <iterator>
+#include <numeric>
 
 #include "bits.h"
 
@@ -40,19 +41,19 @@ const Table& Tables::get_within(State* state, const Forest* forest, Cost slack) 
   return *tables_within_.add(store_, &all, slack, build(state, forest, true, slack));
 }
 
-const Table* Tables::build(State* state, const Forest* forest, bool measured, Cost slack) {
+Span<const Exit> Tables::all_exits(State* state, const Forest* forest) {
+  if (const auto* known = with_all_exits_.find(state, address(forest))) return (*known)->exits;
+  return with_all_exits_.add(store_, state, address(forest), build(state, forest, false, kUnmeasured, false))->exits;
+}
+
+const Table* Tables::build(State* state, const Forest* forest, bool measured, Cost slack, bool may_omit) {
   TG_ASSERT(measured || slack == kUnmeasured);
   measured_ = measured, slack_ = slack, farthest_ = 0, wide_ = false;
   ids_.clear(), found_.clear();
-  bool literal = state->kind == State::kBetween && state->expr->has(Expr::kSimple) && state->mode != Mode::kLooseJson &&
-                 slack == kUnmeasured && trie_.spelling.ordinary;
-  for (u32 root : forest->roots) {
-    if (literal) walk_literals(root, state->expr->texts(), state->expr->at, is_json(state->mode));
-    else walk(root, state);
-  }
-  if (literal) farthest_ = state->expr->max_length + 1;
+  may_omit_ = may_omit, omitted_kinds_ = 0;
+  walk_forest(forest, state);
 
-  Table table{nullptr, {}, {}, farthest_};
+  Table table{nullptr, {}, {}, farthest_, static_cast<u8>(omitted_kinds_)};
   // Past this size, setting the bits one by one is slower than merging a bitset.
   if (wide_ || ids_.size() > trie_.words / 12 + 8) table.bits = keep_bits();
   else table.ids = store_.copy(ids_);
@@ -132,9 +133,68 @@ bool Tables::find_excluded(u32 index, State* state, State* plain, std::vector<u3
   return true;
 }
 
+// Null until the forest has been walked often enough to pay for one.
+const Tables::Index* Tables::index_of(const Forest* forest) {
+  constexpr u32 kFewestRoots = 24, kUsesWithout = 2, kLargeFrom = 256;
+  if (forest->roots.size < kFewestRoots) return nullptr;
+  Index* const* known = indexes_.find(forest);
+  Index* index = known ? *known : indexes_.add(store_, forest, 0, store_.make<Index>());
+  if (index->uses > kUsesWithout) return index;
+  if (index->uses < kUsesWithout) return ++index->uses, nullptr;
+
+  std::vector<u32> large, small;
+  for (u32 root : forest->roots)
+    (trie_.nodes[root].end - trie_.nodes[root].below >= kLargeFrom ? large : small).push_back(root);
+  auto for_children = [&](auto visit) {
+    for (u32 root : small)
+      for (u32 i = 0; i < trie_.nodes[root].child_count; ++i) visit(trie_.nodes[root].first_child + i);
+  };
+  u32 starts[257] = {};
+  for_children([&](u32 child) { ++starts[trie_.bytes[child] + 1]; });
+  std::partial_sum(std::begin(starts), std::end(starts), starts);
+  store_.fuel.spend(64 + starts[256]);
+  Span<u32> nodes = store_.zeroed<u32>(starts[256]);
+  std::vector<Index::Run> runs;
+  for (u32 byte = 0; byte < 256; ++byte)
+    if (u32 size = starts[byte + 1] - starts[byte]) runs.push_back({static_cast<u8>(byte), {&nodes[starts[byte]], size}});
+  for_children([&](u32 child) { nodes[starts[trie_.bytes[child]]++] = child; });
+  *index = {kUsesWithout + 1, store_.copy(large), store_.copy(runs)};
+  return index;
+}
+
+void Tables::walk_forest(const Forest* forest, State* state) {
+  bool json = is_json(state->mode);
+  if (const Index* index = json ? nullptr : index_of(forest)) {
+    for (u32 root : index->large_roots) walk(root, state);
+    store_.fuel.spend(index->children.size / 4);
+    for (auto [byte, nodes] : index->children) {
+      State* next = state->first.has(byte) ? automaton_.step(state, byte) : automaton_.dead;
+      if (next == automaton_.dead) continue;
+      store_.fuel.spend(nodes.size / 2);
+      for (u32 node : nodes) walk_child(node, next);
+    }
+  } else if (state->kind == State::kBetween && state->expr->has(Expr::kSimple) && state->mode != Mode::kLooseJson &&
+             slack_ == kUnmeasured && trie_.spelling.ordinary) {
+    for (u32 root : forest->roots) walk_literals(root, state->expr->texts(), state->expr->at, json);
+    farthest_ = state->expr->max_length + 1;
+  } else {
+    for (u32 root : forest->roots) {
+      // Not in JSON, where `patch` tells exits apart by the text before them.
+      State* after_text = root == trie_.mixed_root && !json ? automaton_.after_any_text(state) : nullptr;
+      if (after_text) walk(trie_.tails_root, after_text);
+      else walk(root, state);
+    }
+  }
+}
+
 // Visits what is below the node, which `state` has read. Returns whether it all stays inside.
 bool Tables::walk(u32 index, State* state) {
+  constexpr u32 kWorthFindingLoops = 32;  // tokens below
   const TrieNode& node = trie_.nodes[index];
+  bool finds_loops = !state->knows_loops && node.end - node.below >= kWorthFindingLoops;
+  if (finds_loops && state->alphabets) automaton_.find_loops(state);
+  if (!(node.kinds & ~state->loops) && take_loops(node, state)) return true;
+  if (state->loops & kLetterKinds && !(node.kinds & ~kLetterKinds) && skip_words(node, state)) return false;
   if (state->alphabets >> node.alphabet & 1 && node.end - node.below >= Trie::kSummaryFrom) {
     Reach reach = automaton_.reach(state, node.alphabet, measured_);
     bool all = reach.length >= node.height;
@@ -149,9 +209,31 @@ bool Tables::walk(u32 index, State* state) {
   for (u32 child = node.first_child, end = child + node.child_count; child < end; ++child) {
     u8 byte = trie_.bytes[child];
     State* next = state->first.has(byte) ? automaton_.step(state, byte) : automaton_.dead;
+    if (finds_loops && next == state) automaton_.find_loops(state);
     all &= next != automaton_.dead && walk_child(child, next);
   }
   return all;
+}
+
+// Adds all the tokens below the node, where the state only returns to itself. False if the slack forbids some.
+bool Tables::take_loops(const TrieNode& node, State* state) {
+  constexpr Cost kLongestRestOfChar = 3;
+  Cost distance = measured_ ? automaton_.distance(state) : state->distance;
+  if (node.kinds & kUnfinishedKind && distance != kUnmeasured) distance = plus(distance, kLongestRestOfChar);
+  if (distance > slack_) return false;
+  farthest_ = std::max(farthest_, distance);
+  add_below(node, kUnbounded);
+  return true;
+}
+
+// Whether the words below the node can be passed over, since each has a letter that stops the state, as the é of "café"
+// stops a name. Only their exits could matter.
+bool Tables::skip_words(const TrieNode& node, const State* state) {
+  CharKinds taken = letter_kinds_in(state->first);
+  if (node.kinds & taken & ~state->loops || !(node.in_every & ~taken)) return false;
+  if (!state->accepting) return true;
+  if (may_omit_) omitted_kinds_ |= node.kinds;
+  return may_omit_;
 }
 
 bool Tables::walk_child(u32 index, State* state) {

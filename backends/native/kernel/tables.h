@@ -27,6 +27,10 @@ struct Table {
   Span<const u32> ids;
   Span<const Exit> exits;
   Cost farthest;  // no token inside leaves a longer way to the terminal's end; or kUnmeasured
+  // It lacks some exits inside words, whose leftovers begin with these kinds. Few terminals can be followed by a letter.
+  u8 omitted_kinds;
+
+  bool is_empty() const { return !bits && ids.empty() && exits.empty() && !omitted_kinds; }
 };
 
 class Tables {
@@ -36,6 +40,7 @@ class Tables {
   const Table& get(State* state, const Forest* forest, bool measured);
   // Its tokens inside are only those that leave at most `slack` bytes to the terminal's end.
   const Table& get_within(State* state, const Forest* forest, Cost slack);
+  Span<const Exit> all_exits(State* state, const Forest* forest);
   const Forest* forest_of(const std::vector<u32>& sorted_roots);
 
   const Forest* whole;
@@ -46,12 +51,27 @@ class Tables {
     bool ends, goes_on;
   };
 
-  const Table* build(State* state, const Forest* forest, bool measured, Cost slack);
+  // A wide forest by the next byte, so that a state looks only at what it can read.
+  struct Index {
+    struct Run {
+      u8 byte;
+      Span<const u32> nodes;
+    };
+    u32 uses;
+    Span<const u32> large_roots;  // left as they are, since their summaries save more
+    Span<const Run> children;     // of the other roots
+  };
+
+  const Table* build(State* state, const Forest* forest, bool measured, Cost slack, bool may_omit = true);
   const Table* patch(State* state, const Forest* forest, bool measured);
   bool find_excluded(u32 node, State* state, State* plain, std::vector<u32>& closing);
   Exit without(const Exit& exit, std::vector<u32>& closing);
   bool nested(const Forest& forest) const;
+  const Index* index_of(const Forest* forest);
+  void walk_forest(const Forest* forest, State* state);
   bool walk(u32 node, State* state);
+  bool take_loops(const TrieNode& node, State* state);
+  bool skip_words(const TrieNode& node, const State* state);
   bool walk_child(u32 child, State* state);
   void walk_literals(u32 node, Texts texts, u32 at, bool json);
   void add_tokens(const TrieNode& node, Cost distance);
@@ -66,12 +86,14 @@ class Tables {
   Languages& languages_;
   Automaton& automaton_;
   const Tables* base_;
-  Memo<const Table*> tables_, tables_within_;
+  Memo<const Table*> tables_, tables_within_, with_all_exits_;
+  Memo<Index*> indexes_;
   Interner<const Forest> forests_;
   Interner<const u32> bitsets_;
 
   // The table being built.
-  bool measured_ = false, wide_ = false;
+  bool measured_ = false, wide_ = false, may_omit_ = false;
+  CharKinds omitted_kinds_ = 0;
   Cost slack_ = 0, farthest_ = 0;
   std::vector<u32> ids_, bits_, roots_;
   std::vector<Found> found_;

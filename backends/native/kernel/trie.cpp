@@ -5,7 +5,7 @@ namespace {
 
 constexpr u32 kLongestSummarised = 200;  // characters; keeps depth + height within a byte
 constexpr u32 kBitsetFrom = 1024;        // tokens below a node
-constexpr u32 kGroups = 2 * kNoAlphabet + 1, kOddGroup = kGroups - 1;
+constexpr u32 kMixedGroup = 2 * kNoAlphabet, kOddGroup = kMixedGroup + 1, kGroups = kOddGroup + 1;
 
 // The alphabets that hold all of the text. None does if it is not valid UTF-8.
 AlphabetBits alphabets_of_text(std::string_view text) {
@@ -31,10 +31,40 @@ u32 count_chars(std::string_view text) {
   return static_cast<u32>(std::count_if(text.begin(), text.end(), [](char c) { return !is_continuation(c); }));
 }
 
-// One group per alphabet, one per alphabet of letters after a space or mark, and one for the rest.
+// What follows the longest beginning that is in kText.
+std::string_view tail_of(std::string_view text) {
+  while (!text.empty()) {
+    size_t size = size_from_lead(static_cast<u8>(text[0]));
+    if (!alphabets_of_text(text.substr(0, size))) break;
+    text.remove_prefix(size);
+  }
+  return text;
+}
+
+// The kinds that its bytes do not show one by one.
+CharKinds hidden_kinds(std::string_view text) {
+  CharKinds kinds = 0;
+  for (size_t at = 0; at < text.size();) {
+    u8 lead = static_cast<u8>(text[at++]);
+    if (lead < 0x80) continue;
+    if (!is_lead(lead)) return kBrokenKind;
+    u32 left = size_from_lead(lead) - 1, c = lead & 0x3F >> left;
+    for (; left && at < text.size(); --left, ++at) {
+      if (!is_continuation(static_cast<u8>(text[at]))) return kBrokenKind;
+      c = c << 6 | (text[at] & 0x3F);
+    }
+    Range possible = lead_range(lead);
+    if (c < possible.lo >> 6 * left || c > possible.hi >> 6 * left) return kBrokenKind;
+    kinds |= left ? kUnfinishedKind : alphabets_of(c) ? 0 : kWideSpaceKind;
+  }
+  return kinds;
+}
+
+// One group per alphabet, one per alphabet of letters after a space or mark, and two for the rest.
 u32 group_of(std::string_view text) {
   Alphabet whole = narrowest(alphabets_of_text(text));
-  if (whole == kNoAlphabet || count_chars(text) > kLongestSummarised) return kOddGroup;
+  if (whole == kNoAlphabet) return tail_of(text).size() < text.size() ? kMixedGroup : kOddGroup;
+  if (count_chars(text) > kLongestSummarised) return kOddGroup;
   if ((whole != kPlainAscii && whole != kText) || text.size() == 1) return whole;
   Alphabet tail = narrowest(alphabets_of_text(text.substr(1)));
   return tail == kLowercase || tail == kLetters || tail == kWideLetters ? u32{kNoAlphabet} + tail : u32{whole};
@@ -46,7 +76,7 @@ Trie::Trie(std::vector<std::string> all) : texts(std::move(all)), words(static_c
   ByteSet singles;
   std::vector<u32> wide_chars;
   size_t longest = 1;
-  std::vector<u32> groups[kGroups];
+  std::vector<Entry> groups[kGroups];
   for (u32 id = 0; id < texts.size(); ++id) {
     if (texts[id].empty()) continue;
     TG_ASSERT(texts[id].size() <= kLongestToken);
@@ -55,14 +85,16 @@ Trie::Trie(std::vector<std::string> all) : texts(std::move(all)), words(static_c
     u32 group = group_of(texts[id]);
     size_t at = 0;
     if (group == kWideLetters && count_chars(texts[id]) == 1) wide_chars.push_back(read_char(texts[id], at));
-    groups[group].push_back(id);
+    groups[group].push_back({texts[id], id});
   }
   spelling = Spelling(singles, std::move(wide_chars), static_cast<u32>(longest));
   for (u32 group = 0; group < kGroups; ++group) {
     if (groups[group].empty()) continue;
-    std::sort(groups[group].begin(), groups[group].end(), [&](u32 x, u32 y) { return texts[x] < texts[y]; });
-    add_trie(groups[group], group != kOddGroup);
+    roots.push_back(add_trie(groups[group], group < kMixedGroup));
+    if (group == kMixedGroup) mixed_root = roots.back();
   }
+  for (Entry& entry : groups[kMixedGroup]) entry.text = tail_of(entry.text);
+  if (mixed_root != kUnbounded) tails_root = add_trie(groups[kMixedGroup], false);
   if (roots.empty()) throw std::invalid_argument("the vocabulary has no token that matches text");
   nodes.shrink_to_fit();
   for (size_t index = nodes.size(); index--;) {
@@ -73,17 +105,19 @@ Trie::Trie(std::vector<std::string> all) : texts(std::move(all)), words(static_c
   store_bitsets();
 }
 
-void Trie::add_trie(const std::vector<u32>& sorted, bool summarised) {
+// Returns its root.
+u32 Trie::add_trie(std::vector<Entry>& entries, bool summarised) {
+  std::sort(entries.begin(), entries.end(), [](const Entry& x, const Entry& y) { return x.text < y.text; });
   u32 first = static_cast<u32>(tokens.size()), root = static_cast<u32>(nodes.size());
-  for (u32 id : sorted) {
-    tokens.push_back(id);
-    lengths.push_back(static_cast<u8>(count_chars(texts[id])));
+  for (const Entry& entry : entries) {
+    tokens.push_back(entry.token);
+    lengths.push_back(static_cast<u8>(count_chars(texts[entry.token])));
   }
+  auto text_at = [&](u32 at) { return entries[at - first].text; };
   auto add_node = [&](u8 byte, u32 begin, u32 end) {
-    nodes.push_back({0, begin, begin, end, 0, 0, kNoAlphabet, false, 0, 0});
+    nodes.push_back({0, begin, begin, end, 0, 0, kNoAlphabet, false, 0, 0, 0, 0});
     bytes.push_back(byte);
   };
-  roots.push_back(root);
   add_node(0, first, static_cast<u32>(tokens.size()));
 
   std::vector<std::pair<u32, u32>> pending{{root, 0}};  // a node and its depth in bytes
@@ -91,12 +125,12 @@ void Trie::add_trie(const std::vector<u32>& sorted, bool summarised) {
     auto [index, offset] = pending.back();
     pending.pop_back();
     u32 at = nodes[index].begin, end = nodes[index].end, first_child = static_cast<u32>(nodes.size());
-    while (at < end && texts[tokens[at]].size() == offset) ++at;
+    while (at < end && text_at(at).size() == offset) ++at;
     nodes[index].below = at;
     while (at < end) {
       u32 begin = at;
-      char byte = texts[tokens[at]][offset];
-      while (at < end && texts[tokens[at]][offset] == byte) ++at;
+      char byte = text_at(at)[offset];
+      while (at < end && text_at(at)[offset] == byte) ++at;
       TG_ASSERT(nodes.size() == first_child || bytes.back() < static_cast<u8>(byte));
       add_node(static_cast<u8>(byte), begin, at);
     }
@@ -104,6 +138,23 @@ void Trie::add_trie(const std::vector<u32>& sorted, bool summarised) {
     nodes[index].child_count = static_cast<u16>(nodes.size() - first_child);
     if (summarised) summarise(nodes[index], offset);
     for (u32 child = static_cast<u32>(nodes.size()); child-- > first_child;) pending.push_back({child, offset + 1});
+  }
+  note_kinds(root, entries);
+  return root;
+}
+
+void Trie::note_kinds(u32 root, const std::vector<Entry>& entries) {
+  for (size_t index = nodes.size(); index-- > root;) {
+    TrieNode& node = nodes[index];
+    CharKinds kinds = 0, in_every = kLetterKinds;
+    for (u32 i = node.first_child; i < node.first_child + node.child_count; ++i) {
+      const TrieNode& child = nodes[i];
+      CharKinds kind = bytes[i] < 0x80 ? kAsciiKinds[bytes[i]] : kWideKind;
+      bool ends = child.begin < child.below;
+      kinds |= kind | child.kinds | (ends ? hidden_kinds(entries[child.begin - nodes[root].begin].text) : 0);
+      in_every &= kind | (ends ? 0 : child.in_every);
+    }
+    node.kinds = kinds, node.in_every = in_every;
   }
 }
 
@@ -126,8 +177,10 @@ void Trie::summarise(TrieNode& node, u32 offset) {
 
 void Trie::store_bitsets() {
   u32 longest = 0;
-  for (TrieNode& node : nodes) {
-    if (node.alphabet == kNoAlphabet || node.end - node.below < kBitsetFrom || node.depth > 1) continue;
+  for (u32 index = 0; index < nodes.size(); ++index) {
+    TrieNode& node = nodes[index];
+    if (node.end - node.below < kBitsetFrom || node.depth > 1) continue;
+    if (node.alphabet == kNoAlphabet && !std::count(roots.begin(), roots.end(), index)) continue;
     longest = std::max<u32>(longest, node.depth + node.height);
     subtree_bits_.resize(subtree_bits_.size() + words);
     node.bitset = static_cast<u16>(subtree_bits_.size() / words);

@@ -2,7 +2,7 @@
 // so that the large subtrees are each over one alphabet.
 #pragma once
 
-#include "alphabet.h"
+#include "char_kinds.h"
 
 namespace tg {
 
@@ -16,6 +16,8 @@ struct TrieNode {
   Alphabet alphabet;  // of all text below
   bool quoted;        // a token through it has a quote from here on
   u8 depth, height;   // characters above and below; set with `alphabet`
+  CharKinds kinds : 56;       // of all text below
+  CharKinds in_every : 8;     // those of kLetterKinds that every token below has there
 };
 
 class Trie {
@@ -43,11 +45,20 @@ class Trie {
   std::vector<TrieNode> nodes;
   std::vector<u8> bytes;  // by node: the byte that leads to it. Siblings are adjacent and sorted.
   std::vector<u32> roots;
+  // The trie at `mixed_root` has the tokens that begin in kText and then leave it. The one at `tails_root`, which is not
+  // among `roots`, has them again without that beginning, and is far smaller. Both are kUnbounded if there are none.
+  u32 mixed_root = kUnbounded, tails_root = kUnbounded;
   std::vector<u32> tokens;
   std::vector<u8> lengths;  // in characters, beside `tokens`
 
  private:
-  void add_trie(const std::vector<u32>& sorted, bool summarised);
+  struct Entry {
+    std::string_view text;
+    u32 token;
+  };
+
+  u32 add_trie(std::vector<Entry>& entries, bool summarised);
+  void note_kinds(u32 root, const std::vector<Entry>& entries);
   void summarise(TrieNode& node, u32 offset);
   void store_bitsets();
 
