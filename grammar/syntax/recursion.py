@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import TypeVar
 
 from .analysis import components, references
+from .ladders import without_ladders
 from .source import TOKEN_STEPS
 from .tree import EMPTY, NOTHING, Alternatives, Concat, Grammar, Node, Reference, Repeat, alternatives, concat, fold
 
@@ -162,6 +163,7 @@ def with_loops(grammar: Grammar, spend: Callable[[int], None]) -> Grammar:
         for name in reversed(group):
             if solved:
                 rules[name] = solved[name]
+                calls[name] = references(solved[name])
             else:
                 rules[name] = _without_self_calls(name, bodies[name]) if name in calls[name] else bodies[name]
-    return Grammar(rules, grammar.start, grammar.text)
+    return Grammar(without_ladders(rules, grammar.start, calls, spend), grammar.start, grammar.text)
