@@ -27,6 +27,7 @@ constexpr std::array<CharKinds, 128> kAsciiKinds = [] {
   }
   return kinds;
 }();
+static_assert(kAsciiKinds[127] >> 48 == 0);  // as a trie node keeps them
 
 constexpr CharKinds kEscapedKinds = [] {
   CharKinds kinds = kAsciiKinds['"'] | kAsciiKinds['\\'];

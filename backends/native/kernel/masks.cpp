@@ -105,7 +105,7 @@ void Masks::follow(Row* row, const Forest* forest, bool doubtful) {
 // and merging the rows is what keeps the work polynomial.
 void Masks::visit_earliest(bool measured, Allowance allowance) {
   // A few rows are better left apart: each is likely to be known already, and their union is not.
-  constexpr size_t kMostApart = 4;
+  constexpr size_t kMostApart = 4, kFewestNoted = 8;
   Arrival first = arrivals_.front();
   const Forest* forest = first.forest;
   bool doubtful = first.order & 1;
@@ -113,14 +113,14 @@ void Masks::visit_earliest(bool measured, Allowance allowance) {
     rows_.push_back(arrivals_.front().row);
     std::pop_heap(arrivals_.begin(), arrivals_.end());
   }
-  rows_.erase(std::remove_if(rows_.begin(), rows_.end(), [&](Row* row) { return has_read(*row, *forest); }),
-              rows_.end());
+  auto is_followed = [&](Row* row) { return follow_unread(row, *forest, doubtful); };
+  rows_.erase(std::remove_if(rows_.begin(), rows_.end(), is_followed), rows_.end());
   if (rows_.empty()) return;
 
   // Overlapping terminals can make exponentially many forests. Single nodes are at most as many as the trie has.
   roots_visited_ += forest->roots.size;
   bool is_split = forest->roots.size > 1 && roots_visited_ > 2 * trie_.nodes.size();
-  if (!is_split && !doubtful && forest->roots.size > 1)
+  if (!is_split && !doubtful && forest->roots.size >= kFewestNoted)
     for (Row* row : rows_) note_reading(*row, forest);
   if (rows_.size() > kMostApart) rows_.assign(1, parser_.merged(rows_));
   if (is_split) {
@@ -145,21 +145,26 @@ void Masks::note_reading(Row& row, const Forest* forest) {
   row.mask_number = mask_number_, row.last_reading = static_cast<u32>(readings_.size() - 1);
 }
 
-// Whether the row has lately read a forest that holds this one. A terminal that can follow itself would otherwise read
-// a long run of one character again from each of its places.
-bool Masks::has_read(const Row& row, const Forest& forest) {
-  constexpr u32 kMostTried = 12;
-  if (row.mask_number != mask_number_) return false;
-  for (u32 i = row.last_reading, tried = 0; i != kUnbounded && tried < kMostTried; i = readings_[i].previous, ++tried) {
-    Span<const u32> wide = readings_[i].forest->roots;
-    if (wide.size <= forest.roots.size || wide.end()[-1] < forest.roots.end()[-1]) continue;
-    const u32* at = wide.begin();
-    auto is_held = [&](u32 root) {
+// If the row has lately read most of the forest, has it follow only the rest. A terminal that can follow itself would
+// otherwise read a long run of one character again from each of its places.
+bool Masks::follow_unread(Row* row, const Forest& forest, bool doubtful) {
+  constexpr u32 kMostTried = 4;
+  if (row->mask_number != mask_number_) return false;
+  u32 most_unread = forest.roots.size / 4;
+  for (u32 i = row->last_reading, tried = 0; i != kUnbounded && tried < kMostTried; i = readings_[i].previous, ++tried) {
+    Span<const u32> read = readings_[i].forest->roots;
+    if (read.size + most_unread < forest.roots.size) continue;
+    unread_.clear();
+    const u32* at = read.begin();
+    for (const u32* root = forest.roots.begin(); root != forest.roots.end() && unread_.size() <= most_unread; ++root) {
       store_.fuel.spend(1);
-      at = std::lower_bound(at, wide.end(), root);
-      return *at == root;
-    };
-    if (std::all_of(forest.roots.begin(), forest.roots.end(), is_held)) return true;
+      if (at != read.end() && *at < *root) at = std::lower_bound(at + 1, read.end(), *root);
+      if (at != read.end() && *at == *root) ++at;
+      else unread_.push_back(*root);
+    }
+    if (unread_.size() > most_unread) continue;
+    if (!unread_.empty()) follow(row, tables_.forest_of(unread_), doubtful);
+    return true;
   }
   return false;
 }

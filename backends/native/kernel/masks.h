@@ -89,7 +89,7 @@ class Masks {
   void follow(Row* row, const Forest* forest, bool doubtful);
   void visit_earliest(bool measured, Allowance allowance);
   void note_reading(Row& row, const Forest* forest);
-  bool has_read(const Row& row, const Forest& forest);
+  bool follow_unread(Row* row, const Forest& forest, bool doubtful);
   bool is_bundled(Row& row);
   void visit_bundle(const Row& row, const Forest* forest, bool measured);
   Bundle* make_bundle(const Row& row, const Forest* forest, bool measured);
@@ -112,6 +112,7 @@ class Masks {
   std::vector<Arrival> arrivals_;  // a heap
   std::vector<Row*> rows_;
   std::vector<Reading> readings_;
+  std::vector<u32> unread_;
   size_t roots_visited_ = 0;
   u64 mask_number_ = 0;
   Scratchpad<WordPair> followed_;

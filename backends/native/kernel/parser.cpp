@@ -167,12 +167,13 @@ Row* Parser::row_of_seeds() {
 
 void Parser::close(Row& row) {
   row_ = &row;
-  items_.clear(), called_.clear(), returns_.clear(), expected_.clear();
+  items_.clear(), called_.clear(), returns_.clear(), terminals_.clear(), expected_.clear();
+  expectations_ = 0;
   store_.fuel.spend(8);
   for (const Item& item : row.kernel) add(item);
   for (size_t i = 0; i < items_.keys.size(); ++i) {
     expand(Item(items_.keys[i]));
-    check_items(expected_.size() / 4);
+    check_items(expectations_ / 4);
   }
   keep_frames();
   keep_scans(row);
@@ -244,7 +245,7 @@ void Parser::call(u32 id, const Item& next) {
   store_.fuel.spend(2);
   if (!symbol.productive) return;
   if (symbol.kind == Symbol::kTerminal) return expect(symbol.lang, symbol.mode, next, symbol.hi);
-  if (symbol.kind == Symbol::kToken) return expected_.push_back({nullptr, symbol.tokens, kUnbounded, next});
+  if (symbol.kind == Symbol::kToken) return expect({nullptr, symbol.tokens, kUnbounded, kUnbounded}, next);
   auto [index, is_new] = called_.add({id, 0});
   if (index == drafts_.size()) drafts_.push_back(std::make_unique<Draft>());
   Draft* frame = drafts_[index].get();
@@ -267,8 +268,16 @@ void Parser::tail_call(u32 id, Frame* frame) {
 
 void Parser::expect(Lang lang, Mode mode, const Item& next, u32 deadline) {
   State* start = automaton_.start(lang, mode);
-  if (!start->final) expected_.push_back({start, nullptr, deadline, next});
+  if (!start->final) expect({start, nullptr, deadline, kUnbounded}, next);
   if (start->accepting) resume(next, true);
+}
+
+void Parser::expect(Expected expected, const Item& next) {
+  auto [index, is_new] = terminals_.add({address(expected.start) | address(expected.tokens), expected.deadline});
+  if (is_new) expected_.push_back(expected);
+  returns_.push_back({next, expected_[index].first_return});
+  expected_[index].first_return = static_cast<u32>(returns_.size() - 1);
+  ++expectations_;
 }
 
 }  // namespace tg

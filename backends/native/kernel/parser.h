@@ -130,7 +130,7 @@ class Parser {
     State* start;
     const TokenSet* tokens;
     u32 deadline;
-    Item next;
+    u32 first_return;  // a list in `returns_`
   };
   struct Return {
     Item item;
@@ -160,6 +160,7 @@ class Parser {
   void tail_call(u32 symbol, Frame* frame);
   void expect(Lang lang, Mode mode, const Item& next, u32 deadline = kUnbounded);
   void expect(Lang punctuation, const Item& next) { expect(punctuation, Mode::kRaw, next); }
+  void expect(Expected expected, const Item& next);
   void add(const Item& item);
   void check_items(size_t count) const;
   static Item end_of(Frame* frame) { return {0, Item::kEnd, 0, 0, nullptr, frame}; }
@@ -215,7 +216,9 @@ class Parser {
   Scratchpad<WordPair> called_;
   std::vector<std::unique_ptr<Draft>> drafts_;  // beside `called_`; never dropped, since keys hold their addresses
   std::vector<Return> returns_;
-  std::vector<Expected> expected_;
+  Scratchpad<WordPair> terminals_;
+  std::vector<Expected> expected_;  // beside `terminals_`, until they are sorted
+  size_t expectations_ = 0;
   std::vector<Draft*> path_, unkept_;
   std::vector<Item> key_;
   std::vector<Thread> opened_;

@@ -92,25 +92,24 @@ Knot* Parser::knot_of_key(u32 size) {
 void Parser::keep_scans(Row& row) {
   auto key = [](const Expected& e) { return std::pair(address(e.start) | address(e.tokens), e.deadline); };
   std::sort(expected_.begin(), expected_.end(), [&](const Expected& x, const Expected& y) { return key(x) < key(y); });
-  store_.fuel.spend(4 * expected_.size());
+  store_.fuel.spend(4 * expectations_);
   opened_.clear();
-  for (size_t begin = 0, end = 0; begin < expected_.size(); begin = end) {
-    const Expected& first = expected_[begin];
+  for (const Expected& wanted : expected_) {
     key_.clear();
-    for (; end < expected_.size() && key(expected_[end]) == key(first); ++end) add_to_key(expected_[end].next);
+    for (u32 i = wanted.first_return; i != kUnbounded; i = returns_[i].previous) add_to_key(returns_[i].item);
     tidy_key(0);
-    u64 hash = mix(hash_of(key_), key(first).first);
+    u64 hash = mix(hash_of(key_), key(wanted).first);
     Scan* scan = scans_.find(hash, [&](const Scan& other) {
-      return other.start == first.start && other.tokens == first.tokens && other.deadline == first.deadline &&
+      return other.start == wanted.start && other.tokens == wanted.tokens && other.deadline == wanted.deadline &&
              other.next.equals(key_);
     });
     if (!scan) {
-      scan = store_.make(Scan{first.start, first.tokens, first.deadline, store_.copy(key_)});
+      scan = store_.make(Scan{wanted.start, wanted.tokens, wanted.deadline, store_.copy(key_)});
       classify(*scan);
       scans_.insert(store_, hash, scan);
     }
-    opened_.push_back({first.start, scan});
-    if (first.start) row.first.add(first.start->first);
+    opened_.push_back({wanted.start, scan});
+    if (wanted.start) row.first.add(wanted.start->first);
   }
   row.threads = store_.copy(opened_);
 }

@@ -108,6 +108,15 @@ inline u64 pack(u32 high, u32 low) { return u64{high} << 32 | low; }
 
 inline u32 count_bits(u64 word) { return static_cast<u32>(std::bitset<64>(word).count()); }
 
+// Of a word that is not 0.
+inline u32 lowest_bit(u64 word) {
+#ifdef __GNUC__
+  return static_cast<u32>(__builtin_ctzll(word));
+#else
+  return count_bits(~word & (word - 1));
+#endif
+}
+
 struct ByteSet {
   u64 words[4] = {};
 

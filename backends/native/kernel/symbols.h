@@ -204,7 +204,7 @@ struct Item {
   Frame* frame;
 
   Item then(Step next, u32 next_argument = 0) const { return {symbol, next, count, next_argument, progress, frame}; }
-  u64 hash() const { return mix(mix(mix(pack(symbol, step), pack(count, argument)), progress), frame); }
+  u64 hash() const { return mix(mix(pack(symbol, step), pack(count, argument)) + 3 * address(progress), frame); }
   bool operator==(const Item& o) const {
     return frame == o.frame && symbol == o.symbol && step == o.step && count == o.count && argument == o.argument &&
            progress == o.progress;

@@ -49,7 +49,7 @@ Span<const Exit> Tables::all_exits(State* state, const Forest* forest) {
 const Table* Tables::build(State* state, const Forest* forest, bool measured, Cost slack, bool may_omit) {
   TG_ASSERT(measured || slack == kUnmeasured);
   measured_ = measured, slack_ = slack, farthest_ = 0, wide_ = false;
-  ids_.clear(), found_.clear();
+  ids_.clear(), found_.clear(), runs_.clear(), runs_inside_.clear();
   may_omit_ = may_omit, omitted_kinds_ = 0;
   walk_forest(forest, state);
 
@@ -205,14 +205,36 @@ bool Tables::walk(u32 index, State* state) {
     }
   }
   store_.fuel.spend(1 + node.child_count / 4);
-  bool all = true;
-  for (u32 child = node.first_child, end = child + node.child_count; child < end; ++child) {
-    u8 byte = trie_.bytes[child];
-    State* next = state->first.has(byte) ? automaton_.step(state, byte) : automaton_.dead;
-    if (finds_loops && next == state) automaton_.find_loops(state);
-    all &= next != automaton_.dead && walk_child(child, next);
+  if (node.run > 1 && state->tabled && automaton_.step(state, trie_.bytes[node.first_child]) == state)
+    return walk_run(node, state);
+  // Testing all the children before taking any spares the processor a wrong guess at each.
+  u32 inside = 0;
+  for (u32 from = node.first_child, end = from + node.child_count; from < end; from += 64) {
+    u64 possible = 0;
+    for (u32 i = std::min(end - from, 64u); i--;) possible = possible << 1 | state->first.has(trie_.bytes[from + i]);
+    for (; possible; possible &= possible - 1) {
+      u32 child = from + lowest_bit(possible);
+      State* next = automaton_.step(state, trie_.bytes[child]);
+      if (finds_loops && next == state) automaton_.find_loops(state);
+      inside += next != automaton_.dead && walk_child(child, next);
+    }
   }
-  return all;
+  return inside == node.child_count;
+}
+
+// The state returns to itself all along the node's run. Several roots of a forest may lie above one run.
+bool Tables::walk_run(const TrieNode& node, State* state) {
+  u32 last = node.first_child + node.run - 1;
+  auto [number, is_new] = runs_.add({last, address(state)});
+  if (is_new) {
+    runs_inside_.push_back(false);
+    bool inside = walk_child(last, state);
+    runs_inside_[number] = inside;
+  }
+  if (runs_inside_[number]) return true;
+  for (u32 index = node.first_child; index < last && state->accepting; ++index)
+    found_.push_back({kUnbounded, index, false, true});
+  return false;
 }
 
 // Adds all the tokens below the node, where the state only returns to itself. False if the slack forbids some.

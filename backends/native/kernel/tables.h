@@ -70,6 +70,7 @@ class Tables {
   const Index* index_of(const Forest* forest);
   void walk_forest(const Forest* forest, State* state);
   bool walk(u32 node, State* state);
+  bool walk_run(const TrieNode& node, State* state);
   bool take_loops(const TrieNode& node, State* state);
   bool skip_words(const TrieNode& node, const State* state);
   bool walk_child(u32 child, State* state);
@@ -97,6 +98,8 @@ class Tables {
   Cost slack_ = 0, farthest_ = 0;
   std::vector<u32> ids_, bits_, roots_;
   std::vector<Found> found_;
+  Scratchpad<WordPair> runs_;      // the last node and the state of each run that was walked,
+  std::vector<bool> runs_inside_;  // and whether all below it stays inside
   std::vector<Exit> exits_;
 };
 

@@ -115,7 +115,7 @@ u32 Trie::add_trie(std::vector<Entry>& entries, bool summarised) {
   }
   auto text_at = [&](u32 at) { return entries[at - first].text; };
   auto add_node = [&](u8 byte, u32 begin, u32 end) {
-    nodes.push_back({0, begin, begin, end, 0, 0, kNoAlphabet, false, 0, 0, 0, 0});
+    nodes.push_back({0, begin, begin, end, 0, 0, kNoAlphabet, false, 0, 0, 0, 0, 0});
     bytes.push_back(byte);
   };
   add_node(0, first, static_cast<u32>(tokens.size()));
@@ -155,6 +155,11 @@ void Trie::note_kinds(u32 root, const std::vector<Entry>& entries) {
       in_every &= kind | (ends ? 0 : child.in_every);
     }
     node.kinds = kinds, node.in_every = in_every;
+    if (node.child_count != 1) continue;
+    const TrieNode& child = nodes[node.first_child];
+    bool goes_on = child.run && child.begin == child.below && bytes[child.first_child] == bytes[node.first_child];
+    TG_ASSERT(!goes_on || child.first_child == node.first_child + 1);
+    node.run = goes_on ? std::min<u32>(child.run + 1, 255) : 1;
   }
 }
 

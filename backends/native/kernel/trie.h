@@ -16,8 +16,11 @@ struct TrieNode {
   Alphabet alphabet;  // of all text below
   bool quoted;        // a token through it has a quote from here on
   u8 depth, height;   // characters above and below; set with `alphabet`
-  CharKinds kinds : 56;       // of all text below
+  CharKinds kinds : 48;       // of all text below
   CharKinds in_every : 8;     // those of kLetterKinds that every token below has there
+  // It has one child, and this many adjacent nodes from that one on are a run of one byte. Only the last may have tokens
+  // or branches. Rulers such as "-----" make long ones.
+  u64 run : 8;
 };
 
 class Trie {
