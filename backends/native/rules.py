@@ -6,6 +6,7 @@ The parser is the slow part, so whatever is regular becomes one terminal and is 
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import islice
 
 from tabby_grammar.constraints import JsonSchema
 from tabby_grammar.errors import GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
@@ -20,6 +21,7 @@ from .languages import NODE_STEPS, language_of
 from .token_references import TokenReferences
 
 _DEEPEST_TERMINAL = 150
+_MOST_LAST_PARTS = 200
 _LARGEST_INLINED_RULE = 20_000
 
 _Schemas = Callable[[JsonSchema], int]
@@ -182,13 +184,24 @@ class _Lowering:
         if part.symbol is None:
             language = ANY_TEXT if node is tree.ANY_TEXT else builder.repeat(part.language, least, most)
             return _Lowered(language, None, part.depth + 1, part.size + 1, part.has_rules)
-        if most is not None or least > 1:
+        if most is not None or least > 1 or self._may_end_in_itself(node):
             return _Lowered(None, builder.loop(self.symbol(part), least, most))
         # In (char | element)*, each run of characters is one terminal.
         run = builder.text(builder.repeat(part.language, 0, None))
         elements = builder.loop(builder.sequence((part.symbol, run)), least, None)
         runs = builder.repeat(part.language, 1, None) if least else None
         return _Lowered(runs, builder.sequence((run, elements)), part.depth + 1, part.size, part.has_rules)
+
+    def _may_end_in_itself(self, loop: tree.Repeat) -> bool:
+        """The parser takes such a loop and the one inside it for one, provided that nothing follows the inner one."""
+
+        def last_parts(node: tree.Node) -> tuple[tree.Node, ...]:
+            self._builder.spend(3 + len(node.parts))
+            if type(node) is tree.Reference:
+                return (self._grammar.rules[node.name],)
+            return node.parts[-1:] if type(node) is tree.Concat else node.parts
+
+        return any(node is loop for node in islice(tree.walk(loop.part, last_parts), _MOST_LAST_PARTS))
 
     def _schema(self, node: tree.Schema) -> int:
         try:

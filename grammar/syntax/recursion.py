@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Mapping
+from operator import is_not
 from typing import TypeVar
 
 from .analysis import components, references
@@ -15,6 +16,7 @@ Name = TypeVar("Name", bound=Hashable)
 HEAD, TAIL = 0, -1
 
 _SPLIT_DEPTH = 16
+_INLINE_DEPTH = 3
 _LARGEST_GROUP = 24
 _LARGEST_SOLUTION = 10_000
 
@@ -103,6 +105,28 @@ def _branches(node: Node) -> tuple[Node, ...]:
     return node.parts if isinstance(node, Alternatives) else ()
 
 
+def _calls_at_an_end(node: Node, name: str) -> bool:
+    ends = (node.parts[HEAD], node.parts[TAIL]) if type(node) is Concat and node.parts else ()
+    return any(type(end) is Reference and end.name == name for end in ends)
+
+
+def _with_own_calls(name: str, node: Node, bodies: Mapping[str, Node], seen: set[str], depth: int) -> Node:
+    """Writes `add: x "+" x` into `x: add | atom`, where `_without_self_calls` can take the ambiguity out of it."""
+    if type(node) is Reference and depth and node.name not in seen:
+        seen.add(node.name)
+        body = bodies[node.name]
+        inner = _with_own_calls(name, body, bodies, seen, depth - 1)
+        if inner is not body or any(_calls_at_an_end(branch, name) for branch in _branches(body) or (body,)):
+            return inner
+    elif type(node) is Alternatives:
+        parts = [
+            _with_own_calls(name, part, bodies, seen, depth) if type(part) is Reference else part for part in node.parts
+        ]
+        if any(map(is_not, parts, node.parts)):
+            return Alternatives(tuple(parts))
+    return node
+
+
 def _without_self_calls(name: str, body: Node) -> Node:
     """`x: x post | pre x | x infix x | atom` is operands `pre* atom post*` between infixes, without the ambiguity."""
 
@@ -144,11 +168,14 @@ def with_loops(grammar: Grammar, spend: Callable[[int], None]) -> Grammar:
 
     Each rule comes after those that it refers to, as far as the remaining recursion allows.
     """
-    bodies = grammar.rules
+    bodies = dict(grammar.rules)
     calls: dict[str, list[str]] = {}
     rules: dict[str, Node] = {}
 
     def callees(name: str) -> list[str]:
+        seen = {name}
+        bodies[name] = _with_own_calls(name, bodies[name], grammar.rules, seen, _INLINE_DEPTH)
+        spend(sum(3 + len(grammar.rules[other].parts) for other in seen))
         found = calls[name] = []
         for callee in references(bodies[name]):
             body = bodies[callee]

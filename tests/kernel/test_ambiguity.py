@@ -66,6 +66,10 @@ root ::= command+
 command ::= [a-z]+ argument* | "{" root "}"
 argument ::= " "? ([a-z0-9]+ | "(" root ")")
 """
+MARKDOWN = r"""
+root ::= inline*
+inline ::= "*" inline+ "*" | "_" inline+ "_" | "**" inline+ "**" | [^\n]+
+"""
 
 
 @pytest.mark.parametrize(
@@ -76,8 +80,10 @@ argument ::= " "? ([a-z0-9]+ | "(" root ")")
         (COMMANDS, "echo hello world{ls (cat foo bar) baz}" * 8),
         ('root ::= "-" root "b" | "--" root "c" | "x"', "-" * 200 + "x" + "b" * 100 + "c" * 50),
         ('root ::= x\nx ::= y y | [a-z ]\ny ::= x x | "(" x ")" | x', "the quick (brown) fox"),
+        (MARKDOWN, "Some *bold* and _odd_ text with **more** of it."),
+        (MARKDOWN.replace("inline*", 'inline* ("\\n" root)?'), "A *bold*\nand **bolder** text"),
     ],
-    ids=["stars", "molecules", "commands", "different stacks", "every split"],
+    ids=["stars", "molecules", "commands", "different stacks", "every split", "markdown", "markdown lines"],
 )
 def test_on_a_real_vocabulary(llama3_vocabulary, grammar, text):
     matcher = tg.compile(tg.Ebnf(grammar), llama3_vocabulary).matcher()
@@ -92,6 +98,57 @@ def test_calls_that_return_alike_are_one_call():
     matcher = tg.compile(tg.Ebnf(COMMANDS), BYTE_VOCABULARY, limits=limits).matcher()
     assert all(map(matcher.accept, b"{a(" + b"abc" * 5000 + b")}"))
     assert matcher.can_end()
+
+
+@pytest.mark.parametrize(
+    ("grammar", "unit"),
+    [
+        ('root ::= word (" " root)*\nword ::= [a-z]+ | "(" root ")"', b"ab (c d) "),
+        ('root ::= cmd+\ncmd ::= [a-z]+ arg* | "(" root ")"\narg ::= " " | cmd', b"ab (c d)e "),
+        ('root ::= add | mul | "(" root ")" | [a-z]\nadd ::= root "+" root\nmul ::= root "*" root', b"a+(b*c)*"),
+        ('root ::= pair | "(" root ")" | [a-z]\npair ::= root root', b"a(bc)"),
+        ('start: binary | NAME | "(" start ")"\nbinary: add\nadd: start "+" start\nNAME: /[a-z]+/', b"ab+(c+d)+"),
+    ],
+)
+def test_the_cost_of_a_token_does_not_grow(grammar, unit):
+    limits = tg.Limits(max_parser_items=60, max_mask_work=2000, max_cache_bytes=1 << 20)
+    matcher = tg.compile(tg.Ebnf(grammar), BYTE_VOCABULARY, limits=limits).matcher()
+    assert all(map(matcher.accept, unit * 1000 + b"z"))
+    assert matcher.can_end()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_loops_that_end_in_each_other(seed):
+    rng = random.Random(seed)
+
+    def loop():
+        body = ("alt", [("seq", [rng.choice([b"a", b"b", b""]), rng.choice([*NAMES, b"b"])]) for _ in range(2)])
+        return "seq", [rng.choice(SHORT[:6]), ("repeat", body, rng.choice([0, 0, 1, 2]), None)]
+
+    rules = {name: ("alt", [loop(), rng.choice(SHORT), ("seq", [b"b", rng.choice(NAMES), b"a"])]) for name in NAMES}
+    builder = Builder(LEXICON, tg.Limits())
+    oracle, matcher = GrammarOracle(rules), builder.finish(as_symbols(builder, rules)).matcher(None)
+    data = b""
+    while len(data) < 8 and (options := [i for i in (0, 1) if matcher.clone().accept(i)]):
+        assert options == [i for i in (0, 1) if oracle.is_prefix(data + SHORT[i])], data
+        token = rng.choice(options)
+        assert matcher.accept(token)
+        data += SHORT[token]
+        assert matcher.can_end() == oracle.is_whole(data), data
+
+
+def test_a_mask_that_settles_simple_tokens_first():
+    """Long runs have so many readings that the mask starts again. Some tokens still need the deepest."""
+    runs = [mark * size + end for mark in (b"*", b"_") for size in (9, 60, 61) for end in (b"", b"\n", b"\r", b"!")]
+    tokens = [b"*", b"_", b"a", b"\n", b"!", b"(", b")", b"*(((a)))", b"*(((a))))", *runs, b"<eos>"]
+    vocabulary = tg.Vocabulary(tokens, [len(tokens) - 1])
+    grammar = 'root ::= x* "\\n"\nx ::= "*" x+ "*" | "**" x+ "**" | "_" x* "_" "!"? | "(" x ")" | [a*]'
+    for budget in None, 20:
+        matcher = tg.compile(tg.Ebnf(grammar), vocabulary).matcher(budget)
+        for token in 0, 1, 2, 1, 0:
+            allowed = allowed_ids(matcher, vocabulary)
+            assert allowed == [i for i in range(len(tokens)) if matcher.clone().accept(i)]
+            assert matcher.accept(token)
 
 
 def test_terminals_that_overlap_in_every_way():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 
 import pytest
@@ -12,6 +13,7 @@ from support import BYTE_VOCABULARY, allowed_ids
 from tabby_grammar.backends.native._kernel import Builder
 from tabby_grammar.backends.native.rules import regular_language
 from tabby_grammar.syntax import parse_grammar
+from tabby_grammar.syntax.recursion import with_loops
 
 THINKING = tg.Vocabulary(
     [b"a", b"b", b"<b>", b"\xc3", b"<think>", b"</think>", b"<eos>", b"<", b">"], [6], special_ids=[4, 5]
@@ -57,6 +59,24 @@ def test_an_ambiguous_expression_grammar_stays_small_on_long_input():
     matcher = tg.compile(grammar, BYTE_VOCABULARY, limits=tg.Limits(max_parser_items=50)).matcher()
     assert all(map(matcher.accept, b"1+(1*1)*" * 300 + b"1"))
     assert matcher.can_end()
+
+
+def test_random_ladders_of_precedence_keep_their_language():
+    rng = random.Random(2)
+    shapes = ["{x} ({o} {x})*", "({x} {o})* {x}", "{r} {o} {x} | {x}", "{x} {o} {r} | {x}", "{x} ({o} {x} | {p})*"]
+    flattened = 0
+    for _ in range(60):
+        names = ["root", "x", "y", "z"]
+        marks = ['"b"', '"c"', '"bc"', '""', f'"b" {rng.choice(names)} "c"']
+        lines = [
+            f"{r} ::= " + rng.choice(shapes).format(r=r, x=x, o=rng.choice(marks), p=rng.choice(marks[:3]))
+            for r, x in itertools.pairwise(names)
+        ]
+        grammar = parse_grammar("\n".join([*lines, 'z ::= "a" | "c" root "b"']))
+        flat = with_loops(grammar, lambda _: None)
+        assert sentences(flat, "abc", 6) == sentences(grammar, "abc", 6), lines
+        flattened += len(flat.rules) < len(names)
+    assert flattened > 20
 
 
 def test_long_chains_of_rules_stay_exact():

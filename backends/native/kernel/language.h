@@ -160,6 +160,8 @@ class Languages {
   const Moves& moves(Lang e);
   // Whether some prefix, as UTF-8, may have no completion that short tokens can spell.
   bool is_risky(Lang e);
+  // A superset of the bytes in the UTF-8 of its strings.
+  ByteSet bytes_in(Lang e);
 
   // search.cpp
   bool live(Lang e) { return e->has(Expr::kHard) ? e->nullable() || search_live(e) : e != nothing; }

@@ -20,15 +20,32 @@ const Mask& Masks::learn(Position& position, bool measured) {
 
 void Masks::gather(const Position& position, bool measured, Allowance allowance) {
   TG_ASSERT(measured || (allowance.slack == kUnmeasured && allowance.token_number == 0));
-  arrivals_.clear();
-  roots_visited_ = 0;
-  ++mask_number_;
-  readings_.clear();
-  followed_.clear();
   bitsets_.clear();
   lists_.clear();
   doubtful_.clear();
+  unsettled_before_.clear();
   farthest_ = 0;
+  visit_threads(position, measured, allowance);
+  u64 items_before = parser_.items_made();
+  while (!arrivals_.empty()) {
+    visit_earliest(arrivals_, measured, allowance);
+    if (!unsettled_before_.empty() || parser_.items_made() - items_before <= patience_) continue;
+    settle_simple_tokens(position, measured, allowance);
+    patience_ = kLaterPatience;
+  }
+  sort_unique(bitsets_);
+  sort_unique(doubtful_);
+  auto by_address = [](Span<const u32> x, Span<const u32> y) { return address(x.data) < address(y.data); };
+  std::sort(lists_.begin(), lists_.end(), by_address);
+  lists_.erase(std::unique(lists_.begin(), lists_.end(), [](auto x, auto y) { return x.data == y.data; }),
+               lists_.end());
+}
+
+// Forgets what was followed so far, but not what was taken.
+void Masks::visit_threads(const Position& position, bool measured, Allowance allowance) {
+  arrivals_.clear(), followed_.clear(), readings_.clear();
+  roots_visited_ = 0;
+  ++mask_number_;
   for (auto [state, scan] : position.threads) {
     if (state) {
       visit({state, scan, tables_.whole, false}, measured, allowance);
@@ -38,13 +55,6 @@ void Masks::gather(const Position& position, bool measured, Allowance allowance)
     farthest_ = std::max(farthest_, remaining);
     if (remaining <= allowance.slack) take(scan->tokens->bits, scan->tokens->ids, false);
   }
-  while (!arrivals_.empty()) visit_earliest(measured, allowance);
-  sort_unique(bitsets_);
-  sort_unique(doubtful_);
-  auto by_address = [](Span<const u32> x, Span<const u32> y) { return address(x.data) < address(y.data); };
-  std::sort(lists_.begin(), lists_.end(), by_address);
-  lists_.erase(std::unique(lists_.begin(), lists_.end(), [](auto x, auto y) { return x.data == y.data; }),
-               lists_.end());
 }
 
 void Masks::visit(Visit visit, bool measured, Allowance allowance) {
@@ -90,7 +100,8 @@ void Masks::follow_exits(Visit visit, const Table& table) {
     exits = tables_.all_exits(visit.state, visit.forest);
   for (const Exit& exit : exits) {
     TG_ASSERT(!exit.leftover || exit.leftover->roots[0] > visit.forest->roots[0]);
-    if (exit.leftover) follow(parser_.after(*visit.scan, exit.tag), exit.leftover, visit.doubtful);
+    const Forest* leftover = exit.leftover && !unsettled_before_.empty() ? unsettled_part(exit.leftover) : exit.leftover;
+    if (leftover) follow(parser_.after(*visit.scan, exit.tag), leftover, visit.doubtful);
   }
 }
 
@@ -103,15 +114,15 @@ void Masks::follow(Row* row, const Forest* forest, bool doubtful) {
 
 // Takes all the rows that arrive at one forest together. A token can be cut into terminals in exponentially many ways,
 // and merging the rows is what keeps the work polynomial.
-void Masks::visit_earliest(bool measured, Allowance allowance) {
+void Masks::visit_earliest(std::vector<Arrival>& heap, bool measured, Allowance allowance) {
   // A few rows are better left apart: each is likely to be known already, and their union is not.
   constexpr size_t kMostApart = 4, kFewestNoted = 8;
-  Arrival first = arrivals_.front();
+  Arrival first = heap.front();
   const Forest* forest = first.forest;
   bool doubtful = first.order & 1;
-  for (rows_.clear(); !arrivals_.empty() && arrivals_.front().is_with(first); arrivals_.pop_back()) {
-    rows_.push_back(arrivals_.front().row);
-    std::pop_heap(arrivals_.begin(), arrivals_.end());
+  for (rows_.clear(); !heap.empty() && heap.front().is_with(first); heap.pop_back()) {
+    rows_.push_back(heap.front().row);
+    std::pop_heap(heap.begin(), heap.end());
   }
   auto is_followed = [&](Row* row) { return follow_unread(row, *forest, doubtful); };
   rows_.erase(std::remove_if(rows_.begin(), rows_.end(), is_followed), rows_.end());
@@ -138,93 +149,6 @@ void Masks::visit_earliest(bool measured, Allowance allowance) {
     for (auto [start, scan] : row->threads)
       if (start && start->first.meets(forest->first)) visit({start, scan, forest, doubtful}, measured, allowance);
   }
-}
-
-void Masks::note_reading(Row& row, const Forest* forest) {
-  readings_.push_back({forest, row.mask_number == mask_number_ ? row.last_reading : kUnbounded});
-  row.mask_number = mask_number_, row.last_reading = static_cast<u32>(readings_.size() - 1);
-}
-
-// If the row has lately read most of the forest, has it follow only the rest. A terminal that can follow itself would
-// otherwise read a long run of one character again from each of its places.
-bool Masks::follow_unread(Row* row, const Forest& forest, bool doubtful) {
-  constexpr u32 kMostTried = 4;
-  if (row->mask_number != mask_number_) return false;
-  u32 most_unread = forest.roots.size / 4;
-  for (u32 i = row->last_reading, tried = 0; i != kUnbounded && tried < kMostTried; i = readings_[i].previous, ++tried) {
-    Span<const u32> read = readings_[i].forest->roots;
-    if (read.size + most_unread < forest.roots.size) continue;
-    unread_.clear();
-    const u32* at = read.begin();
-    for (const u32* root = forest.roots.begin(); root != forest.roots.end() && unread_.size() <= most_unread; ++root) {
-      store_.fuel.spend(1);
-      if (at != read.end() && *at < *root) at = std::lower_bound(at + 1, read.end(), *root);
-      if (at != read.end() && *at == *root) ++at;
-      else unread_.push_back(*root);
-    }
-    if (unread_.size() > most_unread) continue;
-    if (!unread_.empty()) follow(row, tables_.forest_of(unread_), doubtful);
-    return true;
-  }
-  return false;
-}
-
-// Gives the row its `alike`, if bundles suit it.
-bool Masks::is_bundled(Row& row) {
-  constexpr u32 kFewestThreads = 3;
-  if (row.threads.size < kFewestThreads) return false;
-  if (row.alike) return true;
-  store_.fuel.spend(row.threads.size / 2);
-  u64 hash = 0;
-  for (auto [start, scan] : row.threads) {
-    if (scan->by_text || scan->uninformed || scan->may_fail || scan->scarce) return false;
-    hash = mix(hash, start);
-  }
-  auto same = [&](const Row& other) {
-    return std::equal(row.threads.begin(), row.threads.end(), other.threads.begin(), other.threads.end(),
-                      [](Thread x, Thread y) { return x.state == y.state; });
-  };
-  row.alike = first_rows_.find(hash, same);
-  if (!row.alike) row.alike = first_rows_.insert(store_, hash, &row);
-  return true;
-}
-
-void Masks::visit_bundle(const Row& row, const Forest* forest, bool measured) {
-  u64 key = address(forest) + measured;
-  Bundle* const* known = bundles_.find(row.alike, key);
-  Bundle& bundle = known ? **known : *bundles_.add(store_, row.alike, key, make_bundle(row, forest, measured));
-  store_.fuel.spend(2 + bundle.parts.size);
-  if (std::exchange(bundle.mask_number, mask_number_) != mask_number_) {
-    for (const u32* bits : bundle.bitsets) take(bits, {}, false);
-    take(nullptr, bundle.ids, false);
-  }
-  for (auto [thread, table] : bundle.parts) {
-    TG_ASSERT(row.threads[thread].state == row.alike->threads[thread].state);
-    auto [start, scan] = row.threads[thread];
-    if (measured) farthest_ = std::max(farthest_, plus(table->farthest, completions_.after(*scan)));
-    follow_exits({start, scan, forest, false}, *table);
-  }
-}
-
-Masks::Bundle* Masks::make_bundle(const Row& row, const Forest* forest, bool measured) {
-  auto& [bitsets, ids, parts] = unbundled_;
-  bitsets.clear(), ids.clear(), parts.clear();
-  for (u32 i = 0; i < row.threads.size; ++i) {
-    State* start = row.threads[i].state;
-    if (!start || !start->first.meets(forest->first)) continue;
-    const Table& table = tables_.get(start, forest, measured);
-    if (table.is_empty()) continue;
-    if (table.bits) bitsets.push_back(table.bits);
-    ids.insert(ids.end(), table.ids.begin(), table.ids.end());
-    bool goes_on = table.omitted_kinds;
-    for (const Exit& exit : table.exits) {
-      ids.insert(ids.end(), exit.ending.begin(), exit.ending.end());
-      goes_on |= exit.leftover != nullptr;
-    }
-    if (goes_on || measured) parts.push_back({i, &table});
-  }
-  store_.fuel.spend(row.threads.size / 4 + ids.size() / 16);
-  return store_.make(Bundle{store_.copy(bitsets), store_.copy(ids), store_.copy(parts), 0});
 }
 
 void Masks::take(const u32* bits, Span<const u32> ids, bool doubtful) {

@@ -82,21 +82,33 @@ class Masks {
     u64 mask_number;         // the last that took its tokens
   };
 
+  // The parser items that a mask may make before it settles the simple tokens first. Once one has, others will.
+  static constexpr u64 kFirstPatience = 150'000, kLaterPatience = 10'000;
+
+  // masks.cpp
   const Mask& learn(Position& position, bool measured);
   void gather(const Position& position, bool measured, Allowance allowance);
+  void visit_threads(const Position& position, bool measured, Allowance allowance);
   void visit(Visit visit, bool measured, Allowance allowance);
   void follow_exits(Visit visit, const Table& table);
   void follow(Row* row, const Forest* forest, bool doubtful);
-  void visit_earliest(bool measured, Allowance allowance);
-  void note_reading(Row& row, const Forest* forest);
-  bool follow_unread(Row* row, const Forest& forest, bool doubtful);
-  bool is_bundled(Row& row);
-  void visit_bundle(const Row& row, const Forest* forest, bool measured);
-  Bundle* make_bundle(const Row& row, const Forest* forest, bool measured);
+  void visit_earliest(std::vector<Arrival>& heap, bool measured, Allowance allowance);
   void take(const u32* bits, Span<const u32> ids, bool doubtful);
   void write_sure(Span<const u32* const> bitsets, Span<const Span<const u32>> lists, u32* out) const;
   void try_each(Span<const u32> tokens, const Position& position, Cost slack, std::string& output, OpenValues& values,
                 u32* out);
+
+  // masks_ambiguity.cpp
+  void note_reading(Row& row, const Forest* forest);
+  bool follow_unread(Row* row, const Forest& forest, bool doubtful);
+  void settle_simple_tokens(const Position& position, bool measured, Allowance allowance);
+  const u32* tokens_beyond(const ByteSet& bytes);
+  const Forest* unsettled_part(const Forest* forest);
+
+  // masks_bundles.cpp
+  bool is_bundled(Row& row);
+  void visit_bundle(const Row& row, const Forest* forest, bool measured);
+  Bundle* make_bundle(const Row& row, const Forest* forest, bool measured);
 
   Store& store_;
   const Trie& trie_;
@@ -106,6 +118,8 @@ class Masks {
   Completions& completions_;
   Interner<const Row> first_rows_;  // by their terminals
   Memo<Bundle*> bundles_;
+  u64 patience_ = kFirstPatience;
+  const u32* impossible_ = nullptr;  // tokens that no text of the grammar holds
   std::tuple<std::vector<const u32*>, std::vector<u32>, std::vector<Bundle::Part>> unbundled_;
 
   // The mask being gathered.
@@ -113,6 +127,7 @@ class Masks {
   std::vector<Row*> rows_;
   std::vector<Reading> readings_;
   std::vector<u32> unread_;
+  std::vector<u32> unsettled_before_;  // how many, at each place of `Trie::tokens`; empty until some are settled
   size_t roots_visited_ = 0;
   u64 mask_number_ = 0;
   Scratchpad<WordPair> followed_;

@@ -3,6 +3,7 @@
 namespace tg {
 
 Position* Parser::start(u32 root) {
+  root_symbol_ = root;
   seeds_.assign(1, {root, Item::kStart, 0, 0, nullptr, &root_});
   return position_of_seeds();
 }
@@ -116,6 +117,20 @@ Row* Parser::merged(Span<Row* const> rows) {
   return row_of_seeds();
 }
 
+ByteSet Parser::possible_bytes() {
+  auto is_primitive = [&](u32 id) { return id != kNever && id < symbols_.first_id(); };
+  constexpr ByteSet kEveryByte{{~u64{0}, ~u64{0}, ~u64{0}, ~u64{0}}};
+  ByteSet bytes;
+  for (const Symbol& symbol : symbols_.own) {
+    store_.fuel.spend(1 + symbol.parts.size / 4);
+    if (symbol.kind > Symbol::kLoop || is_json(symbol.mode) ||
+        std::any_of(symbol.parts.begin(), symbol.parts.end(), is_primitive))
+      return kEveryByte;
+    if (symbol.kind == Symbol::kTerminal) bytes.add(languages_.bytes_in(symbol.lang));
+  }
+  return is_primitive(root_symbol_) ? kEveryByte : bytes;
+}
+
 // A finished item is replaced by what it returns to, so that rows do not remember how they were reached.
 void Parser::add_seeds(const Scan& scan, u32 tag, const std::string* text) {
   for (const Item& next : scan.next) {
@@ -155,6 +170,7 @@ bool Parser::resolve(Item& item, u32 tag, const std::string* text) {
 
 Row* Parser::row_of_seeds() {
   if (seeds_.empty()) return nullptr;
+  items_made_ += seeds_.size();
   sort_unique(seeds_, store_.fuel);
   u64 hash = 0;
   for (const Item& item : seeds_) hash = mix(hash, item.hash());
@@ -182,6 +198,7 @@ void Parser::close(Row& row) {
 
 void Parser::add(const Item& item) {
   store_.fuel.spend(2);
+  ++items_made_;
   check_items(size_t{items_.add(item).first} + 1);
 }
 

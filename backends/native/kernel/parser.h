@@ -121,6 +121,10 @@ class Parser {
   // An item that waited for a terminal, brought up to date. False if the text repeats an earlier one.
   bool resolve(Item& item, u32 tag, const std::string* text);
 
+  // A superset of the bytes in the grammar's texts.
+  ByteSet possible_bytes();
+  u64 items_made() const { return items_made_; }
+
   u8 surroundings(Position& position);
   // The least distinct_items of the tracked sets that a `[` would open here, or 0.
   u32 distinct_items_of_next_set(const Position& position);
@@ -172,6 +176,8 @@ class Parser {
   void keep_scans(Row& row);
   void add_to_key(Item item);
   void tidy_key(size_t from);
+  bool is_open_loop(const Item& item) const;
+  void shorten_returns(size_t from);
 
   // parser_json.cpp
   void expand_array(const Item& item, const Symbol& symbol);
@@ -195,12 +201,14 @@ class Parser {
   const Symbols& symbols_;
   const bool tracks_unique_items_;
   Frame root_{};
+  u32 root_symbol_ = kNever;
   Interner<Knot> knots_;
   Interner<Scan> scans_;
   Interner<Row> rows_;
   Interner<Position> positions_;
   Memo<Row*> after_tag_;
   bool looked_back_ = false;
+  u64 items_made_ = 0;
   struct Trial {
     OpenValues* values;  // null outside `try_token`
     size_t from, length;
@@ -220,7 +228,7 @@ class Parser {
   std::vector<Expected> expected_;  // beside `terminals_`, until they are sorted
   size_t expectations_ = 0;
   std::vector<Draft*> path_, unkept_;
-  std::vector<Item> key_;
+  std::vector<Item> key_, covered_;
   std::vector<Thread> opened_;
 };
 

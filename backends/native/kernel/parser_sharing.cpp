@@ -58,7 +58,7 @@ void Parser::keep_knot(Draft* first) {
     if (!key_.empty()) key_.push_back({});
     size_t from = key_.size();
     for (u32 i = member->first_return; i != kUnbounded; i = returns_[i].previous) add_to_key(returns_[i].item);
-    tidy_key(from);
+    shorten_returns(from);
   }
   u64 hash = hash_of(key_);
   Knot* knot = knots_.find(hash, [&](const Knot& other) { return other.key.equals(key_); });
@@ -112,6 +112,45 @@ void Parser::keep_scans(Row& row) {
     if (wanted.start) row.first.add(wanted.start->first);
   }
   row.threads = store_.copy(opened_);
+}
+
+// Whether it returns to a loop that may end there or go on for ever, in a frame that is already kept.
+bool Parser::is_open_loop(const Item& item) const {
+  if (item.step != Item::kLooped || !item.frame->knot) return false;
+  const Symbol& loop = symbols_[item.symbol];
+  return loop.hi == kUnbounded && item.count + 1 >= loop.lo;
+}
+
+// With `command: word (word | command)*`, a word may go on any of the commands before it. Without this, each word would
+// make a new frame that returns to all of them, though what may follow is always the same.
+void Parser::shorten_returns(size_t from) {
+  // A loop that is followed by nothing but more of itself adds nothing.
+  for (size_t i = from, end = key_.size(); i < end; ++i) {
+    Item item = key_[i];
+    if (!is_open_loop(item)) continue;
+    Span<const Item> outer = item.frame->returns;
+    auto is_same_loop = [&](const Item& other) { return other.symbol == item.symbol && is_open_loop(other); };
+    if (!std::all_of(outer.begin(), outer.end(), is_same_loop)) continue;
+    store_.fuel.spend(outer.size);
+    key_[i] = outer[0];
+    key_.insert(key_.end(), outer.begin() + 1, outer.end());
+  }
+  tidy_key(from);
+  if (key_.size() - from < 2) return;
+
+  // A loop that may end at once covers all that its own frame returns to. Only older knots, so that one is always left.
+  covered_.clear();
+  for (size_t i = from; i < key_.size(); ++i) {
+    if (!is_open_loop(key_[i])) continue;
+    const Frame& frame = *key_[i].frame;
+    store_.fuel.spend(frame.returns.size);
+    for (const Item& outer : frame.returns)
+      if (outer.step <= Item::kLooped && outer.frame->knot != frame.knot) covered_.push_back(outer);
+  }
+  sort_unique(covered_, store_.fuel);
+  auto is_covered = [&](const Item& item) { return std::binary_search(covered_.begin(), covered_.end(), item); };
+  key_.erase(std::remove_if(key_.begin() + from, key_.end(), is_covered), key_.end());
+  TG_ASSERT(key_.size() > from);
 }
 
 void Parser::add_to_key(Item item) {

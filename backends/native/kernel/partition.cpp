@@ -91,6 +91,20 @@ bool Languages::is_risky(Lang e) {
   return std::any_of(classes.begin(), classes.end(), [](auto& each) { return each.cost[0] >= kUnspellable; });
 }
 
+ByteSet Languages::bytes_in(Lang e) {
+  ByteSet bytes;
+  // Every character comes first in some part, or is in a literal.
+  visit_parts(e, 0, [&](Lang part) {
+    u64 wide = part->has(Expr::kWide) ? ~u64{0} : 0;
+    bytes.add({{part->first[0], part->first[1], wide, wide}});
+    for (const Text* text : part->op == Op::kLiterals ? part->texts() : Texts()) {
+      store_.fuel.spend(text->length / 4);
+      for (char byte : text->bytes) bytes.add(static_cast<u8>(byte));
+    }
+  });
+  return bytes;
+}
+
 const Partition* Languages::partition_of_heads() {
   sort_unique(heads_, store_.fuel);
   u64 hash = 0;
