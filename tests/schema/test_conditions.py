@@ -81,6 +81,15 @@ SCHEMAS = {
         [{"k0": "a", "k1": "b", "n0": 1}],
         [],
     ),
+    "unevaluated": (
+        {
+            **members(**{f"k{i}": STRING for i in range(RULES)}),
+            "allOf": [conditional(i) for i in range(RULES)],
+            "unevaluatedProperties": False,
+        },
+        [{"k0": "a", "k1": "b", "n0": 1}],
+        [],
+    ),
     "negated": ({**pairs(), "not": {"oneOf": branches()}}, [{}, {"k1": "a", "k2": "a"}], []),
 }
 
@@ -180,6 +189,8 @@ def random_rules(rng, depth):
         **dict.fromkeys(["not", "if"], below),
         "dependentSchemas": lambda: {rng.choice(keys): below()},
     }
+    if rng.random() < 0.1:
+        return {"allOf": [random_rules(rng, depth)], "unevaluatedProperties": False}
     pools = [makers, nesting if depth else makers, *([rare] if rng.random() < 0.2 else [])]
     schema = {keyword: make() for keyword, make in (rng.choice(list(pool.items())) for pool in pools)}
     return schema | ({"then": below(), "else": below()} if "if" in schema else {})

@@ -28,6 +28,8 @@ KNOWN_KEYWORDS = OBJECT_KEYWORDS.union(
     NUMBER_KEYWORDS,
     ("type", "enum", "$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
 )
+ONLY_WHERE_DECLARED = "only where declared"
+"""A keyword of our own, beside `allOf`: each of these keys needs a matching subschema that has it in `properties`."""
 
 _ON_UNNAMED_KEYS = OBJECT_KEYWORDS - {"properties", "required", "dependentRequired", "dependentSchemas"}
 _BRANCHING = ("anyOf", "oneOf")
@@ -45,10 +47,12 @@ class Split(NamedTuple):
     """A term as a conjunction."""
 
     parts: list[Term]
-    """Subschemas, in the order in which they declare keys. Only one with unevaluated* stands for all its keywords."""
+    """Subschemas in the order of their keys. Each stands for its own keywords, or with unevaluated* for all."""
     rules: list[Term]
     conditions: list[Term]
     """Further rules, which need no expanding."""
+    sealed: Schema | None = None
+    """The root, if it is among the parts in spite of its `unevaluatedProperties: false`."""
 
 
 def named_keys(schema: Schema) -> list[str]:
@@ -123,6 +127,18 @@ class Conditions:
         return variants
 
     def split(self, term: Term) -> Split:
+        """A root that forbids unevaluated keys is split only if all its rules can be conditions."""
+        schema = term.schema or Schema()
+        if UNEVALUATED.isdisjoint(schema):
+            return self._split(term)
+        if "unevaluatedItems" not in schema and self._terms.at(schema, "unevaluatedProperties") is FALSE:
+            parts, rules, conditions, _ = self._split(term)
+            is_plain = all(part is term or UNEVALUATED.isdisjoint(part.schema or ()) for part in parts)
+            if is_plain and not rules and not any("additionalProperties" in s for s in self.schemas(conditions)):
+                return Split(parts, rules, conditions, schema)
+        return Split([term], [], [])
+
+    def _split(self, term: Term) -> Split:
         parts, rules = self._conjuncts(term)
         simple = [rule for rule in rules if all(map(self._is_simple, self.schemas([rule])))]
         declared = defaultdict(list)
@@ -154,7 +170,7 @@ class Conditions:
                 if schema is None:
                     pending += [(part, False) for part in reversed(term.parts)]
                     rules += [term] if term.negated else []
-                elif UNEVALUATED.isdisjoint(schema):
+                elif term is root or UNEVALUATED.isdisjoint(schema):
                     pending += reversed(list(self._opened(term, schema)))
                     rules += map(self._terms.of, _rules_of(schema))
                 else:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from tabby_grammar.schema.document import Document, Schema
 
+from .conditions import ONLY_WHERE_DECLARED
 from .diagrams import FAILS, HOLDS, Diagrams
 from .terms import FALSE, TRUE, Term, Terms
 from .trampoline import Step, run
@@ -84,4 +85,10 @@ class Formulas:
         if "if" in schema:
             parts = yield from self._each(terms.at(schema, keyword) for keyword in ("if", "then", "else"))
             nodes.append(diagrams.choose(*parts))
+        if ONLY_WHERE_DECLARED in schema:
+            declaring: dict[str, list[int]] = {key: [] for key in schema[ONLY_WHERE_DECLARED]}
+            for applied, where in self.applied(map(terms.of, schema["allOf"])):
+                for key in filter(declaring.__contains__, applied.get("properties", ())):
+                    declaring[key].append(where)
+            nodes += [diagrams.choose(has(key, TRUE), diagrams.any_of(at), HOLDS) for key, at in declaring.items()]
         return nodes

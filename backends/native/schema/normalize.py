@@ -20,7 +20,7 @@ from tabby_grammar.schema.document import (
 from .._kernel import ANY_TEXT, NOTHING, Builder
 from .arrays import Arrays
 from .cases import Cases, Words
-from .conditions import KNOWN_KEYWORDS, UNEVALUATED, Conditions, Split
+from .conditions import KNOWN_KEYWORDS, ONLY_WHERE_DECLARED, UNEVALUATED, Conditions, Split
 from .constants import shape_of_values
 from .numbers import Numbers, is_void, read_number
 from .objects import Objects
@@ -177,18 +177,38 @@ class Normalizer:
         shape = EVERYTHING
         for part in split.parts:
             assert part.schema is not None
-            if UNEVALUATED.isdisjoint(part.schema):
+            if part.schema is split.sealed or UNEVALUATED.isdisjoint(part.schema):
                 shape = self._own_within(shape, part.schema, part.schema.keys() - self._skipped)
             else:
                 shape = self._intersection(shape, (yield self._expand(part, False)))
         for rule in split.rules:
             shape = yield self._expand(rule, False, shape)
         objects = tuple(case._replace(conditions=(*case.conditions, *split.conditions)) for case in shape.objects)
+        if split.sealed:
+            objects = tuple(filter(None, (self._sealed(case, split.sealed) for case in objects)))
         shape = shape._replace(objects=())
         for rule in split.conditions:
             if any(shape):
                 shape = yield self._expand(rule, False, shape)
         return shape._replace(objects=objects)
+
+    def _sealed(self, case: ObjectCase, schema: Schema) -> ObjectCase | None:
+        """`unevaluatedProperties: false`, with a further condition for the keys that only conditions declare."""
+        if any("additionalProperties" in source for source in case.sources):
+            return case
+        declared = [key for below in self.conditions.schemas(case.conditions) for key in below.get("properties", ())]
+        stand_in = Schema(properties=dict.fromkeys(declared, True))
+        sealed = self.objects.with_unevaluated(
+            self.document, self._languages, case._replace(sources=(*case.sources, stand_in)), schema
+        )
+        if sealed is None:
+            return None
+        matching = self._builder.union([keys for source in case.sources for keys in self.key_patterns(source)])
+        own = {key for source in case.sources for key in source.get("properties", ())}
+        doubtful = [key for key in declared if key not in own and not self._builder.matches(matching, key)]
+        rule = Schema({"allOf": [term.schema or False for term in case.conditions], ONLY_WHERE_DECLARED: doubtful})
+        sources = tuple(source for source in sealed.sources if source is not stand_in)
+        return sealed._replace(sources=sources, conditions=(self.terms.of(rule),))
 
     def _conjunction(self, term: Term) -> Step[Shape]:
         shape, parts = EVERYTHING, term.factors()
