@@ -1,12 +1,17 @@
 """Time per token on grammars and patterns, beside llguidance and XGrammar, on the Llama 3 vocabulary.
 
     python benchmarks/grammars.py [--rounds 7]
+    python benchmarks/grammars.py CORPUS.jsonl [ID_PREFIX ...]
 
-Each round compiles afresh and replays one text, so every mask is cold. A figure is the mean per token
-(mask and accept) of the best round. The peers are driven directly, with no wrapper of ours.
+Each round compiles afresh and replays the texts, so every mask is cold. A figure is that of the best round, and a
+token's time is for mask and accept. The peers are driven directly, with no wrapper of ours.
+
+A corpus has one grammar a line, with "id", "dialect" (gbnf or lark), "source", and the lists "accept" and "reject".
+Its table is Markdown, beside llguidance. A grammar passes if exactly its "accept" texts can be generated.
 """
 
 import argparse
+import json
 import statistics
 import sys
 from pathlib import Path
@@ -43,7 +48,7 @@ def cases():
             yield path.name, path.suffix[1:], path.read_text("utf-8"), text
 
 
-# An engine returns start(kind, source), which compiles afresh and returns fill() and accept(token).
+# An engine returns start(kind, source), which compiles afresh and returns fill(), accept(token) and reset().
 
 
 def native(encoding, mask):
@@ -52,7 +57,7 @@ def native(encoding, mask):
 
     def start(kind, source):
         matcher = tg.compile(tg.Regex(source) if kind == "regex" else tg.Ebnf(source), vocabulary, "native").matcher()
-        return lambda: matcher.fill_mask(mask), matcher.accept
+        return lambda: matcher.fill_mask(mask), matcher.accept, matcher.reset
 
     return start
 
@@ -66,7 +71,9 @@ def llguidance(encoding, mask):
 
     def start(kind, source):
         matcher = llg.LLMatcher(tokenizer, llg.grammar_from(kind, source), log_level=0)
-        return lambda: matcher.unsafe_compute_mask_ptr(address, size), matcher.consume_token
+        if matcher.is_error():
+            raise ValueError(matcher.get_error())
+        return lambda: matcher.unsafe_compute_mask_ptr(address, size), matcher.consume_token, matcher.reset
 
     return start
 
@@ -85,7 +92,7 @@ def xgrammar(encoding, mask):
 
     def start(kind, source):
         matcher = xgr.GrammarMatcher(compilers[kind](source))
-        return lambda: matcher.fill_next_token_bitmask(tensor), matcher.accept_token
+        return lambda: matcher.fill_next_token_bitmask(tensor), matcher.accept_token, matcher.reset
 
     return start
 
@@ -93,7 +100,7 @@ def xgrammar(encoding, mask):
 def replay(start, kind, source, ids):
     """Microseconds per token, and to compile."""
     begun = perf_counter_ns()
-    fill, accept = start(kind, source)
+    fill, accept, _ = start(kind, source)
     compiled = perf_counter_ns()
     for token in ids:
         fill()
@@ -102,13 +109,81 @@ def replay(start, kind, source, ids):
     return (perf_counter_ns() - compiled) / len(ids) / 1000, (compiled - begun) / 1000
 
 
+def generate(matcher, mask, ids):
+    """Nanoseconds for each token and then the end token, or None if the masks forbid one."""
+    fill, accept, reset = matcher
+    times = []
+    for token in [*ids, LLAMA3_EOS]:
+        begun = perf_counter_ns()
+        fill()
+        filled = perf_counter_ns()
+        if not int(mask[token >> 5]) >> (token & 31) & 1:
+            times = None
+            break
+        checked = perf_counter_ns()
+        accept(token)
+        times.append(perf_counter_ns() - checked + filled - begun)
+    reset()
+    return times
+
+
+def judge(start, mask, case, encoding):
+    """Milliseconds to the first mask, then the mean and p99 of a token in microseconds; or why it does not pass."""
+    good, bad = ([encoding.encode(text, allowed_special="all") for text in case[key]] for key in ("accept", "reject"))
+    begun = perf_counter_ns()
+    try:
+        matcher = start(case["dialect"], case["source"])
+    except Exception:  # llguidance's converter of GBNF raises the base class
+        return "refused"
+    matcher[0]()
+    first = perf_counter_ns() - begun
+    runs = [generate(matcher, mask, ids) for ids in good]
+    if None in runs:
+        return "blocks a valid text"
+    if any(generate(matcher, mask, ids) for ids in bad):
+        return "admits an invalid text"
+    times = np.concatenate(runs) / 1000
+    return first / 1e6, times.mean(), np.percentile(times, 99)
+
+
+def print_corpus(corpus, encoding, mask, rounds):
+    starts = [native(encoding, mask), llguidance(encoding, mask)]
+    for start in starts:
+        start("lark", 'start: "(" start ")" | /[a-z]+/')  # imports, and the tables of the vocabulary
+    print("| Grammar | First mask, ms | llguidance | Mean token, µs | llguidance | p99 token, µs | llguidance |")
+    print("|---|---|---|---|---|---|---|")
+    passes, ratios = np.zeros(2, int), []
+    for case in corpus:
+        results = [[judge(start, mask, case, encoding) for start in starts] for _ in range(rounds)]
+        best = [each[0] if isinstance(each[0], str) else np.min(each, axis=0) for each in zip(*results, strict=True)]
+        passed = [not isinstance(result, str) for result in best]
+        passes += passed
+        if all(passed):
+            ratios.append(best[0] / best[1])
+        columns = [[result, "", ""] if isinstance(result, str) else [f"{x:,.1f}" for x in result] for result in best]
+        cells = [cell for pair in zip(*columns, strict=True) for cell in pair]
+        print("|", " | ".join([case["id"], *cells]), "|")
+    print(f"\nThe native engine passes {passes[0]} of {len(corpus)}, and llguidance {passes[1]}.")
+    if ratios:
+        first, mean, p99 = map(statistics.geometric_mean, zip(*ratios, strict=True))
+        print(f"Over the {len(ratios)} that both pass, the geometric mean of the ratio to llguidance is", end=" ")
+        print(f"{first:.2f} for the first mask, {mean:.2f} for the mean token and {p99:.2f} for p99.")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("corpus", type=Path, nargs="?")
+    parser.add_argument("prefixes", nargs="*", default=[""], help="only the grammars whose id begins so")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--without-xgrammar", action="store_true", help="it takes seconds to compile some of these")
     args = parser.parse_args()
     encoding = llama3_encoding()
     mask = np.zeros((encoding.n_vocab + 31) // 32, np.int32)
+    if args.corpus:
+        with args.corpus.open(encoding="utf-8") as lines:
+            corpus = [case for case in map(json.loads, lines) if case["id"].startswith(tuple(args.prefixes))]
+        print_corpus(corpus, encoding, mask, args.rounds)
+        return
     engines = [native, llguidance, *([] if args.without_xgrammar else [xgrammar])]
     starts = {engine.__name__: engine(encoding, mask) for engine in engines}
     print(f"{'µs a token (ms to compile)':28}" + "".join(f"{name:>22}" for name in starts) + "   to llguidance")

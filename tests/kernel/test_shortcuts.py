@@ -38,6 +38,9 @@ def accepted_ids(matcher, vocabulary):
         (tg.Regex(r"[A-Za-z_]{1,6}\d?"), ["", "ab"]),
         (tg.Regex(r"(?s)((?!end).)*\p{Lu}"), ["", "en"]),
         (tg.Ebnf(SUM), ["", "(ab", "ab +"]),
+        (tg.Regex(r"[^\n]+\n[^*]*\*/\s*é"), ["", "a", "a\n"]),
+        (tg.Ebnf('root ::= [a-z]+ (root "?")? [A-Zé]* "!"'), ["", "ab"]),
+        (tg.Ebnf('root ::= [-/*]* ("(" root "-\\n")? " "*'), ["", "("]),
     ],
 )
 def test_on_a_real_vocabulary(llama3_vocabulary, constraint, texts):
@@ -46,6 +49,28 @@ def test_on_a_real_vocabulary(llama3_vocabulary, constraint, texts):
         matcher = compiled.matcher()
         assert all(map(matcher.accept, llama3_encoding().encode_ordinary(text)))
         assert allowed_ids(matcher, llama3_vocabulary) == accepted_ids(matcher, llama3_vocabulary), text
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_loops_runs_and_unfinished_characters(seed):
+    rng = random.Random(seed)
+    letters = [b"a", b"B", "é".encode(), b"-" * 5, b"-", b" ", b"\n", b'"', b"\xc2\xa0"]
+    endings = [b"", b"", b"", b"\xc3", b"\xe2\x80", b"\xed\xa0", b"\xe0\x80", b"\xa9"]
+    words = [b"".join(rng.choices(letters[: rng.choice([3, 9])], k=rng.randint(1, 5))) for _ in range(500)]
+    tokens = [*(bytes([byte]) for byte in range(256)), *(word + rng.choice(endings) for word in words), b"<eos>"]
+    vocabulary = tg.Vocabulary(tokens, [len(tokens) - 1])
+    pieces = ["[a-z]+", "[a-zA-Z]+", "[^\\n]*", '[^"]+', "[^\\xa0]*", "[- ]*", '"-"', '"é"', '"B"', '"\\n"', '"\\""']
+    branches = [f"{rng.choice(pieces)} {rng.choice(['root', 'root?', ''])} {rng.choice(pieces)}" for _ in range(3)]
+    compiled = tg.compile(tg.Ebnf(f'root ::= "a" | {" | ".join(branches)}'), vocabulary)
+    for budget in None, 8:
+        matcher = compiled.matcher(budget)
+        for _ in range(5):
+            allowed = allowed_ids(matcher, vocabulary)
+            # Under a budget, each `accept` works the mask out again.
+            tried = rng.sample(range(len(tokens)), 8) if budget else range(len(tokens))
+            assert [i for i in tried if matcher.clone().accept(i)] == [i for i in tried if i in allowed]
+            if len(allowed) > 1:
+                assert matcher.accept(rng.choice(allowed[:-1]))
 
 
 @pytest.mark.parametrize("seed", range(12))
