@@ -159,8 +159,11 @@ class Driver:
                 if self._drafter is None:
                     self._drafter = Drafter(self.vocabulary, self.encode, self._prompt, self._plan.prefix)
                 return self._drafter.draft(self._matcher, self.tokens, count)
-            except Exception:
+            except GrammarError:
                 return []  # A guess that breaks a limit says nothing about the text that the model will write.
+            except Exception as error:
+                logger.warning("A draft was dropped after {}", type(error).__name__)
+                return []
 
     def can_end(self) -> bool:
         try:

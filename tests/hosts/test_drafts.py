@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 from hosts.kit import faulty_grammar
+from loguru import logger
 
 import tabby_grammar as tg
 from support import BYTE_EOS, BYTE_VOCABULARY, LLAMA3_EOS, llama3_encoding
@@ -275,9 +276,13 @@ def test_a_prefix_counts_as_text_so_far():
     assert bytes(guide.draft(17)) == b'\n\t"year_of_birth"'
 
 
-def test_a_draft_that_fails_is_empty_and_harms_nothing():
+def test_a_draft_that_fails_is_empty_and_logged_and_harms_nothing():
     guide = tg.Guide(faulty_grammar(BYTE_VOCABULARY, "outlook", "abcdef"))
+    lines = []
+    sink = logger.add(lambda message: lines.append(message.record["message"]))
     assert guide.accept_text(b"ab") and guide.draft(4) == []
+    logger.remove(sink)
+    assert lines == ["A draft was dropped after RuntimeError"]
     assert guide.accept_text(b"cdef") and guide.outcome().complete
 
 
