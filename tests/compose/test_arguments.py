@@ -8,6 +8,7 @@ import pytest
 from compose.wire import PLAIN, WITH_SPECIALS, admits, walk, write
 
 import tabby_grammar as tg
+from support import allowed_ids, llama3_encoding
 from tabby_grammar.compose.tools.argument_reader import ArgumentReader, read_arguments
 from tabby_grammar.compose.tools.arguments import ARGUMENT_SYNTAXES, XGRAMMAR_STYLES, Arguments
 
@@ -248,3 +249,19 @@ def test_excluded_text_is_in_no_key_or_plain_string(name):
     assert admits(constraint, write(name, {"on": ["n", {"o": "on"}]}))
     for instance in ({"no": 1}, {"a": "a no"}, {"a": ["no"]}, {"a": {"snow": 1}}):
         assert not admits(constraint, write(name, instance))
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("qwen_xml", "<parameter=a>\nx</"),
+        ("qwen_xml", "<parameter=a>\nx</param"),
+        ("qwen_xml", "<parameter=a>\nx\n</parameter"),
+        ("gemma", '{a:<|"|>x<|'),
+    ],
+)
+def test_masks_part_of_the_way_into_a_closer_agree_with_accept(llama3_vocabulary, name, written):
+    matcher = tg.compile(arguments(name, members(a=STRING, b=STRING)), llama3_vocabulary).matcher()
+    assert all(map(matcher.accept, llama3_encoding().encode_ordinary(written)))
+    accepted = [i for i in range(len(llama3_vocabulary.tokens)) if matcher.accept(i) and not matcher.rollback(1)]
+    assert allowed_ids(matcher, llama3_vocabulary) == accepted

@@ -23,6 +23,7 @@ const Table& Tables::get(State* state, const Forest* forest, bool measured) {
     Lang near = languages_.within_horizon(state->expr);
     if (near != state->expr) table = &get(automaton_.start(near, state->mode), forest, measured);
     else if (near->op == Op::kExcept && is_json(state->mode)) table = patch(state, forest, measured);
+    else if (forest == whole) table = detour(state, measured);
   }
   if (!table) table = build(state, forest, measured, kUnmeasured);
   TG_ASSERT(!(measured && table->farthest == kUnmeasured) && !(in_state && state->shared));
@@ -44,17 +45,24 @@ Span<const Exit> Tables::all_exits(State* state, const Forest* forest) {
 }
 
 const Table* Tables::build(State* state, const Forest* forest, bool measured, Cost slack, bool may_omit) {
+  begin_table(measured, slack, may_omit);
+  walk_forest(forest, state);
+  return end_table();
+}
+
+void Tables::begin_table(bool measured, Cost slack, bool may_omit) {
   TG_ASSERT(measured || slack == kUnmeasured);
   measured_ = measured, slack_ = slack, farthest_ = 0, wide_ = false;
   ids_.clear(), found_.clear(), runs_.clear(), runs_inside_.clear();
   may_omit_ = may_omit, omitted_kinds_ = 0;
-  walk_forest(forest, state);
+}
 
+const Table* Tables::end_table() {
   Table table{nullptr, {}, {}, farthest_, static_cast<u8>(omitted_kinds_)};
   // Past this size, setting the bits one by one is slower than merging a bitset.
   if (wide_ || ids_.size() > trie_.words / 12 + 8) table.bits = keep_bits();
   else table.ids = store_.copy(ids_);
-  if (slack == kUnmeasured) table.exits = keep_exits();
+  if (slack_ == kUnmeasured) table.exits = keep_exits();
   return store_.make(table);
 }
 

@@ -63,6 +63,9 @@ class Tables {
   };
 
   const Table* build(State* state, const Forest* forest, bool measured, Cost slack, bool may_omit = true);
+  void begin_table(bool measured, Cost slack, bool may_omit);
+  const Table* end_table();
+  const Table* detour(State* state, bool measured);
   const Table* patch(State* state, const Forest* forest, bool measured);
   bool find_excluded(u32 node, State* state, State* plain, std::vector<u32>& closing);
   Exit without(const Exit& exit, std::vector<u32>& closing);
