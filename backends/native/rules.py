@@ -86,7 +86,7 @@ class _Lowering:
         rules = {}
         for name, body in self._grammar.rules.items():
             rule = rules[name] = tree.fold(body, self._lower, done)
-            use = _Lowered(rule.language, rule.symbol, rule.depth, rule.size, True)
+            use = rule if rule.has_rules else _Lowered(rule.language, rule.symbol, rule.depth, rule.size, True)
             self._uses[name] = self._apart(use) if _is_too_large(use) else use
         self._builder.spend(NODE_STEPS * len(done))
         for name, forward in self._forwards.items():
@@ -109,6 +109,8 @@ class _Lowering:
             return self._uses.get(node.name) or self._forward(node.name)
         if type(node) is tree.Literal:
             return _Lowered(builder.literals((node.text,)), None, 1, 1)
+        if type(node) is tree.Chars:
+            return _Lowered(builder.chars(node.ranges), None, 1, 1)
         if type(node) is tree.Concat and parts:
             return self._sequence(parts)
         if type(node) is tree.Alternatives:

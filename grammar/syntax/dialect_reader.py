@@ -42,9 +42,10 @@ class Lexeme(NamedTuple):
 
 
 @cache
-def _lexer(*kinds: tuple[str, str]) -> re.Pattern[str]:
-    named = "".join(f"(?P<{kind}>{pattern})|" for kind, pattern in kinds)
-    return re.compile(rf"(?:{named}(?P<mark>.))[ \t]*", re.DOTALL)
+def _lexer(dialect: type[Reader]) -> re.Pattern[str]:
+    """A mark is in no group. The commonest come first, since no dialect begins anything longer with them."""
+    named = "".join(f"(?P<{kind}>{pattern})|" for kind, pattern in dialect.KINDS.items())
+    return re.compile(rf"(?:[|)*+?]|{named}[{re.escape(dialect.MARKS)}]|(?P<stray>.))[ \t]*", re.DOTALL)
 
 
 class Reader:
@@ -89,23 +90,25 @@ class Reader:
 
     def _split(self) -> list[Lexeme]:
         source = self.source
-        scan = _lexer(*self.KINDS.items()).finditer
+        scan = _lexer(type(self)).finditer
         lexemes: list[Lexeme] = []
         start: int | None = 0
         while start is not None:
             matches, start, count = scan(source.text, start), None, len(lexemes)
             for found in islice(matches, _LEXEMES_PER_CHARGE):
-                kind = found.lastgroup or ""
-                if kind == "skip":
-                    continue
-                text = found[kind]
-                if kind == "json":
-                    start = self.end_of_json(found.start())
-                    lexemes.append(Lexeme(kind, source.text[found.start() : start], found.start()))
+                kind, offset = found.lastgroup, found.start()
+                if kind is None:
+                    mark = source.text[offset]
+                    lexemes.append(_new_tuple(Lexeme, (mark, mark, offset)))
+                elif kind == "json":
+                    start = self.end_of_json(offset)
+                    lexemes.append(Lexeme(kind, source.text[offset:start], offset))
                     break
-                lexemes.append(_new_tuple(Lexeme, (text if kind == "mark" else kind, text, found.start())))
-                if kind == "mark" and text not in self.MARKS:
+                elif kind == "stray":
+                    lexemes.append(Lexeme(found[kind], found[kind], offset))
                     break
+                elif kind != "skip":
+                    lexemes.append(_new_tuple(Lexeme, (kind, found[kind], offset)))
             else:
                 start = following.start() if (following := next(matches, None)) else None
             source.spend(TOKEN_STEPS * (len(lexemes) - count))

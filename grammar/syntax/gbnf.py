@@ -52,16 +52,19 @@ class GbnfReader(Reader):
 
     def read(self) -> Grammar:
         rules: dict[str, Node] = {}
-        spellings: dict[str, list[str]] = {}
+        spans: dict[str, slice] = {}
         while self.peek().kind != "end":
             head = self.expect("head", "a rule, as in: root ::= ...")
             name, first = head.text[:-3].rstrip(), self.position
             self.define(name, head.offset)
             rules[name] = self.expression()
-            spelling = [lexeme.text for lexeme in self.lexemes[first : self.position]]
-            if spellings.setdefault(name, spelling) != spelling:
+            span = slice(first, self.position)
+            if spans.setdefault(name, span) is not span and self._spelling(spans[name]) != self._spelling(span):
                 raise self.source.error(head.offset, f"{brief(name)!r} is defined twice; join the two with |")
         return self.finish(rules)
+
+    def _spelling(self, span: slice) -> list[str]:
+        return [lexeme.text for lexeme in self.lexemes[span]]
 
     def atom(self, lexeme: Lexeme, items: list[Node]) -> None:
         kind, text, offset = lexeme

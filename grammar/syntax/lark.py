@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import groupby
+from operator import itemgetter
 from typing import ClassVar, NamedTuple
 
 from ..errors import GrammarError, UnsupportedFeature
@@ -120,7 +121,7 @@ class LarkReader(Reader):
         self._written: dict[str, _Definition] = {}
         self._ignored: list[tuple[Node, int]] = []
         self._options: dict[str, bool] = {}
-        self._is_llguidance = any(kind in ("json", "token", "count") for kind, _, _ in self.lexemes)
+        self._is_llguidance = not {"json", "token", "count"}.isdisjoint(map(itemgetter(0), self.lexemes))
         """Whether the grammar has syntax that only llguidance reads."""
         self._rule_atoms = self.atoms
         self._in_terminal = self._has_operators = self._has_calls = False

@@ -10,7 +10,7 @@ from .source import TOKEN_STEPS
 from .tree import Ahead, Alternatives, Behind, Concat, Literal, Node, Reference, Repeat, fold, with_parts
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Pattern(Node):
     """A string, range or regex as it was written, or a whole terminal."""
 

@@ -105,18 +105,23 @@ def _branches(node: Node) -> tuple[Node, ...]:
     return node.parts if isinstance(node, Alternatives) else ()
 
 
-def _calls_at_an_end(node: Node, name: str) -> bool:
-    ends = (node.parts[HEAD], node.parts[TAIL]) if type(node) is Concat and node.parts else ()
-    return any(type(end) is Reference and end.name == name for end in ends)
+def _calls_at_an_end(body: Node, name: str) -> bool:
+    for branch in _branches(body) or (body,):
+        for end in (branch.parts[HEAD], branch.parts[TAIL]) if type(branch) is Concat and branch.parts else ():
+            if type(end) is Reference and end.name == name:
+                return True
+    return False
 
 
 def _with_own_calls(name: str, node: Node, bodies: Mapping[str, Node], seen: set[str], depth: int) -> Node:
     """Writes `add: x "+" x` into `x: add | atom`, where `_without_self_calls` can take the ambiguity out of it."""
     if type(node) is Reference and depth and node.name not in seen:
-        seen.add(node.name)
         body = bodies[node.name]
+        if not body.parts and type(body) is not Reference:
+            return node
+        seen.add(node.name)
         inner = _with_own_calls(name, body, bodies, seen, depth - 1)
-        if inner is not body or any(_calls_at_an_end(branch, name) for branch in _branches(body) or (body,)):
+        if inner is not body or _calls_at_an_end(body, name):
             return inner
     elif type(node) is Alternatives:
         parts = [
@@ -173,9 +178,10 @@ def with_loops(grammar: Grammar, spend: Callable[[int], None]) -> Grammar:
     rules: dict[str, Node] = {}
 
     def callees(name: str) -> list[str]:
-        seen = {name}
-        bodies[name] = _with_own_calls(name, bodies[name], grammar.rules, seen, _INLINE_DEPTH)
-        spend(sum(3 + len(grammar.rules[other].parts) for other in seen))
+        if type(bodies[name]) in (Alternatives, Reference):
+            seen = {name}
+            bodies[name] = _with_own_calls(name, bodies[name], grammar.rules, seen, _INLINE_DEPTH)
+            spend(sum([3 + len(grammar.rules[other].parts) for other in seen]))
         found = calls[name] = []
         for callee in references(bodies[name]):
             body = bodies[callee]

@@ -1,6 +1,7 @@
 """The tree that every regex and grammar dialect is read into. It describes strings of code points.
 
 Trees come from strangers and may be deep or share subtrees: walk them with `fold` or `walk`, never by recursion.
+Nodes are shared and never changed. They are not frozen only because that doubles the cost of making one.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ class _Leaf(Node):
     parts: tuple[Node, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class _Unary(Node):
     part: Node
 
@@ -43,29 +44,29 @@ class _Unary(Node):
         return (self.part,)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Literal(_Leaf):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Chars(_Leaf):
     """One character out of the ranges."""
 
     ranges: Ranges
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Concat(Node):
     parts: tuple[Node, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Alternatives(Node):
     parts: tuple[Node, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Repeat(_Unary):
     """`most` is None when unbounded. Other bounds are below 2**31."""
 
@@ -79,36 +80,36 @@ class LazyRepeat(Repeat):
     __slots__ = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Reference(_Leaf):
     """A rule of the grammar."""
 
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Intersection(Node):
     """The texts in all parts, which are regular."""
 
     parts: tuple[Node, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Complement(_Unary):
     """The texts outside a regular part."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Shortest(_Unary):
     """The texts of a regular part that have no shorter prefix in it."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Ahead(_Unary):
     """Matches no text; holds where all that remains of the scope is in `part`."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Behind(_Leaf):
     """Matches no text; holds after a character out of the ranges and, if asked, at the start of the scope."""
 
@@ -116,12 +117,12 @@ class Behind(_Leaf):
     at_start: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Scope(_Unary):
     """The regular stretch of text that the `Ahead` and `Behind` nodes below can see. Each of them has one."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Token(_Leaf):
     """A token of the vocabulary, by text, by id, or out of ranges of ids; when `negated`, any other token."""
 
@@ -130,7 +131,7 @@ class Token(_Leaf):
     offset: int = field(default=0, compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Schema(_Leaf):
     """JSON that satisfies the schema in `text`."""
 

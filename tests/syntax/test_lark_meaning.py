@@ -8,6 +8,7 @@ import re
 import lark
 import pytest
 from syntax.oracle import check, in_native, sentences, texts
+from syntax.published_kinds import GIVING_BACK, KINDS
 from syntax.test_printers import LIBRARIES, in_llguidance
 
 import tabby_grammar as tg
@@ -150,6 +151,12 @@ WORDS = '\nNAME: /[a-z]+/\n%ignore " "'
         (r'start: /(\w+ ?){1,50}/ "."', ["a b.", "a " * 50 + "."], ["a " * 51 + "."]),
         ("start: /.{1,4000}?<e>/ NAME" + WORDS, ["<e><e>a"], ["x<e><e>a"]),
         ("start: /[ab]*a[ab]{20}/", ["ba" + "b" * 20], ["b" * 22]),
+        (r"start: /.{1,4000}\./ /[a-z]+/", ["a.b.c", "..c"], ["a.b.", ".c"]),
+        (r'start: /.{1,3}\./ /[a-z]+/ "."?', ["a.bc.", "a.b"], ["a.b."]),
+        ('start: /.{1,3}\\./ /[a-z]+/\n%ignore "."', ["a.bc.", "a.b"], ["a.b."]),
+        ("start: /(ab|a1+c)+/ /a[b1]/", ["aba1", "a11ca1"], ["abab"]),
+        ('start: NAME T\nT: "in"i | "int"i | "1"' + WORDS, ["a int", "aINT", "a1"], ["aint", "a intt"]),
+        ('start: T "t"\nT: "in"i | "int"i', ["intt", "INTt"], ["int"]),
         ("start: /a|ab/", ["a"], ["ab"]),
         ('start: T "b"?\nT: "a" | "abb"', ["ab", "abb", "abbb"], ["abbbb"]),
     ],
@@ -176,6 +183,32 @@ def test_a_terminal_gives_back_only_what_could_never_match(text, good, bad):
     check(tg.Ebnf(text), good, bad)
 
 
+def mutated(text, rng):
+    cut, other = rng.randrange(len(text)), rng.randrange(len(text))
+    head, tail = text[:cut], text[cut:]
+    return head + rng.choice([tail[1:], text[other : other + 3] + tail, " " + tail, tail.replace(" ", "", 1)])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("count", [5, pytest.param(100, marks=pytest.mark.slow)])
+def test_realistic_grammars_agree_with_lark(kind, count):
+    text, example = KINDS[kind]
+    parser, rng = lark.Lark(text, ambiguity="forest"), random.Random(count)
+    samples = [example, *(mutated(example, rng) for _ in range(count))]
+    good = [sample for sample in samples if parses(parser, sample)]
+    assert example in good
+    check(tg.Ebnf(text), good, [sample for sample in samples if sample not in good])
+    grammar = tg.compile(tg.Ebnf(text), BYTE_VOCABULARY, "native")
+    for sample in [walk(grammar, rng, sorted(set(example)), 60) for _ in range(count // 5)]:
+        assert sample is None or parses(parser, sample), sample
+
+
+@pytest.mark.parametrize("kind", GIVING_BACK)
+def test_realistic_wrappers_around_free_text_work(kind):
+    text, example = GIVING_BACK[kind]
+    check(tg.Ebnf(text), [example], [example[:12]])
+
+
 def test_lookaround_is_never_given_up():
     with pytest.raises(tg.InvalidGrammar, match="see the text around"):
         tg.compile(tg.Ebnf(r"start: /[a-z]+\b/ /[a-z]+/"), BYTE_VOCABULARY, "native")
@@ -183,7 +216,7 @@ def test_lookaround_is_never_given_up():
 
 def test_a_terminal_with_too_many_ends_is_pointed_at():
     with pytest.raises(tg.LimitExceeded, match="too many ways") as refusal:
-        parse_grammar(r'start: "x" /.{1,150}\./ /[a-z]+/', limits=tg.Limits(max_compile_work=200_000))
+        parse_grammar(r'start: "x" /.{1,150}\./ /[a-z.]+/', limits=tg.Limits(max_compile_work=200_000))
     assert refusal.value.place == "line 1, column 12"
 
 

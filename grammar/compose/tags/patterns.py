@@ -24,7 +24,7 @@ class Group(tree.Node):
     part: tree.Node
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class LazyRepeat(tree.Repeat):
     """Prefers fewer rounds."""
 

@@ -147,11 +147,15 @@ class ExploredMatches(Matches):
         """Whether the seam rules out one of its texts, or outlasts one."""
         return not self.endings or self._is_hindered
 
+    @property
+    def is_as_written(self) -> bool:
+        """Whether every text of the pattern can be a match."""
+        is_bare = self._start[0] == ALWAYS and not self._context.patterns.traits(self._whole).holds & ASSERTS
+        return is_bare and (self._takes_longest or not (self.is_hindered or self._drops))
+
     def whole(self) -> Node:
-        patterns = self._context.patterns
-        is_bare = self._start[0] == ALWAYS and not patterns.traits(self._whole).holds & ASSERTS
-        if is_bare and (self._takes_longest or not (self.is_hindered or self._drops)):
-            return patterns.edged(self._whole, self._context.masks.every)
+        if self.is_as_written:
+            return self._context.patterns.edged(self._whole, self._context.masks.every)
         return self._spelled(self.endings)
 
     def text(self, endings: Collection[Ending]) -> Node:

@@ -21,7 +21,7 @@ class Neighbours:
 
     def __init__(self, rules: Mapping[str, Node], terminals: Mapping[str, int], spend: Callable[[int], None]) -> None:
         self._spend = spend
-        self.firsts = {**dict.fromkeys(rules, 0), **terminals}
+        self.firsts = defaultdict(int, terminals)
         self.followers: dict[str, int] = defaultdict(int)
         self.users: dict[str, dict[str, None]] = defaultdict(dict)
         self._tails: dict[str, list[str]] = defaultdict(list)
@@ -30,7 +30,9 @@ class Neighbours:
             is_settled = True
             spend(3 * len(rules))
             for name, body in rules.items():
-                if (first := self.first(body)) != self.firsts[name]:
+                first = self.first(body)
+                # A rule that nothing has asked for yet calls for no further round.
+                if self.firsts.setdefault(name, first) != first:
                     self.firsts[name], is_settled = first, False
         for name, body in rules.items():
             self._note(body, NO_TEXT, name)

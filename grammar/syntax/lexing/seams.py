@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from ...errors import UnsupportedFeature
@@ -47,8 +50,6 @@ class Terminals(NamedTuple):
 
 
 class _Terminal:
-    __slots__ = ("bit", "followers", "free", "is_opaque", "pattern", "placed", "takes_longest", "traits", "yields")
-
     def __init__(self, pattern: Node, traits: Traits, free: Matches, takes_longest: bool, is_opaque: bool) -> None:
         self.pattern = pattern
         self.traits = traits
@@ -59,6 +60,8 @@ class _Terminal:
         self.is_opaque = is_opaque
         self.bit = 0
         self.followers = -1
+        self.ends_freely = False
+        """Whether it is known to leave nothing for its followers to mind."""
         self.yields: int | None = None
         """The followers that it gives characters back to."""
 
@@ -112,8 +115,10 @@ class Seams:
         self._sorted: dict[Matches, dict[int, Node]] = {}
         self._gaps: dict[int, dict[int, dict[int, Node]]] = {}
         self._gap_rules: dict[tuple[int, ...], Node] = {}
+        for terminal in (*self._named.values(), *self._ignored):
+            terminal.ends_freely = self._cannot_go_on(terminal, self._everyone)
         self._pieces = [self._piece(terminal) for terminal in self._ignored]
-        self._plain_gap = self._gap_rule(FREE, [FREE]) if [*self._gap(FREE)] == [FREE] else None
+        self._gaps_before: dict[int, Node | None] = {}
         self.start = self._seam(ALWAYS, context.masks.start) if context.is_peeked_at else FREE
 
     def _terminal(self, pattern: Node, offset: int, takes_longest: bool) -> _Terminal:
@@ -123,6 +128,8 @@ class Seams:
             first = context.masks.of_char("{") * isinstance(pattern, Schema)
             return _Terminal(pattern, Traits(False, first), Matches(context, pattern), False, True)
         traits = context.patterns.traits(pattern)
+        if traits.width and not traits.holds:
+            return _Terminal(pattern, traits, Matches(context, pattern), takes_longest, False)
         if traits.holds & ASSERTS and (takes_longest or traits.may_be_empty):
             # Lark could not read this terminal, and to llguidance an outer ^ or $ means nothing.
             pattern = Edges(search=False).fit(pattern)
@@ -134,6 +141,7 @@ class Seams:
             message = "a terminal with lookaround or an anchor must match at least one character"
             raise self._source.error(offset, message, UnsupportedFeature)
         takes_longest &= not traits.holds & LAZY or bool(traits.holds & SET_OPERATION)
+        takes_longest |= not (traits.is_plain or traits.holds) and context.patterns.is_longest_first(pattern)
         if not traits.is_plain and (repeat := context.patterns.only_repeat(pattern)):
             takes_longest = not isinstance(repeat, LazyRepeat)
             if not (takes_longest or traits.may_be_empty or repeat.most is None):  # An automaton would have to count.
@@ -144,7 +152,7 @@ class Seams:
             free = PlainMatches(context, pattern) if traits.more or traits.may_be_empty else Matches(context, pattern)
         elif traits.may_be_empty and traits.holds & LAZY:
             # It would always stop before its first character. Lark refuses that, so it is meant to end anywhere.
-            traits = traits._replace(more=0, is_plain=True)
+            traits = replace(traits, more=0, is_plain=True)
             free = Matches(context, context.patterns.edged(pattern, context.masks.every))
         elif isinstance(pattern, Alternatives) and all(isinstance(part, Literal) for part in pattern.parts):
             free = WordMatches(
@@ -160,11 +168,14 @@ class Seams:
         return {name: terminal.bit | terminal.traits.may_be_empty for name, terminal in self._named.items()}
 
     def needs_followers(self) -> bool:
-        return not all(self._ends_freely(terminal, self._everyone) for terminal in self._named.values())
+        return not all(terminal.ends_freely for terminal in self._named.values())
 
     def set_followers(self, followers: Mapping[str, int]) -> None:
         for name, terminal in self._named.items():
             terminal.followers = followers.get(name, 0)
+        for terminal in self._named.values():
+            if not terminal.ends_freely:
+                terminal.ends_freely = self._cannot_go_on(terminal, terminal.followers) or self._ends_for_good(terminal)
 
     def relevant(self, seam: int, followers: int) -> int:
         if seam == FREE:
@@ -178,8 +189,9 @@ class Seams:
         """They include the gap before the terminal."""
         terminal = self._named[name]
         self._context.spend(TOKEN_STEPS)
-        if seam == FREE and self._plain_gap and not terminal.traits.may_be_empty and self._ends_freely(terminal):
-            return {FREE: chain(self._plain_gap, terminal.free.whole())}
+        is_simple = seam == FREE and terminal.ends_freely and not terminal.traits.may_be_empty
+        if is_simple and (gap := self._gap_before(terminal)):
+            return {FREE: chain(gap, terminal.free.whole())}
         entry = self._seams[seam].yielded if self._seams[seam].yields & terminal.bit else seam
         places = defaultdict(list)
         for after_gap in self._gap(entry):
@@ -248,15 +260,27 @@ class Seams:
         matches = self._matches(terminal, number)
         return matches is not terminal.free
 
-    def _ends_freely(self, terminal: _Terminal, followers: int | None = None) -> bool:
-        """A quick test that it leaves nothing for its followers to mind."""
+    def _cannot_go_on(self, terminal: _Terminal, followers: int) -> bool:
+        """A quick test that none of them begins with a character that could continue it."""
         traits = terminal.traits
-        if followers is None:
-            followers = terminal.followers
         if self._peeking & followers or traits.holds & ASSERTS:
             return False
-        more = traits.more if traits.is_plain else self._context.masks.every
+        more = traits.more if traits.is_plain else self._context.patterns.alphabet(terminal.pattern)
         return not more or not self._starting_with(more) & followers
+
+    def _ends_for_good(self, terminal: _Terminal) -> bool:
+        """Whether no later text holds a character that it could end in. Its counts then need no unrolling."""
+        if terminal.traits.is_plain or self._peeking & terminal.followers or terminal.traits.holds & ASSERTS:
+            return False
+        patterns = self._context.patterns
+        later, found = 0, terminal.followers
+        while found and not found & terminal.bit:
+            later |= found
+            found = reduce(or_, [other.followers for other in self._members(found)]) & ~later
+        if found:
+            return False
+        alphabet = reduce(or_, [patterns.alphabet(one.pattern) for one in (*self._members(later), *self._ignored)], 0)
+        return patterns.edged(terminal.pattern, alphabet, TAIL) is NOTHING
 
     # Terminals
 
@@ -277,15 +301,20 @@ class Seams:
             return None
         if not peeks and not first & ~seam.passes:
             return terminal.free
-        if not peeks and not first & seam.undecided and not isinstance(terminal.free, ExploredMatches):
-            return terminal.free.starting_with(seam.passes)
+        if not peeks and not first & seam.undecided:
+            free = terminal.free
+            if not isinstance(free, ExploredMatches):
+                return free.starting_with(seam.passes)
+            is_simple = not (terminal.traits.holds or self._peeking) and free.is_as_written
+            if is_simple and (terminal.ends_freely or [*free.endings] == [Ending()]):
+                return Matches(self._context, free.whole()).starting_with(seam.passes)
         explored = ExploredMatches(self._context, terminal.pattern, terminal.takes_longest, seam.condition, seam.before)
         if not explored.endings:
             return None
         return explored if peeks or explored.is_hindered else terminal.free
 
     def _by_seam(self, terminal: _Terminal, matches: Matches) -> dict[int, Node]:
-        if matches is terminal.free and self._ends_freely(terminal):
+        if matches is terminal.free and terminal.ends_freely:
             return {FREE: matches.whole()}
         if matches not in self._sorted:
             if terminal.is_opaque:  # A lookbehind takes what comes after it for a new text.
@@ -335,6 +364,20 @@ class Seams:
         others = (other for other in (*self._named.values(), *self._ignored) if other is not terminal)
         self._context.spend(len(self._named) + len(self._ignored))
         return None if any(other.traits.first & traits.more for other in others) else pattern.parts[0]
+
+    def _gap_before(self, terminal: _Terminal) -> Node | None:
+        """The gaps after no seam that it can follow, unless one of them narrows it. Its first characters decide."""
+        exits = self._gap(FREE)
+        if len(exits) > 1 and (terminal.is_opaque or terminal.traits.holds & PEEKS):
+            return None
+        first = terminal.traits.first if len(exits) > 1 else 0
+        if first not in self._gaps_before:
+            self._context.spend(5 * len(exits))
+            seams = {number: self._seams[number] for number in exits}
+            allowing = [number for number, seam in seams.items() if not first & ~seam.passes]
+            touching = [number for number, seam in seams.items() if first & (seam.passes | seam.undecided)]
+            self._gaps_before[first] = self._gap_rule(FREE, allowing) if set(touching) <= set(allowing) else None
+        return self._gaps_before[first]
 
     def _gap(self, entry: int) -> dict[int, dict[int, Node]]:
         """The seams that a gap can leave, each with the ignored terminals that lead from it to another."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+from operator import and_
 
 from ..recursion import HEAD, chain, either
 from ..source import TOKEN_STEPS
@@ -23,7 +24,10 @@ from ..tree import (
     Literal,
     Node,
     Repeat,
+    Schema,
     Shortest,
+    Token,
+    walk,
 )
 from .charmasks import CharMasks
 
@@ -31,8 +35,12 @@ from .charmasks import CharMasks
 LAZY, ASSERTS, PEEKS, SET_OPERATION, ENCLOSED_ASSERTION = (1 << bit for bit in range(5))
 """A pattern PEEKS if it may look behind its own start."""
 
+_MOST_BRANCHES_COMPARED = 32
+_LONGEST_OPENING = 32
 
-class Traits(NamedTuple):
+
+@dataclass(slots=True)
+class Traits:
     may_be_empty: bool
     first: int
     """The characters that it may begin with."""
@@ -52,6 +60,7 @@ class Patterns:
         self._masks = masks
         self._spend = spend
         self._known: dict[int, tuple[Traits, Node]] = {}
+        self._alphabets: dict[int, tuple[int, Node]] = {}
 
     def traits(self, node: Node) -> Traits:
         if isinstance(node, Literal):
@@ -60,9 +69,9 @@ class Patterns:
             return Traits(False, self._masks.of(node.ranges), 0, True, 1)
         if id(node) not in self._known:
             self._spend(TOKEN_STEPS + 5 * len(node.parts))
-            traits = self._combined(node, [self.traits(part) for part in node.parts])
+            traits = self._combined(node, [*map(self.traits, node.parts)])
             if traits.width is not None and not traits.holds & ASSERTS:
-                traits = Traits(traits.may_be_empty, traits.first, 0, True, traits.width, traits.holds)
+                traits.more, traits.is_plain = 0, True
             self._known[id(node)] = traits, node
         return self._known[id(node)][0]
 
@@ -71,8 +80,8 @@ class Patterns:
             return _in_sequence(parts)
         if isinstance(node, Alternatives):
             traits = _in_choice(parts)
-            if not traits.is_plain and _is_prefix_free(node.parts):
-                return traits._replace(more=0, is_plain=True)
+            if not traits.is_plain and all(part.is_plain for part in parts):
+                traits.is_plain = not traits.may_be_empty and self._diverge(node.parts)
             return traits
         if isinstance(node, Repeat):
             return _repeated(node, parts[0])
@@ -90,6 +99,54 @@ class Patterns:
         for part in parts if isinstance(node, Intersection) else ():
             first &= part.first
         return Traits(may_be_empty, first, self._masks.every, False, None, holds)
+
+    def _diverge(self, branches: Sequence[Node]) -> bool:
+        """Whether each two are sure to differ in some character before either can end."""
+        texts = [branch.text for branch in branches if isinstance(branch, Literal)]
+        if len(texts) == len(branches):
+            return not any(longer.startswith(text) for text, longer in pairwise(sorted(set(texts))))
+        if len(branches) > _MOST_BRANCHES_COMPARED:
+            return False
+        openings = [self._opening(branch) for branch in branches]
+        self._spend(len(branches) * sum(map(len, openings)))
+        return not any(all(map(and_, one, other)) for one, other in combinations(openings, 2))
+
+    def _opening(self, node: Node) -> list[int]:
+        """The characters that all its matches have at their first place, their second, and so on for some way."""
+        self._spend(TOKEN_STEPS)
+        if isinstance(node, Literal):
+            return [*map(self._masks.of_char, node.text[:_LONGEST_OPENING])]
+        if not isinstance(node, Concat):
+            traits = self.traits(node)
+            return [] if traits.may_be_empty else [traits.first]
+        opening: list[int] = []
+        for part in node.parts:
+            opening += (own := self._opening(part))
+            if len(own) != self.traits(part).width or len(opening) >= _LONGEST_OPENING:
+                break
+        return opening
+
+    def alphabet(self, node: Node) -> int:
+        """The characters that its matches may hold."""
+        if id(node) not in self._alphabets:
+            alphabet = 0
+            for part in walk(node):
+                self._spend(5)
+                if isinstance(part, Chars):
+                    alphabet |= self._masks.of(part.ranges)
+                elif isinstance(part, Literal):
+                    alphabet |= sum({*map(self._masks.of_char, part.text)})
+                elif isinstance(part, (Complement, Token, Schema)):
+                    alphabet = self._masks.every
+            self._alphabets[id(node)] = alphabet, node
+        return self._alphabets[id(node)][0]
+
+    def is_longest_first(self, node: Node) -> bool:
+        """Whether it is a choice between fixed lengths that never grow, as Lark makes of a list of keywords."""
+        if not isinstance(node, Alternatives):
+            return False
+        widths = [self.traits(part).width for part in node.parts]
+        return all(one and other and one >= other for one, other in pairwise(widths))
 
     def only_repeat(self, node: Node) -> Repeat | None:
         """The repeat whose count alone decides the length. The first match is then the longest or the shortest."""
@@ -188,14 +245,15 @@ def _in_sequence(parts: list[Traits]) -> Traits:
 def _in_choice(parts: list[Traits]) -> Traits:
     may_be_empty, is_plain = False, True
     first = more = holds = 0
+    width = parts[0].width if parts else None
     for part in parts:
         is_plain = is_plain and part.is_plain and not may_be_empty and not first & part.first
         may_be_empty |= part.may_be_empty
         first |= part.first
         more |= part.more
         holds |= part.holds
-    widths = {part.width for part in parts}
-    width = widths.pop() if len(widths) == 1 else None
+        if part.width != width:
+            width = None
     return Traits(may_be_empty, first, more | first * may_be_empty, is_plain, width, holds)
 
 
@@ -210,9 +268,3 @@ def _repeated(node: Repeat, part: Traits) -> Traits:
     return Traits(
         may_be_empty, part.first, part.more | part.first * is_open, is_plain, width, part.holds | LAZY * is_lazy
     )
-
-
-def _is_prefix_free(parts: Sequence[Node]) -> bool:
-    texts = sorted({part.text for part in parts if isinstance(part, Literal)})
-    are_literals = all(isinstance(part, Literal) for part in parts)
-    return are_literals and not any(longer.startswith(text) for text, longer in pairwise(texts))

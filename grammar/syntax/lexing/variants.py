@@ -61,6 +61,10 @@ class Variants:
         self._readers: dict[_Key, dict[_Key, None]] = defaultdict(dict)
         self._loops: dict[_Key, dict[str, Node]] = {}
         self._reading: list[_Key] = []
+        self._splits: list[dict[tuple[int, int, int], _Texts]] = []
+        """For each rule being read, what `_split` has found. Variants of a sequence thus share their later parts."""
+        self._quiet: dict[str, Node] = {}
+        """The terminals that leave no seam when none is before them."""
         self._queue: list[tuple[int, _Key]] = []
         self._queued: set[_Key] = set()
 
@@ -69,16 +73,18 @@ class Variants:
         seams = self._seams
         terminals = seams.firsts()
         start = FREE
-        if seams.needs_followers():
+        if needs_followers := seams.needs_followers():
             self._neighbours = Neighbours(self._rules, terminals, self._spend)
             seams.set_followers(self._neighbours.followers)
             start = seams.relevant(seams.start, self._neighbours.firsts[whole])
             if start != FREE:
                 self._enqueue([(whole, start)])
-            for name in terminals:
-                self._update((name, FREE), seams.texts(name, FREE))
-        else:
-            self._texts = {(name, FREE): seams.texts(name, FREE) for name in terminals}
+        for name in terminals:
+            texts = seams.texts(name, FREE)
+            if not needs_followers or (len(texts) == 1 and FREE in texts):
+                self._quiet[name] = texts.get(FREE, NOTHING)
+            else:
+                self._update((name, FREE), texts)
         while self._queue:
             key = heappop(self._queue)[1]
             self._queued.remove(key)
@@ -86,9 +92,9 @@ class Variants:
         variants = defaultdict(list)
         for name, seam in self._texts:
             variants[name].append(seam)
-        rules: dict[str, Node] = {}
+        rules = self._quiet.copy()
         for name in (*terminals, *self._rules):
-            if (name, FREE) not in self._texts:
+            if name in self._rules and (name, FREE) not in self._texts:
                 rules[name] = self._rules[name]
             for seam in variants.get(name, ()):
                 self._write(rules, name, seam)
@@ -122,9 +128,11 @@ class Variants:
     def _evaluate(self, key: _Key) -> None:
         name, seam = key
         self._reading.append(key)
+        self._splits.append({})
         self._loops.pop(key, None)
         texts = self._split(self._rules[name], seam, self._neighbours.followers[name])
         self._reading.pop()
+        self._splits.pop()
         self._update(key, texts)
 
     def _update(self, key: _Key, texts: _Texts) -> None:
@@ -142,12 +150,21 @@ class Variants:
     def _split(self, node: Node, seam: int, after: int) -> _Texts:
         """The node after a seam. Only the seams that matter to a terminal of `after` are told apart."""
         self._spend(TOKEN_STEPS // 2)
-        if isinstance(node, Reference):
-            return self._reference(node, seam, after)
-        if isinstance(node, Concat):
-            return self._sequence(node.parts, seam, after)
-        if isinstance(node, Repeat):
-            return self._repeat(node, seam, after)
+        if isinstance(node, Reference) and seam == FREE and node.name in self._quiet:
+            return {FREE: node}
+        key, known = (id(node), seam, after), self._splits[-1]
+        if key not in known:
+            if isinstance(node, Reference):
+                known[key] = self._reference(node, seam, after)
+            elif isinstance(node, Concat):
+                known[key] = self._sequence(node.parts, seam, after)
+            elif isinstance(node, Repeat):
+                known[key] = self._repeat(node, seam, after)
+            else:
+                known[key] = self._choice(node, seam, after)
+        return known[key]
+
+    def _choice(self, node: Node, seam: int, after: int) -> _Texts:
         if not node.parts:
             return {} if node is NOTHING else {self._seams.relevant(seam, after): EMPTY}
         ways: list[tuple[int, Node]] = []
