@@ -33,6 +33,7 @@ _EXPORTS = {
     ".hosts.guide": ("Guide",),
     ".hosts.llamacpp": ("LlamaCppDrafts", "LlamaCppProcessor"),
     ".hosts.logits": ("apply_masks",),
+    ".hosts.mlx": ("MLXProcessor",),
     ".hosts.outcome": ("GenerationFailed", "Outcome"),
     ".hosts.transformers": ("GrammarLogitsProcessor",),
     ".limits": ("Limits",),
@@ -88,6 +89,7 @@ if TYPE_CHECKING:
     from .hosts.llamacpp import LlamaCppDrafts as LlamaCppDrafts
     from .hosts.llamacpp import LlamaCppProcessor as LlamaCppProcessor
     from .hosts.logits import apply_masks as apply_masks
+    from .hosts.mlx import MLXProcessor as MLXProcessor
     from .hosts.outcome import GenerationFailed as GenerationFailed
     from .hosts.outcome import Outcome as Outcome
     from .hosts.transformers import GrammarLogitsProcessor as GrammarLogitsProcessor

@@ -41,6 +41,20 @@ def exllama_results() -> list[Any] | None:
     return next((results for results in found if isinstance(results, list)), None)
 
 
+def mlx_sequence() -> Any:
+    """An object that mlx-lm keeps for the sequence that it is masking, and for no other.
+
+    A processor gets only ids, and they cannot tell: one prompt of a batch may begin with another.
+    """
+    for frame in _frames("mlx_lm.generate"):
+        scope = frame.f_locals
+        if "e" in scope and hasattr(scope.get("self"), "_token_context"):
+            return scope["self"]._token_context[scope["e"]]
+        if "quantize_cache_fn" in scope:
+            return scope["quantize_cache_fn"]
+    return None
+
+
 def _frames(package: str) -> Iterator[FrameType]:
     """The package's calls that led here, innermost first."""
     frame = inspect.currentframe()

@@ -201,9 +201,12 @@ class Driver:
     def force_end(self, logits: Any) -> None:
         """Make the end tokens viable in a masked row that has nothing else left."""
         if not self._ending:
-            self.fail("every token that the constraint allows is banned by other settings", complete=self.can_end())
+            self.fail_for_bans()
         logits[:] = -np.inf
         logits[[token for token in self.vocabulary.eos_ids if token < len(logits)]] = FORCED_END_LOGIT
+
+    def fail_for_bans(self) -> None:
+        self.fail("every token that the constraint allows is banned by other settings", complete=self.can_end())
 
     def accept(self, token: int) -> None:
         """Advance by the token that the host sampled. After the end, tokens are only counted."""

@@ -61,6 +61,11 @@ def allowed_ids(mask: NDArray[np.int32]) -> NDArray[np.intp]:
     return np.flatnonzero(np.unpackbits(_mask_bytes(mask), bitorder="little").view(np.bool_))
 
 
+def unpack(mask: NDArray[np.int32], width: int) -> NDArray[np.bool_]:
+    """Whether each of `width` tokens is allowed."""
+    return np.unpackbits(_mask_bytes(mask), count=width, bitorder="little").view(np.bool_)
+
+
 def _mask_bytes(mask: NDArray[np.int32]) -> NDArray[np.uint8]:
     return np.ascontiguousarray(mask, dtype="<i4").view(np.uint8)
 
