@@ -38,6 +38,8 @@ class HostedSequence:
         self.grammar = grammar
         self.max_tokens = max_tokens
         self._stops = frozenset(token for token in stop_ids if 0 <= token < len(vocabulary)) - set(vocabulary.eos_ids)
+        self.ends = self._stops.union(vocabulary.eos_ids)
+        """The tokens that end the request."""
         self._stop_mask = _mask_of(self._stops, vocabulary.mask_words) if self._stops else None
         self._max_token_seconds = max_token_seconds
         self._allowance = Allowance(max_token_seconds, grammar.engine)

@@ -1,0 +1,27 @@
+"""The plugin for SGLang. Every process of every SGLang loads this, so the rest waits until we are selected."""
+
+from __future__ import annotations
+
+from typing import Any
+
+__all__ = ["register"]
+
+NAME = "tabby"
+
+
+def register() -> None:
+    """The entry point. It lets `--grammar-backend` name us, and does nothing else."""
+    from sglang.srt.constrained.base_grammar_backend import register_grammar_backend
+    from sglang.srt.server_args import add_grammar_backend_choices
+
+    register_grammar_backend(NAME, _create_backend)
+    add_grammar_backend_choices([NAME])
+
+
+def _create_backend(server_args: Any, tokenizer: Any, vocab_size: int, eos_token_ids: set[int] | None) -> Any:
+    from .seams import check_seams
+
+    check_seams()
+    from .selection import create_backend
+
+    return create_backend(tokenizer, eos_token_ids or set())
