@@ -28,8 +28,8 @@ struct State {
   const u8* slots;
   ByteSet first;  // a superset of the bytes it takes
   bool accepting;
-  bool final;              // takes no byte
-  bool shared;             // belongs to a frozen layer
+  bool final;   // takes no byte
+  bool shared;  // belongs to a frozen layer
   bool knows_loops;
   bool tabled;             // keeps its transitions; literals are cheaper to follow again than to store
   AlphabetBits alphabets;  // those worth asking `reach` about
@@ -38,7 +38,7 @@ struct State {
   u8 place;
   u32 lo, hi;
   Lang expr;
-  Cost distance;  // bytes to the nearest end, or kUnmeasured
+  Cost distance;    // bytes to the nearest end, or kUnmeasured
   CharKinds loops;  // those that lead back to it, written as themselves; none until `find_loops`
   Reach* reach;
   const Table* table;        // for the whole vocabulary

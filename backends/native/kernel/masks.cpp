@@ -100,7 +100,8 @@ void Masks::follow_exits(Visit visit, const Table& table) {
     exits = tables_.all_exits(visit.state, visit.forest);
   for (const Exit& exit : exits) {
     TG_ASSERT(!exit.leftover || exit.leftover->roots[0] > visit.forest->roots[0]);
-    const Forest* leftover = exit.leftover && !unsettled_before_.empty() ? unsettled_part(exit.leftover) : exit.leftover;
+    const Forest* leftover =
+        exit.leftover && !unsettled_before_.empty() ? unsettled_part(exit.leftover) : exit.leftover;
     if (leftover) follow(parser_.after(*visit.scan, exit.tag), leftover, visit.doubtful);
   }
 }

@@ -15,7 +15,8 @@ bool Masks::follow_unread(Row* row, const Forest& forest, bool doubtful) {
   constexpr u32 kMostTried = 4;
   if (row->mask_number != mask_number_) return false;
   u32 most_unread = forest.roots.size / 4;
-  for (u32 i = row->last_reading, tried = 0; i != kUnbounded && tried < kMostTried; i = readings_[i].previous, ++tried) {
+  for (u32 i = row->last_reading, tried = 0; i != kUnbounded && tried < kMostTried;
+       i = readings_[i].previous, ++tried) {
     Span<const u32> read = readings_[i].forest->roots;
     if (read.size + most_unread < forest.roots.size) continue;
     unread_.clear();

@@ -1,5 +1,5 @@
-// A row of a programming language expects dozens of terminals, and the same ones at every depth. A bundle looks up their
-// tables once.
+// A row of a programming language expects dozens of terminals, and the same ones at every depth. A bundle looks up
+// their tables once.
 #include "masks.h"
 
 namespace tg {

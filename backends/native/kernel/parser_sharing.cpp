@@ -1,7 +1,8 @@
 // Keeps the frames and scans of a finished row, each only once in the whole cache.
 //
 // A frame is nothing but where it returns to, so calls that began at different places are often the same call. Sharing
-// them makes the many ways to read an ambiguous text meet again, and lets a later statement reuse an earlier one's rows.
+// them makes the many ways to read an ambiguous text meet again, and lets a later statement reuse an earlier one's
+// rows.
 #include "parser.h"
 
 namespace tg {

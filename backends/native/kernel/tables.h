@@ -27,7 +27,8 @@ struct Table {
   Span<const u32> ids;
   Span<const Exit> exits;
   Cost farthest;  // no token inside leaves a longer way to the terminal's end; or kUnmeasured
-  // It lacks some exits inside words, whose leftovers begin with these kinds. Few terminals can be followed by a letter.
+  // It lacks some exits inside words, whose leftovers begin with these kinds. Few terminals can be followed by a
+  // letter.
   u8 omitted_kinds;
 
   bool is_empty() const { return !bits && ids.empty() && exits.empty() && !omitted_kinds; }

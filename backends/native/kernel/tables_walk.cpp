@@ -29,7 +29,8 @@ const Tables::Index* Tables::index_of(const Forest* forest) {
   Span<u32> nodes = store_.zeroed<u32>(starts[256]);
   std::vector<Index::Run> runs;
   for (u32 byte = 0; byte < 256; ++byte)
-    if (u32 size = starts[byte + 1] - starts[byte]) runs.push_back({static_cast<u8>(byte), {&nodes[starts[byte]], size}});
+    if (u32 size = starts[byte + 1] - starts[byte])
+      runs.push_back({static_cast<u8>(byte), {&nodes[starts[byte]], size}});
   for_children([&](u32 child) { nodes[starts[trie_.bytes[child]]++] = child; });
   *index = {kUsesWithout + 1, store_.copy(large), store_.copy(runs)};
   return index;

@@ -12,14 +12,14 @@ struct TrieNode {
   u32 first_child;
   u32 begin, below, end;  // in `Trie::tokens`: [begin, below) end here, [below, end) go on
   u16 child_count;
-  u16 bitset;         // 1 + its index in the stored sets of tokens below, or 0
-  Alphabet alphabet;  // of all text below
-  bool quoted;        // a token through it has a quote from here on
-  u8 depth, height;   // characters above and below; set with `alphabet`
-  CharKinds kinds : 48;       // of all text below
-  CharKinds in_every : 8;     // those of kLetterKinds that every token below has there
-  // It has one child, and this many adjacent nodes from that one on are a run of one byte. Only the last may have tokens
-  // or branches. Rulers such as "-----" make long ones.
+  u16 bitset;              // 1 + its index in the stored sets of tokens below, or 0
+  Alphabet alphabet;       // of all text below
+  bool quoted;             // a token through it has a quote from here on
+  u8 depth, height;        // characters above and below; set with `alphabet`
+  CharKinds kinds : 48;    // of all text below
+  CharKinds in_every : 8;  // those of kLetterKinds that every token below has there
+  // It has one child, and this many adjacent nodes from that one on are a run of one byte. Only the last may have
+  // tokens or branches. Rulers such as "-----" make long ones.
   u64 run : 8;
 };
 
@@ -48,8 +48,9 @@ class Trie {
   std::vector<TrieNode> nodes;
   std::vector<u8> bytes;  // by node: the byte that leads to it. Siblings are adjacent and sorted.
   std::vector<u32> roots;
-  // The trie at `mixed_root` has the tokens that begin in kText and then leave it. The one at `tails_root`, which is not
-  // among `roots`, has them again without that beginning, and is far smaller. Both are kUnbounded if there are none.
+  // The trie at `mixed_root` has the tokens that begin in kText and then leave it. The one at `tails_root`, which is
+  // not among `roots`, has them again without that beginning, and is far smaller. Both are kUnbounded if there are
+  // none.
   u32 mixed_root = kUnbounded, tails_root = kUnbounded;
   std::vector<u32> tokens;
   std::vector<u8> lengths;  // in characters, beside `tokens`
