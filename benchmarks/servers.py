@@ -94,17 +94,16 @@ def main():
     parser.add_argument("--steps", type=int, default=100)
     args = parser.parse_args()
     server = import_module(f"server_sides.{args.server}")
-    tg.configure_cache(max_grammars=2 * args.sequences)
     with TemporaryDirectory() as folder:
         write_model(folder)
         sides = {name: server.Side(name, folder, args.sequences) for name in server.BACKENDS}
     texts = choose(args.corpus, sides.values(), args.sequences)
+    tg.clear_grammar_func_cache()  # Our grammars have learnt from the choosing.
 
     print(f"Milliseconds a step, over {args.steps} steps of {args.sequences} sequences in {args.server}.\n")
     print("| Backend | Schemas | Masks | Median | Worst | Masks, processor | Accepting, processor |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for name, side in sides.items():
-        # Choosing accepted tokens but filled no mask. The second run finds what the first one learnt.
         for schemas in "new", "seen before":
             clock, processor, accepting = run(side, texts, args.steps).T
             figures = clock.mean(), np.median(clock), clock.max(), processor.mean(), accepting.mean()

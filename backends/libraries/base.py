@@ -23,7 +23,7 @@ WHITESPACE_RUN = 84
 """The longest run of whitespace in flexible JSON, as on the native engine."""
 
 OLDEST_VERSIONS = {
-    "llguidance": ("llguidance", "1.8"),
+    "llguidance": ("llguidance", "1.7.6"),
     "xgrammar": ("xgrammar", "0.2.9"),
     "outlines_core": ("outlines-core", "0.2.14"),
     "lmformatenforcer": ("lm-format-enforcer", "0.11.3"),

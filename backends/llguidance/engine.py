@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from functools import partial
+from importlib.metadata import version
 from typing import Any, ClassVar
 
 from tabby_grammar import syntax
@@ -42,11 +43,8 @@ _WHITESPACE: dict[str, dict[str, Any]] = {
 _EMBEDDED_WHITESPACE = _WHITESPACE | {
     "flexible": {"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"}
 }
-# By whether \u must go. It compares keys as they are spelled, so "\u0061" would evade the schema of the key "a".
-_ESCAPES: dict[bool, dict[str, Any]] = {
-    False: {"json_allow_general_unicode_escapes": True},
-    True: {"json_allowed_escapes": 'bfnrt"\\'},
-}
+# It compares keys as they are spelled, so "\u0061" would evade the schema of the key "a".
+_NO_UNICODE_ESCAPES = {"json_allowed_escapes": 'bfnrt"\\'}
 # What it refuses only in some schemas, by a phrase of the error.
 _PARTLY_ENFORCED = {
     "oneOf": ("oneOf",),
@@ -96,6 +94,8 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
 
     def __init__(self) -> None:
         self._llg = self.require("llguidance")
+        # vLLM pins 1.7, which lacks this option, and so has \u escapes only for control characters.
+        self._escapes = {} if version("llguidance").startswith("1.7.") else {"json_allow_general_unicode_escapes": True}
 
     def prepare(self, vocabulary: Vocabulary, /) -> _Table:
         return _Table(vocabulary, self._llg)
@@ -103,10 +103,13 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
     def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
         document = read_schema(constraint, _KEYWORDS, compilation)
         document = adapted(document, constraint.extra_keys, compilation, counts_keys=True)
-        options = _options(document, _WHITESPACE[constraint.whitespace])
+        options = _WHITESPACE[constraint.whitespace] | self._escapes_for(document)
         return with_unique_keys(
             self._grammar(*self._start_schema(document, options, table, compilation), table), document
         )
+
+    def _escapes_for(self, document: Document) -> dict[str, Any]:
+        return _NO_UNICODE_ESCAPES if any(map(_tells_keys_apart, document.nodes())) else self._escapes
 
     def _start_schema(
         self, document: Document, options: dict[str, Any], table: _Table, compilation: Compilation
@@ -145,7 +148,7 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
                 if not document.is_bracketed(document.root):
                     raise compilation.refusal("a schema in a composition unless its type is object or array")
                 document = adapted(document, schema.extra_keys, compilation, counts_keys=False)
-                options = _options(document, _EMBEDDED_WHITESPACE[schema.whitespace])
+                options = _EMBEDDED_WHITESPACE[schema.whitespace] | self._escapes_for(document)
                 return self._start_schema(document, options, table, compilation)[1]
             except GrammarError as error:
                 inner = (error.place or "").removeprefix("#")
@@ -211,10 +214,6 @@ def _budget(llg: Any, limits: Limits) -> Any:
 
 def _write(document: Document, node: Node, options: dict[str, Any]) -> str:
     return json.dumps({**document.data(node), "x-guidance": options})
-
-
-def _options(document: Document, spacing: dict[str, Any]) -> dict[str, Any]:
-    return spacing | _ESCAPES[any(map(_tells_keys_apart, document.nodes()))]
 
 
 def _tells_keys_apart(node: Node) -> bool:

@@ -6,7 +6,7 @@ from itertools import count
 
 from rigs.vllm_server import ENVIRONMENT
 
-os.environ.update(ENVIRONMENT)  # vLLM reads it as it is imported.
+os.environ.update(ENVIRONMENT, VLLM_LOGGING_LEVEL="CRITICAL")  # vLLM reads it as it is imported.
 
 from vllm import EngineArgs, SamplingParams
 from vllm.sampling_params import StructuredOutputsParams

@@ -17,7 +17,10 @@ from ..hosts.driver import log_failure
 from ..plugins.compiler import PluginCompiler
 from ..plugins.options import PluginOptions
 from ..plugins.sequence import HostedSequence, fill_rows
-from ..vocabulary import clear_grammar_func_cache
+from ..vocabulary import clear_grammar_func_cache, configure_cache
+
+# Far more than a batch has sequences. The cache's bound on bytes still holds.
+_CACHED_GRAMMARS = 4096
 
 
 class Batch:
@@ -48,6 +51,7 @@ class Backend(StructuredOutputBackend):  # type: ignore[misc]
             options = replace(options, max_token_seconds=math.inf)
         self.compiler = PluginCompiler(tokenizer, _end_tokens(vllm_config.model_config, tokenizer), options)
         self.batch = Batch()
+        configure_cache(max_grammars=_CACHED_GRAMMARS)
 
     def compile_grammar(
         self, request_type: Any, grammar_spec: str, stop_token_ids: Iterable[int] | None = None, **of_request: Any

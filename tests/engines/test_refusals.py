@@ -164,7 +164,7 @@ def test_a_missing_library_names_the_extra(library, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "distribution", "found", "needed"),
     [
-        ("llguidance", "llguidance", "1.7.6", "1.8"),
+        ("llguidance", "llguidance", "1.7.5", "1.7.6"),
         ("xgrammar", "xgrammar", "0.1.25", "0.2.9"),
         ("outlines", "outlines_core", "0.2.9", "0.2.14"),
         ("formatron", "kbnf", "0.4.1", "0.4.2"),

@@ -14,7 +14,7 @@ from server.serving import running
 
 from rigs.vllm_server import command
 
-OPTIONS = "--whitespace compact --limit max_parser_items=300 --limit max_size=5000"
+OPTIONS = "--whitespace compact --limit max_parser_items=40 --limit max_size=5000"
 NGRAMS = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 2, "prompt_lookup_min": 1}
 PERSON = {
     "type": "object",
