@@ -37,6 +37,9 @@ class Drafts:
         if vllm_config.structured_outputs_config.backend != NAME:
             raise ValueError(f"tabby-grammar's drafts need --structured-outputs-config.backend {NAME}")
 
+    def load_model(self, *args: object, **kwargs: object) -> None:
+        """There is none to load."""
+
     def propose(self, sampled_token_ids: Sequence[object], *args: object, **kwargs: object) -> list[list[int]]:
         return [[] for _ in sampled_token_ids]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from inspect import unwrap
+
 from ..seams import Seams
 
 NAME = "tabby"
@@ -55,13 +57,12 @@ _INTERFACES = {
 
 
 def check_seams() -> None:
-    from inspect import unwrap
-
     for path, parameters in _FUNCTIONS.items():
         SEAMS.find(path, *parameters)
     for path, names in _USES.items():
-        for name in set(names) - set(unwrap(SEAMS.find(path)).__code__.co_names):
-            raise SeamMoved(path, f"does not use {name}")
+        for name in names:
+            if name not in unwrap(SEAMS.find(path)).__code__.co_names:
+                raise SeamMoved(path, f"does not use {name}")
     for path, ours in _INTERFACES.items():
         for name in SEAMS.find(f"{path}.__abstractmethods__") ^ ours:
             raise SeamMoved(f"{path}.{name}", "is missing" if name in ours else "is new")
