@@ -27,6 +27,10 @@ _EXPORTS = {
     ".constraints": ("Choice", "Constraint", "Ebnf", "JsonSchema", "Regex"),
     ".engine": ("Matcher",),
     ".errors": ("EngineUnavailable", "GrammarError", "InvalidGrammar", "LimitExceeded", "UnsupportedFeature"),
+    ".explain.causes": ("Rejection", "why_rejected"),
+    ".explain.lint": ("lint",),
+    ".explain.mistake": ("Mistake",),
+    ".explain.sample": ("sample",),
     ".hosts.exllama.drafts": ("use_drafts",),
     ".hosts.exllama.v2": ("ChoiceFilter", "EbnfFilter", "ExLlamaV2Grammar", "JSONFilter", "RegexFilter", "TextFilter"),
     ".hosts.exllama.v3": ("ExLlamaV3Grammar",),
@@ -77,6 +81,11 @@ if TYPE_CHECKING:
     from .errors import InvalidGrammar as InvalidGrammar
     from .errors import LimitExceeded as LimitExceeded
     from .errors import UnsupportedFeature as UnsupportedFeature
+    from .explain.causes import Rejection as Rejection
+    from .explain.causes import why_rejected as why_rejected
+    from .explain.lint import lint as lint
+    from .explain.mistake import Mistake as Mistake
+    from .explain.sample import sample as sample
     from .hosts.exllama.drafts import use_drafts as use_drafts
     from .hosts.exllama.v2 import ChoiceFilter as ChoiceFilter
     from .hosts.exllama.v2 import EbnfFilter as EbnfFilter

@@ -19,6 +19,9 @@ from .vocabulary.table import Vocabulary
 
 _DEFAULT_LIMITS = Limits()
 
+BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), b""], eos_ids=[256])
+"""The smallest complete vocabulary."""
+
 
 @dataclass(frozen=True, eq=False)
 class CompiledGrammar:
@@ -144,15 +147,15 @@ def _can_enforce(name: str, constraint: Constraint, limits: Limits) -> bool:
     return True
 
 
-def try_on_bytes(name: str, constraint: Constraint, limits: Limits) -> None:
-    """Raise what the named engine would, without a real vocabulary and without filling the cache."""
-    load_engine(name).compile(constraint, _prepared_for_bytes(name), limits=limits, lenient=False)
+def try_on_bytes(name: str, constraint: Constraint, limits: Limits) -> EngineGrammar:
+    """Compile for `BYTES` without filling the cache, or raise what the named engine would."""
+    return load_engine(name).compile(constraint, prepared_for_bytes(name), limits=limits, lenient=False)
 
 
 @cache
-def _prepared_for_bytes(name: str) -> Any:
-    """An engine's data for the smallest complete vocabulary, which costs next to nothing to build and keep."""
-    return load_engine(name).prepare(Vocabulary([*(bytes([byte]) for byte in range(256)), b""], eos_ids=[256]))
+def prepared_for_bytes(name: str) -> Any:
+    """An engine's data for `BYTES`, which costs next to nothing to build and keep."""
+    return load_engine(name).prepare(BYTES)
 
 
 def _convert(value: object, names: tuple[str, ...]) -> Constraint:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -12,6 +12,7 @@ from tabby_grammar.compose.tools.arguments import Arguments
 from tabby_grammar.constraints import Choice, Constraint, Ebnf, Intersection, JsonSchema, Regex
 from tabby_grammar.errors import InvalidGrammar, UnsupportedFeature
 from tabby_grammar.limits import Limits
+from tabby_grammar.schema.document import Document, Schema
 from tabby_grammar.syntax import parse_grammar, parse_regex
 from tabby_grammar.vocabulary import Vocabulary
 
@@ -55,6 +56,12 @@ class NativeEngine:
         # The first position may break a limit or need bytes that the vocabulary lacks: say so now.
         grammar.matcher(None)
         return grammar
+
+    def inquiry(
+        self, schema: JsonSchema, prepared: _Prepared, limits: Limits
+    ) -> tuple[Document, Callable[[Schema | bool], bool]]:
+        """For explanations: the schema's document, and a test of whether any value satisfies one of its parts."""
+        return SchemaLowering(Builder(prepared.lexicon, limits), prepared.primitives, limits).inquiry(schema)
 
 
 @dataclass

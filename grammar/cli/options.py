@@ -8,9 +8,9 @@ import re
 import sys
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
+from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex, Whitespace
 from ..limits import Limits
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -41,7 +41,12 @@ def add_constraint_arguments(parser: argparse.ArgumentParser, *, required: bool 
     kind("--grammar", metavar="FILE", action=Once, help="GBNF, Lark or KBNF: a file, - or the grammar's text")
     option = parser.add_argument_group("constraint options").add_argument
     option("--dialect", choices=("gbnf", "lark", "kbnf"), help="of --grammar (default: detected)")
-    option("--whitespace", choices=("flexible", "compact", "spaced"), help="for --schema (default: flexible)")
+    option(
+        "--whitespace",
+        metavar="{flexible,compact,spaced,N}",
+        type=_layout,
+        help="for --schema; a number allows any run of that many whitespace characters (default: flexible)",
+    )
     option("--key-order", choices=("flexible", "schema", "any"), help="for --schema (default: flexible)")
     option(
         "--extra-keys",
@@ -59,6 +64,10 @@ def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         help="of several, the first that accepts the constraint (default: native, else the best installed)",
     )
+
+
+def add_special_tokens_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", help="folder or hub name of the model whose special tokens a grammar names")
 
 
 def constraint_from(args: argparse.Namespace) -> Constraint:
@@ -82,6 +91,12 @@ def schema_options(args: argparse.Namespace) -> dict[str, Any]:
     """The options of `JsonSchema` that were given."""
     given = {name: getattr(args, name) for name in ("whitespace", "key_order", "extra_keys")}
     return {name: value for name, value in given.items() if value is not None}
+
+
+def _layout(text: str) -> str | int:
+    if not text.isdecimal() and text not in get_args(Whitespace):
+        raise argparse.ArgumentTypeError(f"expected flexible, compact, spaced or a number, not {text!r}")
+    return int(text) if text.isdecimal() else text
 
 
 def comma_separated(names: str) -> list[str]:

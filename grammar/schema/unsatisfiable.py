@@ -7,6 +7,7 @@ from typing import Any
 
 from ..errors import InvalidGrammar, LimitExceeded
 from .document import Document, Schema
+from .values import has_type
 
 _OPPOSED = (
     *((f"min{size}", f"max{size}") for size in ("Length", "Items", "Contains", "Properties")),
@@ -14,11 +15,14 @@ _OPPOSED = (
 )
 
 
-def why_unsatisfiable(document: Document, is_satisfiable: Callable[[Schema | bool], bool]) -> InvalidGrammar:
-    """Follow what the schema cannot do without, down to the subschema that is at fault."""
-    if isinstance(document.root, bool):
+def why_unsatisfiable(
+    document: Document, is_satisfiable: Callable[[Schema | bool], bool], part: Schema | None = None
+) -> InvalidGrammar:
+    """Follow what the schema, or a part of it, cannot do without, down to the subschema that is at fault."""
+    root = document.root if part is None else part
+    if isinstance(root, bool):
         return InvalidGrammar("nothing satisfies the schema `false`", "#")
-    schema, seen = document.root, set()
+    schema, seen = root, set()
     while id(schema) not in seen:
         seen.add(id(schema))
         for steps, needed in _needs(document, schema):
@@ -54,6 +58,8 @@ def _needs(document: Document, schema: Schema) -> Iterator[tuple[tuple[str | int
 def _conflict(schema: Schema) -> str:
     if schema.get("enum") == []:
         return "enum is empty"
+    if "enum" in schema and "type" in schema and not any(has_type(value, schema["type"]) for value in schema["enum"]):
+        return f"no value of {schema.spelling('enum')} has the type {' or '.join(schema['type'])}"
     for low, high in _OPPOSED:
         if low in schema and high in schema and schema[low] > schema[high]:
             return f"{low} ({schema[low]}) is above {high} ({schema[high]})"

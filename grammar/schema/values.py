@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from decimal import Decimal
 from fractions import Fraction
+from typing import Any
 
 Number = int | Fraction
 
@@ -33,3 +34,14 @@ def json_key(value: object) -> tuple[Hashable, ...]:
         else:
             tokens.append((value,) if isinstance(value, bool) else value)
     return tuple(tokens)
+
+
+def kind_of(data: object) -> str:
+    """The JSON type of a value, in which an integer is a number."""
+    kinds: dict[type, str] = {type(None): "null", bool: "boolean", str: "string", list: "array", dict: "object"}
+    return kinds.get(type(data), "number")
+
+
+def has_type(data: Any, types: Collection[str]) -> bool:
+    kind = kind_of(data)
+    return kind in types or (kind == "number" and "integer" in types and data == int(data))

@@ -72,6 +72,8 @@ class Reader:
         """Where each rule is first referred to."""
         self.atoms: dict[str, Node] = {}
         """The nodes for the texts of lexemes that mean the same each time."""
+        self.rules: Mapping[str, Node] = {}
+        """After `read`, the rules as they were written, those that cannot finish included."""
 
     def read(self) -> Grammar:
         raise NotImplementedError
@@ -270,6 +272,7 @@ class Reader:
         for name, offset in self.uses.items():
             if name not in rules:
                 raise self.source.error(offset, self.undefined(name))
+        self.rules = rules
         productive = productive_rules(rules)
         if self.START not in productive:
             raise self._unproductive(rules, productive)

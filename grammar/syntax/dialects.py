@@ -62,7 +62,11 @@ def _slip(source: Source, first: int) -> GrammarError:
 
 def parse_grammar(text: str, dialect: Dialect | None = None, *, limits: Limits = DEFAULT_LIMITS) -> Grammar:
     """Read a grammar. Every rule that it refers to exists, and its start rule can finish."""
+    return reader_for(text, dialect, limits).read()
+
+
+def reader_for(text: str, dialect: Dialect | None, limits: Limits) -> Reader:
     source = Source(text, limits)
     if dialect is not None and dialect not in _READERS:
         raise InvalidGrammar(f"the dialect {dialect!r} is unknown; the dialects are {', '.join(_READERS)}")
-    return _READERS[dialect or detect_dialect(text, limits=limits)](source).read()
+    return _READERS[dialect or detect_dialect(text, limits=limits)](source)

@@ -116,6 +116,9 @@ class LarkReader(Reader):
     }
     START = "start"
 
+    terminals: Terminals
+    """After `read`, the patterns of the terminals, for which `rules` has empty bodies."""
+
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._written: dict[str, _Definition] = {}
@@ -410,6 +413,7 @@ class LarkReader(Reader):
         ignored = [(assembler.pattern(body).node, offset) for body, offset in self._ignored]
         lazy = [name for name in patterns if isinstance(written[name].body, Shortest)]
         terminals = Terminals(named, ignored, self._options.get("ignore_once", False), self._is_llguidance, lazy)
+        self.terminals = terminals
         return with_seams(self.finish(dict.fromkeys(named, EMPTY) | rules), terminals, self.source)
 
     def _rules(self) -> dict[str, Node]:

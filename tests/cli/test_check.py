@@ -36,7 +36,7 @@ def test_a_mismatch_is_shown_under_its_line(cli):
     result = cli("check", "--regex", "é\n[0-9]+(kg|lb)", "--text", "é\n12 kg")
     assert result.status == 1
     assert result.out.splitlines() == [
-        "The text does not match at line 2, column 3: expected '0' to '9', 'k' or 'l', but found ' '",
+        'The text does not match at line 2, column 3: expected "kg", "lb" or a digit, but found " "',
         "    12 kg",
         "      ^",
     ]
@@ -46,14 +46,14 @@ def test_a_mismatch_is_shown_under_its_line(cli):
 @pytest.mark.parametrize(
     ("constraint", "text", "report"),
     [
-        (["--choice", "yes", "no"], "maybe", "column 1: expected 'no' or 'yes', but found 'm'"),
-        (["--regex", "[a-dx-z][0-9]?|[0-2]"], "!", "expected '0', '1', '2', 'a' to 'd', 'x', 'y' or 'z', but"),
-        (["--regex", "a{99}"], "b", f"expected '{'a' * 40}', but"),
-        (["--choice", "yes"], "ye", "column 3: expected 's', but found the end of the text"),
-        (["--choice", "no", "not"], "no\n", "column 3: expected 't' or the end of the text, but found '\\n'"),
-        (["--choice", "söt"], "sät", "column 2: expected 'öt', but found 'ä'"),
-        (["--choice", "e\u0301"], "é", r"column 1: expected 'e\u0301', but found 'é'"),
-        (["--regex", "[aä-ö]"], "ü", "column 1: expected 'a' or certain non-ASCII characters, but found 'ü'"),
+        (["--choice", "yes", "no"], "maybe", 'column 1: expected "yes" or "no", but found "maybe"'),
+        (["--regex", "[a-dx-z][0-9]?|[0-2]"], "!", 'expected [a-dx-z], "0", "1" or "2", but'),
+        (["--regex", "a{99}"], "b", 'expected "a", but'),
+        (["--choice", "yes"], "ye", 'column 3: the text is unfinished; expected the rest of "yes"'),
+        (["--choice", "no", "not"], "no\n", r'3: expected the rest of "not" or the end of the text, but found "\n"'),
+        (["--choice", "söt"], "sät", 'column 1: expected "söt", but found "sät"'),
+        (["--choice", "e\u0301"], "é", r'column 1: expected "e\u0301", but found "é"'),
+        (["--regex", "[aä-ö]"], "ü", 'column 1: expected [aä-ö], but found "ü"'),
     ],
 )
 def test_what_was_expected(cli, engine, constraint, text, report):
@@ -131,7 +131,7 @@ def test_keys_out_of_order_get_a_hint(cli):
         (["--regex", "a"], "a \n\n", "It matches without the blanks and line breaks around it."),
         (["--regex", "a\nb"], "a \nb", "It matches without the blanks at the ends of its lines."),
         (["--regex", "é"], "e\u0301", "It matches with its accents in Unicode's form NFC."),
-        (["--schema", "true"], "[1,\n\n\n\n2]", "a model would not space or spell it so. See --whitespace."),
+        (["--schema", "true"], "[1,\n\n\n\n2]", "It matches with --whitespace 4."),
         (["--regex", "a"], "b \n\n", "^"),
     ],
 )
@@ -162,7 +162,7 @@ def test_standard_input(cli):
 def test_special_tokens_come_from_the_model(smollm_dir, cli):
     options = ("--model", smollm_dir, "--grammar", 'root ::= <|im_start|> "user"')
     assert cli("check", *options, "--text", "<|im_start|>user") == MATCHES
-    assert "expected <|im_start|>, but found 'u'" in cli("check", *options, "--text", "user").out
+    assert 'expected <|im_start|>, but found "user"' in cli("check", *options, "--text", "user").out
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_bad_input_is_explained_with_status_2(cli, arguments, message):
     assert message in result.err
 
 
-@pytest.mark.parametrize("command", ["check", "compare", "engines", "generate", "serve", "tabby"])
+@pytest.mark.parametrize("command", ["check", "compare", "engines", "generate", "sample", "serve", "tabby"])
 def test_every_command_has_help(cli, command):
     assert command in cli("--help").out
     assert cli(command, "--help").out.startswith(f"usage: tabby-grammar {command}")
@@ -202,4 +202,4 @@ def test_a_pipe_gets_utf_8_whatever_the_code_page():
     command = [sys.executable, "-m", "tabby_grammar.cli", "check", "--choice", "🦜", "--text", "x"]
     result = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True)
     assert result.returncode == 1
-    assert "expected '🦜'" in result.stdout.decode()
+    assert 'expected "🦜"' in result.stdout.decode()

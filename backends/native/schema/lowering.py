@@ -84,6 +84,12 @@ class SchemaLowering:
         # The default is never the cause of a refusal.
         return self._lower(_Lowering(self, document, constraint, True, excludes), document, spell)
 
+    def inquiry(self, constraint: JsonSchema) -> tuple[Document, Callable[[Schema | bool], bool]]:
+        """The document, and a test of whether any value satisfies a subschema. The caller keeps what it tests alive."""
+        document = read_schema(constraint.text, self._limits, self.builder.spend, self._patterns, self.strings.overlap)
+        lowering = _Lowering(self, document, constraint, True, ())
+        return document, lambda schema: self.builder.is_productive(lowering.complete(schema))
+
     def _lower(self, lowering: _Lowering, document: Document, spell: _Spell | None) -> int:
         is_productive = self.builder.is_productive
         try:
