@@ -5,13 +5,18 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from contextlib import suppress
+from datetime import date
 from inspect import signature
+from itertools import zip_longest
 from typing import Any
+
+from jinja2 import UndefinedError
 
 from .. import Vocabulary
 from ..api import RequestError, calls_in_words, tools_for_template, tools_in_words
 from ..compose import TOOL_FORMATS, ChatReply, TemplateFacts, ToolFormat, read_template
-from .bodies import ChatBody, Message
+from .bodies import ChatBody, Message, PastCall
 
 _MISTRAL_FORMATS = (TOOL_FORMATS["mistral"], TOOL_FORMATS["mistral-v13"])
 _MISTRAL_ID = re.compile("[A-Za-z0-9]{9}")
@@ -30,7 +35,7 @@ class Prompter:
         self._writes_ids = type(tokenizer).__name__.startswith("MistralCommon")
         self.template = getattr(tokenizer, "chat_template", None)
         self._format = ChatReply(chat_template=self.template, format=named_format, vocabulary=vocabulary).format
-        facts = read_template(self.template) if self.template else TemplateFacts()
+        self._facts = facts = read_template(self.template) if self.template else TemplateFacts()
         self._knows_tools = (
             self._writes_ids or facts.lists_tools or bool(facts.failure and "tools" in str(self.template))
         )
@@ -62,21 +67,37 @@ class Prompter:
         tools = tools_for_template(body) if choice != "none" else []
         if self._writes_ids:  # Like a template, it takes no notice of variables that it does not know.
             variables = {"reasoning_effort": variables["reasoning_effort"]} if "reasoning_effort" in variables else {}
+        if self._knows_tools:
+            chat = body.messages if self._facts.parallel else _one_call_a_turn(body.messages)
+            messages = [self._for_template(message) for message in chat]
+        else:
+            messages, tools = _in_words(body.messages, tools, self._format), []
+        if not self._facts.shows_system:
+            messages = _system_as_user(messages)
+        if self._facts.needs_functions:
+            functions = json.dumps([tool["function"] for tool in tools], ensure_ascii=False)
+            variables = {"functions": functions, "datetime": date.today().isoformat(), **variables}
         try:
-            if self._knows_tools:
-                messages = [self._for_template(message) for message in body.messages]
-            else:
-                messages, tools = _in_words(body.messages, tools, self._format), []
-            rendered: str | list[int] = self._tokenizer.apply_chat_template(
-                messages,
-                tools=tools or None,
-                add_generation_prompt=True,
-                tokenize=self._writes_ids,
-                return_dict=False,
-                **variables,
-            )
+            try:
+                return self._apply(messages, tools, variables)
+            except UndefinedError:  # Some templates take it for granted that each parameter has a description.
+                return self._apply(messages, list(map(_described, tools)), variables)
         except Exception as error:  # A template is a program, and fails in its own ways on what a client sends.
             raise RequestError(f"the chat template refused the messages: {error}", field="messages") from None
+
+    def _apply(
+        self, messages: list[dict[str, Any]], tools: list[dict[str, Any]], variables: dict[str, Any]
+    ) -> str | list[int]:
+        # Of several named templates, an empty list would pick the one for tools.
+        needs_list = self._facts.needs_tools and isinstance(self.template, str)
+        rendered: str | list[int] = self._tokenizer.apply_chat_template(
+            messages,
+            tools=tools if tools or needs_list else None,
+            add_generation_prompt=True,
+            tokenize=self._writes_ids,
+            return_dict=False,
+            **variables,
+        )
         return rendered
 
     def _for_template(self, message: Message) -> dict[str, Any]:
@@ -93,11 +114,16 @@ class Prompter:
                 {
                     "id": self._call_id(call.id),
                     "type": "function",
-                    "function": {"name": call.function.name, "arguments": _decoded(call.function.arguments)},
+                    "function": {"name": call.function.name, "arguments": self._arguments(call.function.arguments)},
                 }
                 for call in message.tool_calls
             ]
         return rendered
+
+    def _arguments(self, text: str) -> object:
+        with suppress(ValueError, RecursionError):
+            return text if self._facts.arguments_as_text else json.loads(text)
+        return text
 
     def _call_id(self, given: str) -> str:
         """Mistral takes only nine letters or digits, and a chat may have begun with another model."""
@@ -123,11 +149,42 @@ def _role(message: Message) -> str:
     return "system" if message.role == "developer" else message.role
 
 
-def _decoded(arguments: str) -> object:
-    try:
-        return json.loads(arguments)
-    except (ValueError, RecursionError):
-        return arguments
+def _described(tool: dict[str, Any]) -> dict[str, Any]:
+    match function := tool["function"]:
+        case {"parameters": {"properties": dict(properties)} as parameters}:
+            filled = {
+                key: {"description": "", **each} if isinstance(each, dict) else each for key, each in properties.items()
+            }
+            return {**tool, "function": {**function, "parameters": {**parameters, "properties": filled}}}
+    return tool
+
+
+def _one_call_a_turn(messages: list[Message]) -> list[Message]:
+    """Each of a turn's calls becomes a turn, just before its result. The chat may have begun with another model."""
+    turns: list[Message] = []
+    waiting: dict[str | None, PastCall] = {}
+    for message, following in zip_longest(messages, messages[1:]):
+        calls: dict[str | None, PastCall] = {call.id: call for call in message.tool_calls or ()}
+        if len(calls) > 1 and following and following.tool_call_id in calls:
+            waiting = calls
+            message = message.model_copy(update={"tool_calls": [waiting.pop(following.tool_call_id)]})
+        elif call := waiting.pop(message.tool_call_id, None):
+            turns.append(Message(role="assistant", tool_calls=[call]))
+        turns.append(message)
+    return turns
+
+
+def _system_as_user(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Such templates also want the turns to alternate, so the user's messages in a row become one."""
+    joined: list[dict[str, Any]] = []
+    for message in messages:
+        if message["role"] not in ("system", "user"):
+            joined.append(message)
+        elif joined and joined[-1]["role"] == "user":
+            joined[-1]["content"] += "\n\n" + message["content"]
+        else:
+            joined.append({**message, "role": "user"})
+    return joined
 
 
 def _calls_of(message: Message) -> list[tuple[str, str]]:
@@ -138,8 +195,9 @@ def _in_words(messages: list[Message], tools: list[dict[str, Any]], wire: ToolFo
     """For a template that knows no tools."""
     rendered: list[dict[str, Any]] = []
     for message in messages:
-        if message.role == "tool":
-            rendered.append({"role": "user", "content": f"The tool returned: {message.text()}"})
+        if message.role == "tool":  # Many templates want the turns to alternate.
+            earlier = rendered.pop()["content"] + "\n\n" if rendered and rendered[-1]["role"] == "user" else ""
+            rendered.append({"role": "user", "content": f"{earlier}The tool returned: {message.text()}"})
         else:
             rendered.append(
                 {"role": _role(message), "content": message.text() + calls_in_words(_calls_of(message), wire)}

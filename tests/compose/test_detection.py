@@ -2,7 +2,9 @@
 
 import json
 import re
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import jinja2
 import pytest
@@ -158,6 +160,15 @@ INVENTED = {
     "wrapped words and open thinking": template(
         "<do>NAME JSON</do>", thinking="<|hm|>THOUGHT<|ah|>", words="<|say|>WORDS<|said|>", opened="<|hm|>"
     ),
+    "arguments before the name": template('<do>{"input": JSON, "tool": "NAME"}</do>', between="\n"),
+    "a new line between thinking and wrapped words": template(
+        "<do>NAME JSON</do>", thinking="<hm>THOUGHT</hm>\n", words="<say>\nWORDS\n</say>"
+    ),
+    "open thinking under a heading": template(
+        "<do>NAME JSON</do>", thinking="# Notes:THOUGHT# Reply:", opened="# Notes:", always_thinks=True
+    ),
+    "a counter in each tag": template("<do_COUNT>NAME JSON</do_COUNT>", between="\n"),
+    "the name as a tag": template("<NAME>\n" + each("<KEY>RAW</KEY>\n") + "</NAME>", "<all>\n", "\n", "\n</all>"),
     "flat tags": template("<use tool='NAME'>\n" + each("<arg id='KEY'>RAW</arg>\n") + "</use>", "", "\n", **_THINK),
     "padded tags": template(
         "<run=NAME>\n" + each("<in=KEY>\nPRINTED\n</in>\n") + "</run>", "<all>\n", "\n", "\n</all>"
@@ -248,6 +259,11 @@ def test_a_word_that_begins_the_calls_may_still_be_said():
     assert admits(tg.ChatReply(TOOLS, chat_template=source), "Action: none is needed.")
 
 
+@pytest.mark.parametrize("argument", ['<a n="KEY">{{ v | tojson }}</a>', '<a t="KIND" n="KEY">RAW</a>'])
+def test_a_guess_that_would_write_numbers_as_strings_is_not_taken(argument):
+    assert read_template(template(f"<do>NAME{each(argument)}</do>")).format is None
+
+
 def test_what_the_source_mentions_is_no_evidence():
     source = "{# [TOOL_CALLS] <|channel|> <function= #}{% if false %}<arg_key>{% endif %}" + KNOWN["hermes"]
     assert read_template({"default": "{{ 1 }}", "tool_use": source}).format == TOOL_FORMATS["hermes"]
@@ -297,6 +313,22 @@ _DOUBLING = "{% set n = namespace(s='x') %}{% for i in range(99) %}{% set n.s = 
 def test_a_template_is_confined(source, failure):
     assert failure in read_template(source).failure
     assert "cannot be rendered" in tg.ChatReply(TOOLS, chat_template=source).left_out[0].reason
+
+
+def test_requests_that_come_together_share_one_rendering(monkeypatch):
+    started, popen = [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", lambda *args, **kwargs: started.append(1) or popen(*args, **kwargs))
+    with ThreadPoolExecutor(4) as threads:
+        facts = list(threads.map(read_template, ["{# together #}" + KNOWN["hermes"]] * 4))
+    assert len(started) == 1 and {each.format for each in facts} == {TOOL_FORMATS["hermes"]}
+
+
+def test_a_process_that_cannot_start_is_reported_and_tried_again(monkeypatch, tmp_path):
+    source = "{# again #}" + KNOWN["hermes"]
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", str(tmp_path / "missing"))
+        assert "no process" in tg.ChatReply(TOOLS, chat_template=source).left_out[0].reason
+    assert read_template(source).format == TOOL_FORMATS["hermes"]
 
 
 def test_a_template_that_never_ends_on_a_call_is_stopped(monkeypatch):

@@ -225,7 +225,7 @@ def test_a_format_of_ones_own():
     "fields",
     [
         {"call": "f($arguments)"},
-        {"call": "($arguments) $name"},
+        {"call": "($arguments) $name", "arguments": "qwen_xml"},
         {"call": "$name($arguments)"},
         {"call": "~<$name $arguments>"},
         {"call": "<$name $arguments>", "closing": "$name"},

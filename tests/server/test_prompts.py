@@ -99,6 +99,49 @@ def test_a_template_that_lists_tools_but_drops_calls_gets_them_as_text(render):
     assert prompt.endswith('[assistant]<tool_call>{"name":"f","arguments":{}}</tool_call>[tool]Done')
 
 
+def two_calls():
+    calls = [{"id": name, "function": {"name": name, "arguments": '{"a": 1}'}} for name in "fg"]
+    results = [{"role": "tool", "tool_call_id": name, "content": name.upper()} for name in "gf"]
+    return [HELLO, {"role": "assistant", "tool_calls": calls}, *results]
+
+
+def with_calls(arguments="c.function.arguments | tojson", calls="m.tool_calls or []", tools="{{ tools | tojson }}"):
+    call = '<tool_call>{"name": "{{ c.function.name }}", "arguments": {{ ' + arguments + " }}}</tool_call>"
+    turn = "[{{ m.role }}]{{ m.content }}{% for c in " + calls + " %}" + call + "{% endfor %}<|end|>"
+    return tools + "{% for m in messages %}" + turn + "{% endfor %}{{ '[assistant]' if add_generation_prompt }}"
+
+
+def test_a_template_that_wants_only_alternating_turns_gets_them(render):
+    check = "{{ raise_exception('no') if m.role != ['user', 'assistant'][loop.index0 % 2] }}"
+    template = "{% for m in messages %}" + check + "{% endfor %}" + PLAIN
+    messages = [{"role": "system", "content": "Be kind."}, *two_calls(), HELLO]
+    prompt = render(template, messages=messages, tools=[{"name": "f"}])
+    assert prompt.startswith("[user]Be kind.\n\nYou can call these tools:")
+    assert prompt.endswith("[user]The tool returned: G\n\nThe tool returned: F\n\nHello")
+
+
+@pytest.mark.parametrize("arguments", ["'' + c.function.arguments", "c.function.arguments"])
+def test_a_template_that_pastes_arguments_gets_them_as_text(render, arguments):
+    assert '"arguments": {"a": 1}}' in render(with_calls(arguments), messages=two_calls())
+
+
+def test_a_template_that_shows_one_call_a_turn_gets_every_call(render):
+    prompt = render(with_calls(calls="(m.tool_calls or [])[:1]"), messages=two_calls())
+    assert re.findall(r'"name": "(.)"|\[tool\](.)', prompt) == [("g", ""), ("", "G"), ("f", ""), ("", "F")]
+
+
+def test_a_template_that_counts_on_tools_and_descriptions_gets_them(render):
+    listing = "{% for key, each in t.function.parameters.properties | items %}{{ key + each.description }}{% endfor %}"
+    template = with_calls(tools="{% for t in tools %}{{ t.function.name }}:" + listing + "{% endfor %}")
+    assert render(template).startswith("[user]Hello")
+    assert render(template, tools=[{"name": "f", "parameters": {"properties": {"a": {}}}}]).startswith("f:a[user]")
+
+
+def test_a_template_that_takes_functions_as_text_gets_them(render):
+    template = with_calls(tools="{{ functions + ' on ' + datetime }}")
+    assert re.match(r'\[{"name": "f", .*\] on \d{4}-', render(template, tools=[{"name": "f"}]))
+
+
 def test_chat_and_a_turn_of_tools_on_a_tekken_tokenizer(tmp_path):
     from mistral_common.protocol.instruct.request import ChatCompletionRequest
     from mistral_common.tokens.tokenizers.mistral import MistralTokenizer

@@ -6,9 +6,9 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
 from ...errors import GrammarError, InvalidGrammar, LimitExceeded
+from ...vocabulary.lru import Lru
 from ..parsing import CutOff, parse
 from ..results import ChatTurn
 from .arguments import ARGUMENT_SYNTAXES, ArgumentSyntax
@@ -16,7 +16,7 @@ from .atoms import markers_in, shared_start
 from .calls import ToolCalls
 from .families import TOOL_FORMATS
 from .formats import ToolFormat
-from .inference import inferred_formats
+from .inference import inferred_formats, suits_numbers
 from .probes import EVERY_KIND, NAMES, STRINGS, THOUGHT, TOOLS, WORDS, Probes, Sample
 from .rendering import renderer
 from .turns import Turn, where_begun
@@ -43,6 +43,17 @@ class TemplateFacts:
     """What opens an assistant's turn."""
     failure: str | None = None
     """Why it could not be rendered."""
+    shows_system: bool = True
+    """False where it refuses or drops a system message."""
+    needs_tools: bool = False
+    """Whether it fails unless `tools` is a list, if only an empty one."""
+    needs_functions: bool = False
+    """Whether it takes the tools as JSON text in `functions`, and the date in `datetime`."""
+    arguments_as_text: bool = False
+    """Whether a past call's arguments must be JSON text, and not an object."""
+
+
+_CACHE: Lru[str, TemplateFacts] = Lru(32)
 
 
 def read_template(chat_template: str | Mapping[str, str]) -> TemplateFacts:
@@ -52,12 +63,10 @@ def read_template(chat_template: str | Mapping[str, str]) -> TemplateFacts:
         source = chat_template.get("tool_use") or chat_template.get("default")
     if not isinstance(source, str):
         raise InvalidGrammar("expected the text of a Jinja template", "chat_template")
-    return _cached(source)
-
-
-@lru_cache(maxsize=32)
-def _cached(source: str) -> TemplateFacts:
-    return examine(source, TOOL_FORMATS, ARGUMENT_SYNTAXES)
+    try:
+        return _CACHE.get(source, examine, source, TOOL_FORMATS, ARGUMENT_SYNTAXES)[0]
+    except OSError as error:  # It is not the template's fault, so the next request tries again.
+        return TemplateFacts(failure=f"no process could be started for it: {error.strerror}")
 
 
 def examine(source: str, formats: Mapping[str, ToolFormat], syntaxes: Mapping[str, ArgumentSyntax]) -> TemplateFacts:
@@ -72,9 +81,9 @@ def examine(source: str, formats: Mapping[str, ToolFormat], syntaxes: Mapping[st
 def _facts(probes: Probes, formats: Mapping[str, ToolFormat], syntaxes: Mapping[str, ArgumentSyntax]) -> TemplateFacts:
     known = list(dict.fromkeys(formats.values()))
     thinking = list(dict.fromkeys(form.reasoning for form in known if form.reasoning))
-    renders_calls, form, parallel = False, None, True
+    renders_calls, as_text, form, parallel = False, False, None, True
     for candidate, sample in _candidates(probes, known, syntaxes, thinking):
-        renders_calls = True
+        renders_calls, as_text = True, sample.as_text
         if candidate and _reads_back(candidate, sample):
             form, parallel = candidate, sample.two_calls is not None
             break
@@ -93,6 +102,10 @@ def _facts(probes: Probes, formats: Mapping[str, ToolFormat], syntaxes: Mapping[
         reasoning=reasoning,
         skips_thinking=reasoning is not None and probes.closes_unopened(*reasoning),
         header=_header(probes, reasoning, form),
+        shows_system=probes.shows_system(),
+        needs_tools=probes.needs_tools(),
+        needs_functions=probes.needs_functions,
+        arguments_as_text=as_text,
     )
 
 
@@ -110,13 +123,15 @@ def _candidates(
 ) -> Iterator[tuple[ToolFormat | None, Sample]]:
     """Strings alone come last: some templates write other values in ways that no model does."""
     markers = _reasoning(probes, thinking, None)
+    every_kind = list(probes.samples(EVERY_KIND))
     for arguments in (EVERY_KIND, STRINGS):
-        samples = list(probes.samples(arguments))
+        samples = every_kind if arguments is EVERY_KIND else list(probes.samples(arguments))
         for sample in samples:
             yield None, sample
             yield from ((form, sample) for form in known if any(marker in sample.call for marker in form.markers))
         for sample in (each.without_empty(*markers) if markers else each for each in samples):
-            yield from ((form, sample) for form in inferred_formats(sample, syntaxes))
+            guesses = inferred_formats(sample, syntaxes)
+            yield from ((form, sample) for form in guesses if all(suits_numbers(form, each) for each in every_kind))
     for sample in samples:
         yield from ((form, sample.with_quotes()) for form in known if form.arguments.keywords)
 
@@ -197,6 +212,7 @@ def _markers_around(
     if not start:  # Every turn opens its thinking.
         start = probes.prompt.removeprefix(shared_start(probes.prompt, before)).strip()
         start = start or next((each for each in markers_in(before)[-1:] if before.rstrip().endswith(each)), "")
+        start = start or before.rpartition((markers_in(before) or ["\n"])[-1])[2].strip()
     return (start, end) if all(0 < len(marker) <= _LONGEST_MARKER for marker in (start, end)) else None
 
 

@@ -63,9 +63,9 @@ class ToolFormat:
     """A wire format. In the templates of its calls `~` is optional whitespace. Special tokens go by their text."""
 
     call: str
-    """One call, with `$name` and then `$arguments`. The name may be repeated, and `$id` and `$index` may be added."""
+    """One call, with `$name` and `$arguments`, which come first only as JSON. It may add `$id` and `$index`."""
     variants: tuple[str, ...] = ()
-    """Other ways to write a call. JSON arguments may come before the name."""
+    """Other ways to write a call."""
     opening: str = ""
     """Before the first call."""
     separator: str = GAP
@@ -121,8 +121,8 @@ class ToolFormat:
             slots = _slots(template, name)
             if NAME not in slots or slots.count(ARGUMENTS) != 1:
                 raise InvalidGrammar(f"a call has {NAME}, and {ARGUMENTS} once", name)
-            if slots.index(ARGUMENTS) < slots.index(NAME) and (name == "call" or not self.arguments.is_json):
-                raise InvalidGrammar(f"{NAME} comes before {ARGUMENTS}, except in a variant with JSON arguments", name)
+            if slots.index(ARGUMENTS) < slots.index(NAME) and not self.arguments.is_json:
+                raise InvalidGrammar(f"{NAME} comes before {ARGUMENTS}, unless those are JSON", name)
         if "" in self.markers and not self.content_starts:
             raise InvalidGrammar("calls must begin with fixed text, which marks them off from a reply in words")
         begun = (rest_after(pieces, self.call_in_reasoning) for pieces in self._beginnings)

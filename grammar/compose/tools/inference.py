@@ -36,6 +36,15 @@ def inferred_formats(sample: Sample, known: Mapping[str, ArgumentSyntax]) -> Ite
             yield _with_messages(_calls(sample, syntax), sample)
 
 
+def suits_numbers(form: ToolFormat, sample: Sample) -> bool:
+    """Guessed from strings alone, a tag may have taken their quotes or their type for its own text."""
+    syntax = form.arguments
+    if syntax.tag is None or syntax.types:
+        return True
+    pieces = (*syntax.argument_tag.lead, _NUMBER, *syntax.argument_tag.head)
+    return bool(re.search("".join(r"\s*" if each == tags.GAP else re.escape(each) for each in pieces), sample.call))
+
+
 def _calls(sample: Sample, syntax: ArgumentSyntax) -> dict[str, Any]:
     """The fields of a format that describe its calls."""
     one = _with_slots(sample.call, syntax, [sample.arguments])

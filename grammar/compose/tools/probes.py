@@ -68,6 +68,8 @@ class Sample:
     ends: tuple[str, ...]
     """What may end a turn."""
     takes_any_id: bool
+    as_text: bool = False
+    """Whether the template was given the arguments as JSON text."""
 
     def without_empty(self, start: str, end: str) -> Sample:
         """Less the empty block of thinking that some templates begin a turn with."""
@@ -99,6 +101,7 @@ class Probes:
                 break
         else:
             raise failures[0] if failures else InvalidGrammar("it leaves out the user's message")
+        self.needs_functions = bool(self._extra)
         self.lists_tools = NAMES[1] in self.whole_prompt
         self.prompt = self.whole_prompt.rpartition(QUESTION)[2]
         unthinking = self._after_question([], prompted=True, thinking=False)
@@ -129,7 +132,8 @@ class Probes:
             any_id = self._after_question([self._says(blank, [{**calls[0], "id": "call_1"}])]) is not None
             two = two if two and all(name in two for name in NAMES) else None
             both = both if both and 0 <= both.find(WORDS) < both.find(NAMES[0]) else None
-            yield from self._cut(arguments, self.words, one, two, both, any_id)
+            for sample in self._cut(arguments, self.words, one, two, both, any_id):
+                yield replace(sample, as_text=as_text)
 
     def _cut(
         self, arguments: Mapping[str, Any], words: str, one: str, two: str | None, both: str | None, any_id: bool
@@ -188,6 +192,18 @@ class Probes:
             if is_whole and not _PRINTED_PARTS.search(text) and (bare := self._after_question([plain])):
                 yield text, bare
 
+    def shows_system(self) -> bool:
+        messages = [{"role": "system", "content": self._content(WORDS)}, self._question()]
+        with suppress(InvalidGrammar):
+            return WORDS in self._whole([], prompted=True, messages=messages)
+        return False
+
+    def needs_tools(self) -> bool:
+        with suppress(InvalidGrammar):
+            self._whole([], prompted=True, tools=None)
+            return False
+        return True
+
     def sorts_keys(self) -> bool:
         first, second = STRINGS
         backwards = dict(reversed(list(STRINGS.items())))
@@ -219,11 +235,13 @@ class Probes:
             return None
         return text if len(text) <= _LONGEST_TURN else None
 
-    def _whole(self, turns: list[Message], *, prompted: bool, thinking: bool = True) -> str:
-        messages = [{"role": "user", "content": self._content(QUESTION)}, *turns]
+    def _question(self) -> Message:
+        return {"role": "user", "content": self._content(QUESTION)}
+
+    def _whole(self, turns: list[Message], *, prompted: bool, thinking: bool = True, **changes: object) -> str:
+        chat = {"messages": [self._question(), *turns], "add_generation_prompt": prompted}
         switches = dict.fromkeys(_THINKING_SWITCHES, thinking)
-        variables = {**_VARIABLES, **self._extra, **switches, "messages": messages, "add_generation_prompt": prompted}
-        return self._render(variables)
+        return self._render({**_VARIABLES, **self._extra, **switches, **chat, **changes})
 
 
 def _without_end(text: str, *ends: str) -> str:

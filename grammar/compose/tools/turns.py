@@ -182,7 +182,8 @@ class _Layout:
         if form.content_starts:
             # Where a message in words is an element of its own, some models write an empty one before the calls.
             has_words = self._mode != "required" or (form.content_end and not form.next_message)
-            return Junction((*thinking, *(self._headers(self._message()) if has_words else ()), *self._calls))
+            exits = (*thinking, *(self._headers(self._message()) if has_words else ()), *self._calls)
+            return Junction(exits, gap=not form.next_message)
         if self._mode == "required":
             return Junction((*thinking, *self._calls), gap=True)
         if answer is not None:
