@@ -1,4 +1,7 @@
-"""Serving a request under `auto` whose tools the engine, or the operator's limits, will not take whole."""
+"""Serving a request under `auto` whose tools do not compile together.
+
+`ChatReply` has already left out what cannot be enforced of each tool alone.
+"""
 
 from __future__ import annotations
 
@@ -16,8 +19,8 @@ from .request import GrammarRequest
 T = TypeVar("T")
 
 _TOOL_INDEX = re.compile(r"/(\d+)(?:/|$)")
-# Tools are loosened one by one for so many compiles. One that runs into a limit is slow, and counts for several.
-_MOST_TRIALS, _COST_OF_A_LIMIT = 32, 8
+# After so many compiles, all the tools that are left are loosened at once.
+_MOST_TRIALS = 4
 
 
 def as_much_as_compiles(
@@ -25,8 +28,8 @@ def as_much_as_compiles(
 ) -> tuple[GrammarRequest, T | None]:
     """The request that `attempt` took, and its result.
 
-    A tool that is not strict and takes the blame gets any arguments. Where none is to blame the largest do, then
-    all, and as a last resort the model is free, or may only answer.
+    Tools that are not strict get any arguments: the one that takes the blame, or else the largest. As a last resort
+    the model is free, or may only answer.
     """
     tools, request, trials = list(first.optional_tools), first, _MOST_TRIALS
     negotiable = {index for index, tool in enumerate(tools) if not is_exact(tool)}
@@ -36,19 +39,12 @@ def as_much_as_compiles(
             return request, attempt(request)
         except RequestError as error:
             is_about_tools = error.field == first.field_names.get("tools", "tools")
-            blamed = _TOOL_INDEX.match(error.place or "") if is_about_tools else None
-            trials -= _COST_OF_A_LIMIT if error.code == "limit_exceeded" else 1
-            if blamed and int(blamed[1]) in negotiable and trials > 0:
-                loosened = {int(blamed[1])}
-                left_out.append(LeftOut(f"/tools{error.place}", f"{error.message}, so any arguments are allowed"))
-            elif is_about_tools and negotiable and not blamed and error.code == "limit_exceeded" and trials > 0:
-                loosened = _larger_half(first, negotiable)
+            suspects = _suspects(request, error, negotiable) if is_about_tools else set()
+            if suspects:
+                trials -= 1
+                loosened = suspects if trials else set(negotiable)
                 reason = f"{error.message}, so any arguments are allowed"
                 left_out += (LeftOut(f"/tools/{index}", reason) for index in sorted(loosened))
-            elif is_about_tools and negotiable and (not blamed or int(blamed[1]) in negotiable):
-                loosened = set(negotiable)
-                reason = f"{error.message}, so the tools that are not strict may have any arguments"
-                left_out.append(LeftOut("/tools", reason))
             elif first.promises_nothing:
                 return first.unenforced(error.message), None
             elif is_about_tools and first.answer is not None and tools and not any(map(is_exact, tools)):
@@ -65,8 +61,10 @@ def as_much_as_compiles(
             return request, None
 
 
-def _larger_half(request: GrammarRequest, indices: set[int]) -> set[int]:
-    """The fewest of these tools that hold half of their schemas' text."""
+def _suspects(request: GrammarRequest, error: RequestError, indices: set[int]) -> set[int]:
+    """Of these tools, the one that the error names, or else the fewest that hold half of their schemas' text."""
+    if blamed := _TOOL_INDEX.match(error.place or ""):
+        return indices & {int(blamed[1])}
     called = request.tool_calls.tools if request.tool_calls else ()
     read = {int(tool.place.split("/")[2]): len(tool.arguments.text) for tool in called}
     sizes = {index: read[index] for index in indices & read.keys()}

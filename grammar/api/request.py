@@ -15,10 +15,12 @@ from ..compose.results import LeftOut
 from ..compose.tools.calls import demands_a_call, is_exact
 from ..constraints import Constraint
 from ..errors import GrammarError, LimitExceeded
+from ..limits import Limits
 from .answer import conflict, one_of, read_answer
 from .fields import GrammarFields, GrammarOptions, StructuredOutputs
 from .older_functions import in_todays_fields, uses_functions
 from .refusal import RequestError, blaming, invalid_field, renaming
+from .routing import Routing
 from .turn import Setting, calls_of, constraint_of, reasoning_of
 
 Tools = list[dict[str, Any]]
@@ -78,12 +80,15 @@ def read_request(
     reasoning_markers: tuple[str, str] | None = None,
     in_reasoning: bool | None = None,
     defaults: GrammarOptions | None = None,
+    routing: Routing | None = None,
+    limits: Limits | None = None,
 ) -> GrammarRequest:
     """Read a request body, or raise RequestError. Keys that are not ours are ignored.
 
     For a chat, give the model's `chat_template` and the rendered `prompt`. They show the format of calls, the markers
     of thinking and whether it is open, unless `tool_format`, `reasoning_markers` or `in_reasoning` say. `tokenizer`
-    gives the format where the template shows none, and `defaults` are the server's `grammar_options`.
+    gives the format where the template shows none, and `defaults` are the server's `grammar_options`. Its `routing`
+    and `limits` decide what is left out of tools under `auto`.
     """
     try:
         fields = body if isinstance(body, GrammarFields) else GrammarFields.model_validate(body)
@@ -96,6 +101,8 @@ def read_request(
         tool_format=tool_format,
         reasoning_markers=reasoning_markers,
         in_reasoning=in_reasoning,
+        routing=routing or Routing(),
+        limits=limits,
     )
     plain = in_todays_fields(fields)
     return _read(plain, setting, defaults or GrammarOptions(), uses_functions(fields), plain.tools or [])
@@ -110,16 +117,18 @@ def _read(
     schema_options = options.model_dump(include={"whitespace", "key_order", "extra_keys"}, exclude_none=True)
     field, answer = read_answer(fields, schema_options)
 
-    choice = fields.tool_choice or "auto"
+    choice, engine = fields.tool_choice or "auto", _engine(fields)
     calls: dict[str, Any] = {}
     if choice != "none" and (tools or (choice != "auto" and not fields.tools)):
         parallel = fields.parallel_tool_calls is not False
         calls = {"tools": tools, "tool_choice": choice, "parallel": parallel, **schema_options}
+        # An engine that is not allowed is not loaded. The request is refused when it is prepared.
+        calls["engine"] = engine if engine in setting.routing.nameable() else setting.routing.serving()
     request = GrammarRequest(
         answer=answer,
         field_names=_OLDER_NAMES if is_older else {},
         as_function_call=is_older,
-        engine=_engine(fields),
+        engine=engine,
         stop_at=fields.stop_at or None,
         finish_within_max_tokens=bool(options.finish_within_max_tokens),
         needs_max_tokens=bool(asked.finish_within_max_tokens),

@@ -17,6 +17,7 @@ from fastapi.responses import JSONResponse
 from loguru import logger
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
+from ..compose.tools.relaxing import forget_relaxed
 from ..limits import Limits
 from ..vocabulary import clear_grammar_func_cache
 from .dispatch import Dispatcher
@@ -64,17 +65,18 @@ class GrammarService:
         self._tokenizer = tokenizer
         self._flushes = 0
         self._metrics = Metrics(CollectorRegistry() if registry is None else registry)
-        self._dispatcher = Dispatcher(routing or Routing(), limits, max_token_seconds, self._metrics)
+        self._routing, self._limits = routing or Routing(), limits
+        self._dispatcher = Dispatcher(self._routing, limits, max_token_seconds, self._metrics)
         # Not the loop's own pool: slow grammars must not hold up the host's other blocking work.
         self._compiles = ThreadPoolExecutor(compile_threads, thread_name_prefix="grammar-compile")
         self._lookups = ThreadPoolExecutor(compile_threads, thread_name_prefix="grammar-cache")
         self._room = asyncio.Semaphore(max_pending)
 
     def read(self, body: GrammarFields | Mapping[str, Any], **model: Any) -> GrammarRequest:
-        """`read_request` under this server's `grammar_options`. A large schema takes a while, so use a thread."""
+        """`read_request` under this server's settings. A large schema takes a while, so use a thread."""
         if model.get("chat_template") or model.get("prompt") is not None:
             model.setdefault("tokenizer", self._tokenizer())
-        return read_request(body, defaults=self.grammar_options, **model)
+        return read_request(body, defaults=self.grammar_options, routing=self._routing, limits=self._limits, **model)
 
     async def prepare(
         self,
@@ -135,6 +137,7 @@ class GrammarService:
         if self._dispatcher.shadow:
             self._dispatcher.shadow.abandon()
         clear_grammar_func_cache()
+        forget_relaxed()
 
     def install(self, app: FastAPI, *, every_field: bool = False) -> None:
         """Answer bad constraints in OpenAI's error shape, and flush at shutdown.
@@ -168,14 +171,19 @@ class GrammarService:
 
         app.router.lifespan_context = lifespan
 
-    def router(self, *, prefix: str = "/v1/grammar") -> APIRouter:
-        """Routes for validate, engines and metrics. They have no auth of their own: mount them behind yours."""
+    def router(self, *, prefix: str = "/v1/grammar", chat: Callable[[], Mapping[str, Any]] = dict) -> APIRouter:
+        """Routes for validate, engines and metrics. They have no auth of their own: mount them behind yours.
+
+        `chat` returns what `read` takes for the loaded model, such as `chat_template`, to validate tools in its format.
+        """
         router = APIRouter(prefix=prefix, tags=["grammar"])
 
         @router.post("/validate")
         async def validate(body: ValidateBody) -> Response:
             """Compile a request's constraint without generating. A bad one gets the same error as in a completion."""
-            prepared = await self.prepare(body, max_tokens=body.max_tokens)
+            model: Callable[[], Mapping[str, Any]] = chat if body.tools or body.functions else dict
+            request = await asyncio.to_thread(lambda: self.read(body, **model()))
+            prepared = await self.prepare(request, max_tokens=body.max_tokens)
             left_out = {"left_out": prepared.left_out} if prepared.left_out else {}
             text = json.dumps({"valid": True, "field": prepared.request.field, "engine": prepared.engine, **left_out})
             return Response(text, media_type="application/json")  # A lone surrogate can only go out as an escape.

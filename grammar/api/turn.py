@@ -10,15 +10,17 @@ from ..compose import AnyOf, ChatReply, FreeText, Reasoning, StructuralTag, Tool
 from ..compose.tools.families import THINK
 from ..compose.tools.turns import Begun
 from ..constraints import Constraint
+from ..limits import Limits
 from ..vocabulary import vocabulary_for
 from .fields import ReasoningOptions
+from .routing import Routing
 
 _OPEN = Begun.THINKING
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setting:
-    """The model and its prompt. The fields are the options of `read_request`."""
+    """The model, its prompt and its server. The fields are the options of `read_request`."""
 
     chat_template: str | dict[str, str] | None
     prompt: str | None
@@ -26,6 +28,8 @@ class Setting:
     tool_format: str | ToolFormat | None
     reasoning_markers: tuple[str, str] | None
     in_reasoning: bool | None
+    routing: Routing
+    limits: Limits | None
 
     def reply(self, answer: Constraint | None, wanted: bool | ReasoningOptions | None, **calls: Any) -> ChatReply:
         """`calls` is empty, or holds `tools` and the options of ChatReply that go with them."""
@@ -50,7 +54,7 @@ class Setting:
             thinks = self.prompt is not None and (usual.reasoning or self.reasoning_markers)
             wanted = is_open or bool(thinks and is_whole_turn)
         thinking: dict[str, Any] = {"reasoning": bool(wanted) and markers, "reasoning_budget": options.budget}
-        return ChatReply(**model, **calls, **thinking, prompt=prompt, answer=answer)
+        return ChatReply(**model, **calls, **thinking, prompt=prompt, answer=answer, limits=self.limits)
 
 
 def constraint_of(reply: ChatReply, *, asked_to_think: bool) -> Constraint | None:

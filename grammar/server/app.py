@@ -87,6 +87,16 @@ class Server:
         self.grammars.flush()
         release_memory()
 
+    def chat_options(self) -> dict[str, Any]:
+        """What `GrammarService.read` takes for a chat, apart from the prompt."""
+        loaded = self._require_model()
+        prompter = loaded.prompter
+        return {
+            "chat_template": prompter.template,
+            "tool_format": prompter.named_format,
+            "tokenizer": loaded.vocabulary,
+        }
+
     def _vocabulary(self) -> Vocabulary | None:
         return self._loaded.vocabulary if self._loaded else None
 
@@ -111,7 +121,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Guards, api_key=settings.api_key, max_body_bytes=settings.max_body_bytes, open_paths={"/health"})
     app.exception_handler(HTTPException)(_http_error)
     server.grammars.install(app, every_field=True)
-    app.include_router(server.grammars.router())
+    app.include_router(server.grammars.router(chat=server.chat_options))
     app.get("/health")(server.health)
     app.get("/v1/models")(server.models)
     app.post("/v1/completions")(server.complete)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import json
+import weakref
 
 import numpy as np
 import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 from loguru import logger
 from server.templates import HARMONY, QWEN_XML, xml_call
 
@@ -102,26 +106,75 @@ def test_what_is_strict_or_required_is_exact_or_refused(body, model):
     assert (caught.value.field, caught.value.code) == ("tools", "unsupported_feature")
 
 
+def test_a_refusal_for_an_unknown_format_names_the_option():
+    with pytest.raises(RequestError, match="--tool-format"):
+        prepare({"tools": [strict(DIGIT)]}, chat_template=UNKNOWN)
+
+
+def test_validate_checks_tools_in_the_models_format():
+    app = FastAPI()
+    service = GrammarService(lambda: VOCABULARY)
+    service.install(app)
+    app.include_router(service.router(chat=lambda: {"chat_template": QWEN_XML}))
+    body = {"tools": [strict(tool("f", const="</parameter>"))]}
+    response = TestClient(app).post("/v1/grammar/validate", json=body)
+    assert (response.status_code, response.json()["error"]["param"]) == (400, "tools")
+    assert prepare(body).grammar is not None
+
+
 def test_an_unknown_format_is_served_and_named():
     prepared = prepare({"tools": [DIGIT]}, chat_template=UNKNOWN)
     assert prepared.grammar is None and "--tool-format" in prepared.headers["X-Grammar-Left-Out"]
 
 
-def test_a_tool_that_the_engine_refuses_is_loosened_alone():
-    unique = tool("unique", type="array", uniqueItems=True)
-    prepared = prepare({"tools": [DIGIT, unique], "grammar_engine": "llguidance"})
-    [part] = prepared.left_out
-    assert prepared.engine == "llguidance" and part["place"].startswith("/tools/1/") and "uniqueItems" in part["reason"]
-    constraint = prepared.request.constraint
-    assert admits(constraint, hermes_call("unique", [1, 1])) and not admits(constraint, hermes_call("digit", 77))
+def test_a_keyword_that_the_engine_refuses_is_left_out_alone_in_any_number_of_tools():
+    unique = [tool(f"u{number}", type="array", uniqueItems=True) for number in range(40)]
+    prepared = prepare({"tools": [DIGIT, *unique], "grammar_engine": "llguidance"})
+    places = [f"/tools/{number}/function/parameters/properties/a/uniqueItems" for number in range(1, 41)]
+    assert prepared.engine == "llguidance" and [part["place"] for part in prepared.left_out] == places
+    calls = [("u39", [1, 1]), ("u39", 1), ("digit", 77)]
+    assert [admits(prepared.request.constraint, hermes_call(*call)) for call in calls] == [True, False, False]
+
+
+def test_the_operators_limits_decide_what_is_left_out():
+    deep = {"type": "integer"}
+    for _ in range(12):
+        deep = {"type": "array", "items": deep}
+    body = {"tools": [DIGIT, tool("deep", **deep)]}
+    assert prepare(body).left_out == []
+    [part] = prepare(body, tg.Limits(max_nesting=10)).left_out
+    assert part["place"].startswith("/tools/1/function/parameters/") and "max_nesting" in part["reason"]
+
+
+def test_an_odd_tool_that_there_was_no_time_to_try_is_loosened_alone(monkeypatch):
+    monkeypatch.setattr("tabby_grammar.compose.tools.relaxing._MOST_SECONDS_IN_ALL", -1)
+    prepared = prepare({"tools": [strict(DIGIT), tool("late", pattern=r"(late)\1")]})
+    assert [part["place"] for part in prepared.left_out] == ["/tools/1"]
+
+
+def test_a_flush_forgets_the_schemas_that_were_tried():
+    service = GrammarService(lambda: VOCABULARY)
+    schema = weakref.ref(service.read({"tools": [tool("f", const="flushed")]}).tool_calls.tools[0].arguments)
+    gc.collect()
+    assert schema() is not None
+    service.flush()
+    gc.collect()
+    assert schema() is None
 
 
 def test_a_tool_beyond_the_operators_limits_is_loosened_alone():
     large = tool("large", enum=[f"value {number}" for number in range(1000)])
     prepared = prepare({"tools": [DIGIT, large]}, tg.Limits(max_size=5000))
-    assert [part["place"] for part in prepared.left_out] == ["/tools/1"]
+    assert [part["place"] for part in prepared.left_out] == ["/tools/1/function/parameters/properties/a/enum"]
     constraint = prepared.request.constraint
     assert admits(constraint, hermes_call("large", 1)) and not admits(constraint, hermes_call("digit", 77))
+
+
+def test_of_tools_that_are_too_large_together_the_largest_are_loosened():
+    large = [tool(f"large{size}", enum=[f"value {number}" for number in range(size)]) for size in (300, 200)]
+    prepared = prepare({"tools": [DIGIT, *large]}, tg.Limits(max_size=5000))
+    assert [part["place"] for part in prepared.left_out] == ["/tools/1"]
+    assert not admits(prepared.request.constraint, hermes_call("large200", 1))
 
 
 def test_an_engine_that_lacks_the_syntax_leaves_the_model_free_and_calls_are_still_read():

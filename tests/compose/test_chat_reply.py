@@ -133,9 +133,8 @@ def test_the_search_for_what_to_leave_out_is_bounded(monkeypatch):
     assert "any arguments are allowed" in reply.left_out[0].reason
     assert admits(reply, hermes("odd", other=1)) and not admits(reply, hermes("even", other=1))
 
-    monkeypatch.setattr("tabby_grammar.compose.tools.calls._MOST_TRIAL_SECONDS", -1)
-    with pytest.raises(tg.LimitExceeded, match="too long"):
-        tg.ChatReply([tool("even")])
+    monkeypatch.setattr("tabby_grammar.compose.tools.relaxing._MOST_SECONDS_IN_ALL", -1)
+    assert tg.ChatReply([tool("odd", untried=ODD)]).left_out == ()
 
 
 def custom(syntax, definition):

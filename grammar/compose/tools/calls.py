@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import json
 import re
-import time
 from collections.abc import Iterator, Mapping
 from collections.abc import Sequence as SequenceOf
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from ...constraints import Ebnf, JsonSchema, KeyOrder, Regex, Whitespace
-from ...errors import GrammarError, InvalidGrammar, LimitExceeded, UnsupportedFeature
+from ...errors import GrammarError, InvalidGrammar, UnsupportedFeature
+from ...limits import Limits
 from ...schema.wrapper import wrapped_key
 from ..results import LeftOut, ToolCall
 from ..values import Composition
 from .arguments import Arguments, ArgumentSyntax
 from .families import TOOL_FORMATS
 from .formats import ToolFormat
-from .relaxing import ANY_OBJECT, relaxed
+from .relaxing import ANY_OBJECT, Leniency
 
 Mode = Literal["auto", "required", "none"]
 
@@ -34,8 +34,6 @@ _OPENING = ("additionalProperties", "unevaluatedProperties", "propertyNames")
 # "any" is Mistral's, Anthropic's and Gemini's word.
 _MODES: Mapping[str, Mode] = {"auto": "auto", "none": "none", "required": "required", "any": "required"}
 _ONE_CALL_ONLY = "disable_parallel_tool_use"
-# Of processor time, for finding what to leave out of all the tools. The limits bound only each trial.
-_MOST_TRIAL_SECONDS = 10
 
 INPUT = "input"
 """The one argument in which a custom tool's input travels, since no chat template has a syntax for it."""
@@ -69,7 +67,7 @@ class ToolCalls(Composition):
     """Calls of the tools in an OpenAI `tools` list, or a reply in words where `tool_choice` allows one.
 
     `whitespace`, `key_order` and `extra_keys` are those of `JsonSchema`, for the arguments. With `lenient`, under
-    `auto`, what cannot be enforced of a tool that is not strict is listed in `left_out` instead of being refused.
+    `auto`, what `engine` cannot enforce within `limits` of a tool that is not strict is listed in `left_out`.
     """
 
     tools: tuple[Tool, ...]
@@ -90,12 +88,14 @@ class ToolCalls(Composition):
         key_order: KeyOrder = "flexible",
         extra_keys: bool | None = None,
         lenient: bool = False,
+        engine: str | SequenceOf[str] | None = None,
+        limits: Limits | None = None,
     ) -> None:
         form, choice = read_format(format), plain_choice(tool_choice)
         options: dict[str, Any] = {"whitespace": whitespace, "key_order": key_order, "extra_keys": extra_keys}
         JsonSchema(True, **options)  # A bad option is no fault of a tool.
-        left_out: list[LeftOut] = []
-        offered = _read_tools(tools, options, form, left_out if lenient and not demands_a_call(choice) else None)
+        leniency = Leniency(engine, limits) if lenient and not demands_a_call(choice) else None
+        offered, left_out = _read_tools(tools, options, form, leniency)
         mode, names = _read_choice(choice, offered)
         if not names:
             if mode == "required":
@@ -169,15 +169,12 @@ def read_format(format: object) -> ToolFormat:
 
 
 def _read_tools(
-    tools: object, options: Mapping[str, Any], form: ToolFormat, left_out: list[LeftOut] | None
-) -> dict[str, Tool]:
-    """Given `left_out`, what is wrong with a tool that need not be exact is added to it."""
+    tools: object, options: Mapping[str, Any], form: ToolFormat, leniency: Leniency | None
+) -> tuple[dict[str, Tool], list[LeftOut]]:
     offered: dict[str, Tool] = {}
-    deadline = time.thread_time() + _MOST_TRIAL_SECONDS
+    left_out: list[LeftOut] = []
     for index, entry in enumerate(_list_at(tools, "/tools")):
-        spared = None if is_exact(entry) else left_out
-        if spared is not None and time.thread_time() > deadline:
-            raise LimitExceeded("it takes too long to find what can be enforced of these tools", "/tools")
+        spared = None if is_exact(entry) else leniency
         try:
             name, function, place = _read_function(entry, f"/tools/{index}")
             if _is_taken_for_words(name, form):
@@ -186,7 +183,8 @@ def _read_tools(
                 text = _custom_input(function.get("format"), f"{place}/format")
                 tool = Tool(name, JsonSchema(_CUSTOM_PARAMETERS, **options), f"{place}/format", True, text)
             else:
-                tool = _function_tool(name, function, place, options, form, spared)
+                tool, parts = _function_tool(name, function, place, options, form, spared)
+                left_out += parts
             first = offered.setdefault(name, tool)
             if first is not tool and _what_it_takes(first) != _what_it_takes(tool):
                 message = f"two tools are named {name!r}, and these parameters differ from those at {first.place}"
@@ -194,8 +192,8 @@ def _read_tools(
         except GrammarError as error:
             if spared is None:
                 raise
-            spared.append(LeftOut(f"/tools/{index}", f"{error.message}, so the tool cannot be called"))
-    return offered
+            left_out.append(LeftOut(f"/tools/{index}", f"{error.message}, so the tool cannot be called"))
+    return offered, left_out
 
 
 def _is_taken_for_words(name: str, form: ToolFormat) -> bool:
@@ -209,25 +207,22 @@ def _function_tool(
     place: str,
     options: Mapping[str, Any],
     form: ToolFormat,
-    left_out: list[LeftOut] | None,
-) -> Tool:
+    leniency: Leniency | None,
+) -> tuple[Tool, list[LeftOut]]:
     at = f"{place}/parameters"
     try:
         for key in _FOREIGN_SCHEMA_KEYS:
             if function.get(key) is not None and function.get("parameters") is None:
                 raise InvalidGrammar("a tool's schema goes under 'parameters'", f"{place}/{key}")
         with located(at):
-            tool = Tool(name, _arguments(function.get("parameters"), options), at)
+            arguments = _arguments(function.get("parameters"), options)
     except GrammarError as error:
-        if left_out is None:
+        if leniency is None:
             raise
-        left_out.append(LeftOut(error.place or at, f"{error.message}, so any arguments are allowed"))
-        return Tool(name, JsonSchema(ANY_OBJECT, **options), at)
-    if left_out is None:
-        return tool
-    arguments, parts = relaxed(tool.arguments, form.arguments)
-    left_out += (LeftOut(at + part.place, part.reason) for part in parts)
-    return replace(tool, arguments=arguments) if parts else tool
+        part = LeftOut(error.place or at, f"{error.message}, so any arguments are allowed")
+        return Tool(name, JsonSchema(ANY_OBJECT, **options), at), [part]
+    arguments, parts = leniency.relaxed(arguments, form.arguments) if leniency else (arguments, ())
+    return Tool(name, arguments, at), [LeftOut(at + part.place, part.reason) for part in parts]
 
 
 def _custom_input(given: object, place: str) -> Regex | Ebnf | None:

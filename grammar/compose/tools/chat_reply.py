@@ -9,6 +9,7 @@ from typing import Any
 
 from ...constraints import KeyOrder, Whitespace
 from ...errors import InvalidGrammar, UnsupportedFeature
+from ...limits import Limits
 from ...vocabulary import Vocabulary
 from ..results import LeftOut
 from ..values import Part, check_count
@@ -27,6 +28,7 @@ class ChatReply(Turn):
     `prompt` is the rendered prompt or its end, which says whether thinking is open. `format` overrides the template,
     and `vocabulary` gives the format where the template shows none. `answer` constrains a reply in words.
     `reasoning` is a pair of markers, True for the model's or else the usual ones, or False for no thinking.
+    `engine` and `limits` are those that `compile` will get, and decide what is left out.
     The other options are those of `ToolCalls`.
     """
 
@@ -49,6 +51,8 @@ class ChatReply(Turn):
         whitespace: Whitespace = "flexible",
         key_order: KeyOrder = "flexible",
         extra_keys: bool | None = None,
+        engine: str | SequenceOf[str] | None = None,
+        limits: Limits | None = None,
     ) -> None:
         if not isinstance(prompt, str):
             raise InvalidGrammar(f"expected the rendered text, not {type(prompt).__name__}", "prompt")
@@ -70,6 +74,8 @@ class ChatReply(Turn):
                 key_order="any" if key_order == "flexible" and facts and facts.sorts_keys else key_order,
                 extra_keys=extra_keys,
                 lenient=True,
+                engine=engine,
+                limits=limits,
             )
             left_out = calls.left_out
             if known is None and calls.mode != "none":

@@ -5,27 +5,27 @@ from __future__ import annotations
 import copy
 import re
 import time
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...compiler import try_on_bytes
 from ...constraints import JsonSchema
 from ...errors import GrammarError
 from ...limits import Limits
-from ...lookup import default_engine
+from ...lookup import checked_names
 from ...schema.text import pointer
+from ...vocabulary.lru import Lru
 from ..results import LeftOut
 from .arguments import Arguments, ArgumentSyntax
 
 ANY_OBJECT = {"type": "object", "additionalProperties": True}
 
 Path = tuple[str | int, ...]
+Relaxed = tuple[JsonSchema, tuple[LeftOut, ...]]
 
 _MOST_TRIALS = 200
-_MOST_SECONDS = 3
-_LONGEST_CACHED = 50_000
-_LIMITS = Limits()
+# Of processor time, for one tool and for all. The limits bound only each trial.
+_MOST_SECONDS, _MOST_SECONDS_IN_ALL = 3, 10
 # Their members are schemas, and not keywords.
 _MAPS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies"})
 _LISTS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems", "items"})
@@ -39,16 +39,37 @@ _STRUCTURE = ("required", "items", "properties", "type")
 _ADMITTING = frozenset({"patternProperties", "allOf", "anyOf", "$ref", "if", "then", "else", "dependentSchemas"})
 
 
-def relaxed(schema: JsonSchema, syntax: ArgumentSyntax) -> tuple[JsonSchema, tuple[LeftOut, ...]]:
-    """The schema without the parts that cannot be enforced in the syntax, and those parts, by their place in it."""
-    is_small = len(schema.text) <= _LONGEST_CACHED and schema.model is None
-    return (_cached if is_small else _relaxed)(schema, syntax)
+_CACHE: Lru[tuple[object, ...], tuple[int, Relaxed]] = Lru(4096, 16 << 20, weigh=lambda entry: entry[0])
 
 
-def _relaxed(schema: JsonSchema, syntax: ArgumentSyntax) -> tuple[JsonSchema, tuple[LeftOut, ...]]:
-    trials = _Trials(schema, syntax)
+class Leniency:
+    """Finds what to leave out of one request's tools, for the `engine` and `limits` that will compile them."""
+
+    def __init__(self, engine: str | Sequence[str] | None = None, limits: Limits | None = None) -> None:
+        self._engines = checked_names(engine)
+        self._limits = limits or Limits()
+        self._deadline = time.thread_time() + _MOST_SECONDS_IN_ALL
+
+    def relaxed(self, schema: JsonSchema, syntax: ArgumentSyntax) -> Relaxed:
+        """The schema without the parts that cannot be enforced in the syntax, and those parts, by their place in it."""
+        key = (schema, syntax, self._engines, self._limits)
+        if time.thread_time() > self._deadline and key not in _CACHE:
+            return schema, ()  # Compiling will tell.
+
+        def search() -> tuple[int, Relaxed]:
+            return len(schema.text), _search(schema, _Trials(schema, syntax, self._engines, self._limits))
+
+        return _CACHE.get(key, search)[0][1]
+
+
+def forget_relaxed() -> None:
+    _CACHE.discard(lambda *_: True)
+
+
+def _search(schema: JsonSchema, trials: _Trials) -> Relaxed:
     first = error = trials.fault(schema)
-    if first is None:
+    # Where not even the loosest schema compiles, the fault is not the tool's.
+    if first is None or trials.fault(trials.like(ANY_OBJECT)):
         return schema, ()
     root, left_out = schema.schema, []
     while error is not None:
@@ -70,15 +91,14 @@ def _relaxed(schema: JsonSchema, syntax: ArgumentSyntax) -> tuple[JsonSchema, tu
     return trials.like(root), tuple(left_out)
 
 
-_cached = lru_cache(maxsize=2048)(_relaxed)
-
-
 class _Trials:
     """Compiles variations of one schema for the smallest vocabulary, within bounds on count and time."""
 
-    def __init__(self, schema: JsonSchema, syntax: ArgumentSyntax) -> None:
+    def __init__(self, schema: JsonSchema, syntax: ArgumentSyntax, engines: Sequence[str], limits: Limits) -> None:
         self._schema = schema
         self._syntax = syntax
+        self._engines = engines
+        self._limits = limits
         self._left = _MOST_TRIALS
         self._deadline = time.thread_time() + _MOST_SECONDS
 
@@ -91,12 +111,17 @@ class _Trials:
         return JsonSchema(root, whitespace=given.whitespace, key_order=given.key_order, extra_keys=given.extra_keys)
 
     def fault(self, schema: JsonSchema) -> GrammarError | None:
+        """The first engine's refusal, unless one of them takes the schema."""
         self._left -= 1
-        try:
-            try_on_bytes(default_engine(), Arguments(schema, self._syntax).simplest(), _LIMITS)
-        except GrammarError as error:
-            return error.with_traceback(None)
-        return None
+        errors = []
+        for engine in self._engines:
+            try:
+                try_on_bytes(engine, Arguments(schema, self._syntax).simplest(), self._limits)
+            except GrammarError as error:
+                errors.append(type(error)(error.message, error.place))
+            else:
+                return None
+        return errors[0]
 
 
 def _suspects(root: dict[str, Any], error: GrammarError) -> Iterator[Path]:
