@@ -43,9 +43,7 @@ class Admission:
     async def admit(self, data: Any, chat_prompt: str | None = None) -> None:
         """Compile, or raise RequestError. TabbyAPI has loaded the request's model by now."""
         exchange: Exchange = data.json_schema.exchange
-        container = self._models.container
-        if container is None or container.tokenizer is None:
-            raise RequestError("no model is loaded", code="model_not_loaded", status=503)
+        container = self._container()
         exchange.tokenizer = weakref.ref(container.tokenizer)
         # Without a limit TabbyAPI fills the context, and the filter cuts its budget to the job's.
         max_tokens = data.max_tokens if (data.max_tokens or 0) > 0 else sys.maxsize
@@ -57,24 +55,42 @@ class Admission:
 
         # TabbyAPI generates on the event loop, and reading a large schema takes a while.
         request = await asyncio.to_thread(read, exchange.fields)
-        # Enforcing calls that nobody insists on must not cost a request what TabbyAPI does only without a filter.
-        if request.constraint is not None and request.promises_nothing:
-            budget = self._settings.thinking_budget(container, data) if chat_prompt and request.reasoning else None
-            if data.banned_strings and not _takes_bans_beside_filters(container):
-                request = request.unenforced("this ExLlama cannot ban strings under a constraint")
-            elif budget is not None:
-                try:
-                    budgeted = await asyncio.to_thread(read, _with_budget(exchange.fields, budget))
-                    exchange.prepared = await prepare(budgeted)
-                    return
-                except RequestError as error:
-                    request = request.unenforced(error.message)
+        # Enforcing calls must not cost a request what TabbyAPI does only without a filter.
+        is_optional = request.constraint is not None and request.promises_nothing
+        may_think = chat_prompt and _may_take_a_budget(request)
+        budget, message = self._settings.thinking_budget(container, data) if may_think else (None, "")
+        if is_optional and data.banned_strings and not _takes_bans_beside_filters(container):
+            request = request.unenforced("this ExLlama cannot ban strings under a constraint")
+        elif is_optional and message:
+            request = request.unenforced("TabbyAPI cannot write a reasoning_budget_message under a constraint")
+        elif budget is not None:
+            try:
+                exchange.prepared = await prepare(await asyncio.to_thread(read, _with_budget(exchange.fields, budget)))
+                return
+            except RequestError as error:
+                request = request.unenforced(error.message) if is_optional else request
         exchange.prepared = await prepare(request)
         if exchange.prepared.grammar is None:
             data.json_schema = None
 
+    def chat_options(self) -> dict[str, Any]:
+        """What `GrammarService.read` takes for a chat, apart from the prompt."""
+        return self._settings.for_chats(self._container())
+
+    def _container(self) -> Any:
+        container = self._models.container
+        if container is None or container.tokenizer is None:
+            raise RequestError("no model is loaded", code="model_not_loaded", status=503)
+        return container
+
     def _tokenizer(self) -> object:
         return self._models.container and self._models.container.tokenizer
+
+
+def _may_take_a_budget(request: GrammarRequest) -> bool:
+    """Beside a constrained answer TabbyAPI ignores its budget too."""
+    has_calls_alone = request.tool_calls is not None and request.answer is None
+    return has_calls_alone and request.reasoning is not None and request.reasoning.budget is None
 
 
 def _with_budget(fields: GrammarFields, budget: int) -> GrammarFields:

@@ -48,7 +48,8 @@ def hook_endpoints(admission: Admission) -> None:
     def setup_app_with_grammars(*args: Any, **kwargs: Any) -> FastAPI:
         app: FastAPI = setup_app(*args, **kwargs)
         admission.service.install(app)
-        app.include_router(admission.service.router(), dependencies=[Depends(check_api_key)])
+        router = admission.service.router(chat=admission.chat_options)
+        app.include_router(router, dependencies=[Depends(check_api_key)])
         return app
 
     replace(f"{_ROUTER}:apply_chat_template", apply_chat_template)

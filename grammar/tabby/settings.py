@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..compose import ToolFormat, read_template
+from ..compose.tools.calls import read_format
 from ..compose.tools.families import THINK
 from .seams import seam
 
@@ -33,23 +35,38 @@ class ModelSettings:
 
     def for_reading(self, container: Any, data: Any, chat_prompt: str | None) -> dict[str, Any]:
         """The options of `read_request`. It may render the template, so use a thread."""
-        configured = OUR_FORMATS.get(container.tool_format)
         markers = (container.reasoning_start_token or THINK[0], container.reasoning_end_token or THINK[1])
         if chat_prompt is None:
-            return {"tool_format": self._tool_format or configured, "reasoning_markers": markers}
-        template = container.prompt_template.raw_template
-        channels = next((name for flag, name in _CHANNEL_FORMATS.items() if getattr(container, flag, False)), None)
-        named = channels or self._tool_format or (None if read_template(template).format else configured)
-        options = {"chat_template": template, "prompt": chat_prompt, "tool_format": named}
+            named = self._tool_format or OUR_FORMATS.get(container.tool_format)
+            return {"tool_format": named, "reasoning_markers": markers}
+        options = {**self.for_chats(container), "prompt": chat_prompt}
         if container.reasoning or not data.tools:  # Calls must be told from thinking even where TabbyAPI ignores it.
             options.update(reasoning_markers=markers, in_reasoning=self._starts_in_reasoning(chat_prompt, data))
         return options
 
-    def thinking_budget(self, container: Any, data: Any) -> int | None:
-        """The one that TabbyAPI would keep a chat to, if it had no constraint."""
+    def for_chats(self, container: Any) -> dict[str, Any]:
+        """The options that do not depend on the request."""
+        template = container.prompt_template and container.prompt_template.raw_template
+        configured, found = OUR_FORMATS.get(container.tool_format), template and read_template(template).format
+        channels = next((name for flag, name in _CHANNEL_FORMATS.items() if getattr(container, flag, False)), None)
+        named = channels or self._tool_format or (None if found else configured)
+        # TabbyAPI's setting holds only where TabbyAPI itself would read both thinking and calls.
+        in_thinking = getattr(container, "tool_calls_in_reasoning", None)
+        if configured and container.reasoning and in_thinking is not None:
+            named = _with_calls_in_thinking(read_format(named or found), in_thinking)
+        return {"chat_template": template, "tool_format": named}
+
+    def thinking_budget(self, container: Any, data: Any) -> tuple[int | None, str]:
+        """The one that TabbyAPI would keep a chat to if it had no constraint, and the message that it would add."""
         thinks = container.reasoning or any(getattr(container, flag, False) for flag in _CHANNEL_FORMATS)
-        budget: int | None = self._budget(data, container)[0] if self._budget and thinks else None
-        return budget
+        tokens, message = self._budget(data, container) if self._budget and thinks else (None, "")
+        return tokens, "" if tokens is None else message
+
+
+def _with_calls_in_thinking(form: ToolFormat, allowed: bool) -> ToolFormat:
+    is_marked = form.after_text and not form.content_starts
+    marker = form.call_in_reasoning or (form.markers[0] if is_marked else "")
+    return replace(form, call_in_reasoning=marker if allowed else "")
 
 
 def _reasoning_test() -> Callable[[str, Any], bool]:

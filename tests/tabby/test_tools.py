@@ -126,3 +126,30 @@ def test_tabbyapis_thinking_budget_holds_under_auto(load, post, host):
     response = post(reasoning_budget_tokens=4, max_tokens=20)
     thinking = response.json()["choices"][0]["message"]["reasoning_content"]
     assert thinking.startswith("one two") and "six" not in thinking and "X-Grammar-Engine" in response.headers
+    strict = post(tools=[PET_TOOL], reasoning_budget_tokens=4, reasoning_budget_message="Time.", max_tokens=20)
+    assert strict.json()["choices"][0]["message"]["reasoning_content"] == thinking
+    response = post(reasoning_budget_tokens=4, reasoning_budget_message="Time.", max_tokens=20)
+    assert response.json()["choices"][0]["message"]["reasoning_content"].endswith("Time.")
+    assert "reasoning_budget_message" in response.headers["X-Grammar-Left-Out"]
+
+
+def test_a_call_may_end_the_thinking_where_tabbyapi_reads_it_so(load, post, host):
+    if "tool_calls_in_reasoning" not in (host.checkout / "config_sample.yml").read_text():
+        pytest.skip("this TabbyAPI has no such setting")
+    load("tags", f"<think>A cat.[TOOL_CALLS]add_pet[ARGS]{json.dumps(CAT)}")
+    message = post().json()["choices"][0]["message"]
+    assert (message["reasoning_content"], json.loads(message["tool_calls"][0]["function"]["arguments"])) == (
+        "A cat.",
+        CAT,
+    )
+
+
+def test_validate_checks_tools_in_the_models_format(load, http):
+    load("qwen")
+    tool = {
+        "name": "f",
+        "strict": True,
+        "parameters": {"properties": {"a": {"const": "</parameter>"}}, "required": ["a"]},
+    }
+    assert http.post("/v1/grammar/validate", json={"tools": [tool]}).status_code == 400
+    assert http.post("/v1/grammar/validate", json={"tools": [PET_TOOL]}).json()["valid"]
