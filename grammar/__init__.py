@@ -31,6 +31,7 @@ _EXPORTS = {
     ".explain.lint": ("lint",),
     ".explain.mistake": ("Mistake",),
     ".explain.sample": ("sample",),
+    ".explain.trace": ("Trace",),
     ".hosts.exllama.drafts": ("use_drafts",),
     ".hosts.exllama.v2": ("ChoiceFilter", "EbnfFilter", "ExLlamaV2Grammar", "JSONFilter", "RegexFilter", "TextFilter"),
     ".hosts.exllama.v3": ("ExLlamaV3Grammar",),
@@ -86,6 +87,7 @@ if TYPE_CHECKING:
     from .explain.lint import lint as lint
     from .explain.mistake import Mistake as Mistake
     from .explain.sample import sample as sample
+    from .explain.trace import Trace as Trace
     from .hosts.exllama.drafts import use_drafts as use_drafts
     from .hosts.exllama.v2 import ChoiceFilter as ChoiceFilter
     from .hosts.exllama.v2 import EbnfFilter as EbnfFilter

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, field_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictInt,
+    ValidationInfo,
+    field_validator,
+)
 
 from ..api import GrammarFields, messages_for_template
 from .runner import Sampling
@@ -13,6 +22,7 @@ RunnerName = Literal["auto", "transformers", "exllamav2", "exllamav3"]
 MAX_CHOICES = 16
 MAX_MESSAGES = 10_000
 MAX_STOP_LENGTH = 256
+MAX_TOP_LOGPROBS = 20
 
 
 def _as_list(value: object) -> object:
@@ -52,12 +62,11 @@ class GenerationBody(GrammarFields):
     presence_penalty: float | None = Field(default=None, ge=-2, le=2)
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
 
-    logprobs: Any = None
     logit_bias: Any = None
     echo: Any = None
     suffix: Any = None
 
-    @field_validator("logprobs", "logit_bias", "echo", "suffix")
+    @field_validator("logit_bias", "echo", "suffix")
     @classmethod
     def _refuse(cls, value: object) -> object:
         if value:
@@ -73,6 +82,16 @@ class GenerationBody(GrammarFields):
 
 class CompletionBody(GenerationBody):
     prompt: Annotated[list[str | TokenIds], BeforeValidator(_as_prompts)] = Field(min_length=1, max_length=MAX_CHOICES)
+    logprobs: int | None = Field(default=None, ge=0, le=MAX_TOP_LOGPROBS, description="Taken before the mask.")
+
+    @field_validator("logprobs", mode="before")
+    @classmethod
+    def _false_is_not_zero(cls, value: object) -> object:
+        return None if value is False else value
+
+    def alternatives(self) -> int | None:
+        """How many of the likeliest tokens come with each log probability. None asks for no log probabilities."""
+        return self.logprobs
 
 
 class TextPart(BaseModel):
@@ -108,6 +127,19 @@ class ChatBody(GenerationBody):
     messages: list[Message] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
     partial_generation: str | None = Field(default=None, description="Text that the reply continues from.")
     chat_template_kwargs: dict[str, Any] | None = Field(default=None, description="Variables for the chat template.")
+    logprobs: bool | None = Field(default=None, description="Taken before the mask.")
+    top_logprobs: int | None = Field(default=None, ge=0, le=MAX_TOP_LOGPROBS)
+
+    def alternatives(self) -> int | None:
+        """How many of the likeliest tokens come with each log probability. None asks for no log probabilities."""
+        return (self.top_logprobs or 0) if self.logprobs else None
+
+    @field_validator("top_logprobs")
+    @classmethod
+    def _needs_logprobs(cls, count: int | None, known: ValidationInfo) -> int | None:
+        if count and not known.data.get("logprobs"):
+            raise ValueError("it needs logprobs to be true")
+        return count
 
     @field_validator("messages", mode="before")
     @classmethod

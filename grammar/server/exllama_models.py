@@ -18,6 +18,8 @@ _PAGE = 256
 class _ExLlamaModel(ABC):
     """The two generators have the same queue and report in the same shape."""
 
+    has_logprobs = False  # The generators mask and sample in one call.
+
     def __init__(self, generator: Any, context_length: int, settings: Settings) -> None:
         if settings.drafts:
             use_drafts(generator)

@@ -23,6 +23,7 @@ from .transcript import Transcript
 
 _THINKING = "<think>"
 _ENDING_TOKENS = 32
+_MOST_LOGPROBS = 200_000
 _RESPONSES_NAMES = {"messages": "input", "response_format": "text.format"}
 
 # The event loop holds its tasks weakly.
@@ -60,6 +61,7 @@ async def _start(
     """Everything that can be refused is refused here, before the first byte of a stream."""
     request, prompts = await asyncio.to_thread(_read, body, loaded, grammars)
     max_tokens = _fit(body, max(map(len, prompts)), loaded.context_length)
+    _check_logprobs(body, loaded, len(prompts) * (body.n or 1), max_tokens)
     prepared = await grammars.prepare(request, max_tokens=max_tokens, key=body.user)
     request = prepared.request
 
@@ -78,6 +80,7 @@ async def _start(
             grammar=prepared.grammar,
             budget=prepared.budget,
             count_drafts=partial(grammars.count_drafts, prepared.engine) if prepared.engine else None,
+            top_logprobs=body.alternatives(),
         )
         transcript = Transcript(
             loaded.vocabulary,
@@ -96,6 +99,7 @@ async def _start(
     reply = Reply(
         model=loaded.name,
         engine=prepared.engine,
+        vocabulary=loaded.vocabulary,
         tasks=tasks,
         prompt_tokens=sum(map(len, prompts)),
         readers=readers if isinstance(body, ChatBody) else None,
@@ -138,6 +142,18 @@ def _fit(body: ChatBody | CompletionBody, prompt_length: int, context_length: in
     if room < 1:
         raise _too_long(body, context_length)
     return min(body.max_tokens or room, body.max_completion_tokens or room, room)
+
+
+def _check_logprobs(body: ChatBody | CompletionBody, loaded: LoadedModel, choices: int, max_tokens: int) -> None:
+    if (alternatives := body.alternatives()) is None:
+        return
+    if not loaded.has_logprobs:
+        message = "this model runs on ExLlama, and only the transformers runner has logprobs from before the mask"
+        raise RequestError(message, field="logprobs")
+    # A whole reply is built in memory, and holds up the other requests while it is written.
+    if choices > 1 and not body.stream and choices * max_tokens * (alternatives + 1) > _MOST_LOGPROBS:
+        message = f"these choices could have over {_MOST_LOGPROBS:,} logprobs; lower max_tokens, or stream them"
+        raise RequestError(message, field="logprobs")
 
 
 def _prompt_field(body: ChatBody | CompletionBody) -> str:

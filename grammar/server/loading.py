@@ -25,6 +25,7 @@ class LoadedModel:
     name: str
     vocabulary: Vocabulary
     context_length: int
+    has_logprobs: bool
     prompter: Prompter
     scheduler: Scheduler
 
@@ -43,6 +44,7 @@ def load_model(source: str, tokenizer: Any, runner: RunnerName, settings: Settin
         name=Path(source).resolve().name if Path(source).is_dir() else source,
         vocabulary=model.vocabulary,
         context_length=model.context_length,
+        has_logprobs=model.has_logprobs,
         prompter=Prompter(tokenizer, model.vocabulary, settings.tool_format, max_bytes=max_bytes),
         scheduler=Scheduler(model, slots=settings.slots, queue_size=settings.queue_size),
     )

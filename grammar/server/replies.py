@@ -6,10 +6,13 @@ import json
 import time
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from .. import Vocabulary
 from ..api import ReplyReader, RequestError, to_function_call
+from .logprobs import for_chat, for_completion
+from .runner import TokenLogprobs
 from .scheduler import Task, Update
 
 _CALL_KEYS = {"tool_calls", "function_call"}
@@ -19,6 +22,7 @@ _CALL_KEYS = {"tool_calls", "function_call"}
 class Reply:
     model: str
     engine: str | None
+    vocabulary: Vocabulary
     tasks: Sequence[Task]
     prompt_tokens: int
     readers: Sequence[ReplyReader] | None
@@ -29,11 +33,14 @@ class Reply:
 
     async def whole(self, updates: AsyncIterator[Update]) -> dict[str, Any]:
         texts: list[list[str]] = [[] for _ in self.tasks]
+        logprobs: list[list[TokenLogprobs]] = [[] for _ in self.tasks]
         choices: dict[int, dict[str, Any]] = {}
         async for update in updates:
             texts[update.index].append(update.text)
+            logprobs[update.index] += update.logprobs
             if update.finish_reason:
-                choices[update.index] = await self._choice(update, "".join(texts[update.index]))
+                everything = replace(update, text="".join(texts[update.index]), logprobs=logprobs[update.index])
+                choices[update.index] = await self._choice(everything)
         for choice in choices.values():
             if "delta" in choice:
                 delta = choice.pop("delta")
@@ -50,8 +57,8 @@ class Reply:
             yield _event({**head, "choices": [opening]})
         try:
             async for update in updates:
-                choice = await self._choice(update, update.text)
-                if update.finish_reason or choice.get("delta") or choice.get("text"):
+                choice = await self._choice(update)
+                if update.finish_reason or update.logprobs or choice.get("delta") or choice.get("text"):
                     yield _event({**head, "choices": [choice]})
         except RequestError as error:
             yield _event(error.body())
@@ -60,14 +67,18 @@ class Reply:
                 yield _event({**head, "choices": [], "usage": self.usage()})
         yield "data: [DONE]\n\n"
 
-    async def _choice(self, update: Update, text: str) -> dict[str, Any]:
+    async def _choice(self, update: Update) -> dict[str, Any]:
         choice: dict[str, Any] = {"index": update.index, "finish_reason": update.finish_reason, "logprobs": None}
+        if self.tasks[update.index].job.top_logprobs is not None:
+            choice["logprobs"] = (for_completion if self.readers is None else for_chat)(
+                update.logprobs, self.vocabulary
+            )
         if update.shaped:
             choice["shaped_by_budget"] = True
         if self.readers is None:
-            return {**choice, "text": text}
+            return {**choice, "text": update.text}
         reader = self.readers[update.index]
-        delta = await reader.finish(text) if update.finish_reason else reader.feed(text)
+        delta = await reader.finish(update.text) if update.finish_reason else reader.feed(update.text)
         if update.finish_reason == "stop" and reader.finished_calls:
             choice["finish_reason"] = "tool_calls"
         choice["delta"] = delta

@@ -97,7 +97,15 @@ class ResponsesBody(GenerationBody):
     conversation: Any = None
     prompt: Any = None
     background: Any = None
-    top_logprobs: Literal[0] | None = None
+    logprobs: Any = None
+    top_logprobs: Any = None
+
+    @field_validator("logprobs", "top_logprobs")
+    @classmethod
+    def _refuse_logprobs(cls, value: object) -> object:
+        if value:
+            raise ValueError("this server returns log probabilities only for chats and completions")
+        return value
 
     @field_validator("response_format", "functions", "function_call")
     @classmethod

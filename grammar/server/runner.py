@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from .. import CompiledGrammar, GenerationFailed, Outcome, Vocabulary
+from .. import CompiledGrammar, GenerationFailed, Outcome, Trace, Vocabulary
 
 FinishReason = Literal["stop", "length"]
 
@@ -35,6 +35,20 @@ class Job:
     """The tokens within which the grammar must finish."""
     count_drafts: Callable[[int, int], None] | None = None
     """Told how many drafted tokens were checked, and how many of them were kept."""
+    top_logprobs: int | None = None
+    """With a number, each token comes with its log probability and with that many of the likeliest tokens."""
+    trace: bool = False
+
+
+@dataclass(frozen=True)
+class TokenLogprobs:
+    """The model's own log probabilities at one token, before the mask, penalties and temperature."""
+
+    token_id: int
+    logprob: float
+    likeliest: Sequence[tuple[int, float]]
+    text_offset: int = 0
+    """In characters of the output. The transcript knows it."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,10 @@ class Progress:
     error: BaseException | None = None
     outcome: Outcome | None = None
     """How the output stands against its constraint, with a finish reason."""
+    logprobs: Sequence[TokenLogprobs] = ()
+    """One for each token, if the job asks for them."""
+    trace: Trace | None = None
+    """With a finish reason, if the job asks for it."""
 
 
 def last_progress(job: Job, token_ids: Sequence[int], outcome: Outcome, *, cut_off: bool) -> Progress:
@@ -62,6 +80,7 @@ class Model(Protocol):
 
     vocabulary: Vocabulary
     context_length: int
+    has_logprobs: bool
 
     def start(self, job: Job, /) -> None:
         """Take on a job. An exception fails that job only."""

@@ -12,7 +12,7 @@ from loguru import logger
 
 from .. import GrammarError
 from ..api import RequestError
-from .runner import FinishReason, Job, Model, Progress
+from .runner import FinishReason, Job, Model, Progress, TokenLogprobs
 from .transcript import Transcript
 
 
@@ -25,6 +25,7 @@ class Update:
     finish_reason: FinishReason | None = None
     error: RequestError | None = None
     shaped: bool = False
+    logprobs: Sequence[TokenLogprobs] = ()
 
 
 @dataclass(eq=False)
@@ -138,7 +139,7 @@ class Scheduler:
         error, text = progress.error, ""
         if error is None:
             try:
-                text = task.transcript.push(progress.token_ids)
+                text = task.transcript.push(progress.token_ids, progress.logprobs)
             except Exception as raised:  # The engine's, so it concerns this task only.
                 error = raised
         reason = "stop" if task.transcript.stopped else progress.finish_reason
@@ -147,9 +148,10 @@ class Scheduler:
         elif reason is not None:
             self._retire(task)
             shaped = progress.outcome is not None and progress.outcome.was_shaped
-            task.deliver(Update(task.index, text + task.transcript.finish(), reason, shaped=shaped))
+            text += task.transcript.finish()
+            task.deliver(Update(task.index, text, reason, shaped=shaped, logprobs=task.transcript.take_logprobs()))
         elif text:
-            task.deliver(Update(task.index, text))
+            task.deliver(Update(task.index, text, logprobs=task.transcript.take_logprobs()))
 
     def _fail(self, task: Task, error: RequestError) -> None:
         with suppress(Exception):  # The model may be past cancelling, but the client must hear and this thread live.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from time import thread_time
 from typing import Any
 
@@ -10,8 +11,11 @@ import torch
 
 from .. import Guide, Outcome, Vocabulary
 from .pacing import DraftRecord
-from .runner import Job, Progress, last_progress
+from .runner import Job, Progress, TokenLogprobs, last_progress
 from .sampler import Sampler
+
+# What OpenAI reports for a token that cannot come, since JSON has no infinity.
+_LEAST_LOGPROB = -9999.0
 
 
 class RunningSequence:
@@ -22,7 +26,7 @@ class RunningSequence:
         self.record = DraftRecord()
         self._vocabulary = vocabulary
         self._sampler = Sampler(job.sampling, job.prompt_ids)
-        self._guide = Guide(job.grammar, tokenizer, max_tokens=job.budget) if job.grammar else None
+        self._guide = Guide(job.grammar, tokenizer, max_tokens=job.budget, trace=job.trace) if job.grammar else None
         if self._guide:
             self._guide.set_prompt(job.prompt_ids)
 
@@ -61,14 +65,24 @@ class RunningSequence:
     def _choose(self, raw_logits: torch.Tensor) -> Progress:
         """Every token of the sequence is chosen here, drafted or not."""
         logits = raw_logits[: len(self._vocabulary)].to("cpu", torch.float32)
+        # Taken first, because the mask and the penalties change the logits in place.
+        own = None if self.job.top_logprobs is None else logits.log_softmax(-1)
         if self._guide:
             self._guide.apply(logits)
         token_id = self._sampler.choose(logits, self.token_ids)
         self.token_ids.append(token_id)
         if self._guide:
             self._guide.accept(token_id)
+        logprobs = [] if own is None else [_logprobs(own, token_id, self.job.top_logprobs or 0)]
         ended = token_id in self._vocabulary.eos_ids
         if not ended and len(self.token_ids) < self.job.max_tokens:
-            return Progress(self.job, [token_id])
+            return Progress(self.job, [token_id], logprobs=logprobs)
         outcome = self._guide.outcome() if self._guide else Outcome(complete=True)
-        return last_progress(self.job, [token_id], outcome, cut_off=not ended)
+        trace = self._guide.trace() if self._guide and self.job.trace else None
+        return replace(last_progress(self.job, [token_id], outcome, cut_off=not ended), logprobs=logprobs, trace=trace)
+
+
+def _logprobs(row: torch.Tensor, token_id: int, count: int) -> TokenLogprobs:
+    row = row.nan_to_num(_LEAST_LOGPROB).clamp(min=_LEAST_LOGPROB)
+    values, ids = row.topk(min(count, len(row)))
+    return TokenLogprobs(token_id, float(row[token_id]), list(zip(ids.tolist(), values.tolist(), strict=True)))

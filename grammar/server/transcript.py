@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Collection, Iterable
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from .. import CompiledGrammar, Guide, Vocabulary
+from .runner import TokenLogprobs
 
 
 class Transcript:
@@ -37,11 +40,15 @@ class Transcript:
         self._starts: list[int] = []
         self._released = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held: deque[tuple[int, TokenLogprobs]] = deque()
+        # A second decoder, which is never held back, counts the characters before each token.
+        self._counter = codecs.getincrementaldecoder("utf-8")("replace")
+        self._characters = 0
 
-    def push(self, token_ids: Iterable[int]) -> str:
+    def push(self, token_ids: Iterable[int], logprobs: Sequence[TokenLogprobs] = ()) -> str:
         """Add tokens, and return the text that is now certain."""
-        for token_id in token_ids:
-            self._append(token_id)
+        for number, token_id in enumerate(token_ids):
+            self._append(token_id, logprobs[number] if logprobs else None)
             if self.stopped:
                 return self.finish()
         return self._release(self._certain_length())
@@ -50,13 +57,23 @@ class Transcript:
         """The text that was held back."""
         return self._release(len(self._data), final=True)
 
-    def _append(self, token_id: int) -> None:
+    def take_logprobs(self) -> list[TokenLogprobs]:
+        """Those of the tokens that begin in the text released since the last call."""
+        taken = []
+        while self._held and self._held[0][0] < self._released:
+            taken.append(self._held.popleft()[1])
+        return taken
+
+    def _append(self, token_id: int, logprobs: TokenLogprobs | None) -> None:
         self.token_count += 1
         if token_id in self._hidden or token_id >= len(self._vocabulary):
             return
         start = len(self._data)
         self._starts.append(start)
         self._data += self._vocabulary.tokens[token_id]
+        if logprobs:
+            self._held.append((start, replace(logprobs, text_offset=self._characters)))
+            self._characters += len(self._counter.decode(self._vocabulary.tokens[token_id]))
         if self._guide is not None:
             self._guide.accept(token_id)
         for end in range(start + 1, len(self._data) + 1):

@@ -22,6 +22,8 @@ _CACHE_NAMES = ("cache", "cache_params")
 
 
 class TransformersModel:
+    has_logprobs = True
+
     def __init__(self, source: str, tokenizer: Any, settings: Settings) -> None:
         dtype = torch.float32 if settings.device == "cpu" else "auto"
         model: Any = AutoModelForCausalLM.from_pretrained(source, dtype=dtype, trust_remote_code=False)

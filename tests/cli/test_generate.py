@@ -25,7 +25,7 @@ def test_text_is_streamed_in_whole_characters(write, monkeypatch):
     pieces = []
     monkeypatch.setattr(generate, "print", lambda text, **_: pieces.append(text), raising=False)
     assert write("The capital of France is", "--raw", "--choice", " Paris 🦜", " Rome 🦜").status == 0
-    assert "".join(pieces) == " Paris 🦜"
+    assert "".join(pieces) == " Paris 🦜\n"
     assert pieces[0] == " Paris"
 
 
@@ -51,6 +51,7 @@ def test_text_that_another_engine_cuts_off_is_a_failure(write):
         (["--regex", "a", "--max-tokens", 0], "a positive integer"),
         (["--regex", "a", "--temperature", -1], "negative"),
         (["--regex", "a", "--device", "abacus"], "--device abacus"),
+        (["--regex", "a", "--trace", "no/such/folder.html"], "no/such/folder.html"),
     ],
 )
 def test_bad_input_stops_before_the_weights_are_loaded(write, monkeypatch, options, message):
@@ -58,3 +59,17 @@ def test_bad_input_stops_before_the_weights_are_loaded(write, monkeypatch, optio
     result = write("Hello", *options)
     assert (result.status, result.out) == (2, "")
     assert message in result.err
+
+
+def test_a_trace_shows_what_the_model_wanted(write, tmp_path):
+    page = tmp_path / "trace.html"
+    result = write("1, 2, 3, 4,", "--raw", "--regex", " [7-9]", "--trace", page)
+    assert result.status == 0 and re.fullmatch(" [7-9]\n", result.out)
+    assert "wanted «5, 6," in result.err.partition("Worst places:")[2]
+    assert "<code>5, 6," in page.read_text(encoding="utf-8")
+
+
+def test_only_a_terminal_gets_control_characters_escaped(write, monkeypatch):
+    assert write("Hi", "--choice", "\x1b[2J\t").out == "\x1b[2J\t\n"
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert write("Hi", "--choice", "\x1b[2J\t").out == "\\x1b[2J\t\n"

@@ -201,6 +201,8 @@ def test_exllama_runners(runner, use_rig, smollm_dir, monkeypatch):
         assert letters(temperature=5, min_p=1) == letters() != letters(temperature=5)
         assert letters(temperature=5, min_p=0.9) != letters(temperature=5)
         assert letters(repetition_penalty=0.01) != letters()
+        refusal = client.post("/v1/completions", json={"prompt": "Hi", "logprobs": 0, "stream": True})
+        assert refusal.status_code == 400 and "only the transformers runner" in refusal.json()["error"]["message"]
         if runner == "exllamav3":  # It drops a job that fails, and says so in a result of another kind.
             with monkeypatch.context() as patch:
                 patch.setattr("exllamav3.Job.prefill", lambda *_: 1 / 0)

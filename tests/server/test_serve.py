@@ -171,7 +171,7 @@ def test_a_batch_writes_what_each_sequence_would_alone(client):
         ({"regex": "a", "guided_choice": ["a"]}, "regex"),
         ({"messages": [{"role": "user", "content": "a " * 3000}]}, "messages"),
         ({"temperature": -1}, "temperature"),
-        ({"logprobs": True}, "logprobs"),
+        ({"top_logprobs": 2}, "top_logprobs"),
         ({"guided_jsonn": PET}, "guided_jsonn"),
         ({"regex": " ([a-z]* ?){1,200}\\.", "grammar_engine": "xgrammar"}, "grammar_engine"),
     ],
