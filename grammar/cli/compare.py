@@ -152,7 +152,7 @@ def _show(report: Report) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from ..compare.wording import TIMING_CAVEAT, disagreement, ending, figure, folded_differences, reason
+    from ..compare import wording
     from ..explain.markup import printable
 
     verdict = report.verdict()
@@ -162,19 +162,18 @@ def _show(report: Report) -> None:
     summary = report.summary()
     columns = (Column(engine, justify="right", overflow="fold") for engine in summary)
     table = Table(Column("", overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for label in summary[report.engines[0]]:
-        table.add_row(label, *(figure(figures[label]) for figures in summary.values()))
+    for row in wording.figure_rows(summary):
+        table.add_row(*row)
     Console(markup=False, width=None if Console().is_terminal else 200).print(table)
-    print(TIMING_CAVEAT, end="\n\n")
+    print(*wording.GLOSSARY, wording.TIMING_CAVEAT, sep="\n", end="\n\n")
     faults = [
-        f"{printable(case.id)}: {engine} {result.outcome}: {reason(result)}"
-        for case in report.cases
-        for engine, result in case.results.items()
-        if result.outcome != "passed"
+        f"{printable(name)}: {engine} {result.outcome}: {wording.reason(result)}"
+        for name, engine, result in wording.not_passed(report.cases)
     ]
     differences = [
         f"{printable(case.id)}: {' and '.join(found.engines)}, token {found.position}, "
-        f"after «{ending(found.text_so_far, 60)}»" + "".join(f"\n    {line}" for line in disagreement(found))
+        f"after «{wording.ending(found.text_so_far, 60)}»"
+        + "".join(f"\n    {line}" for line in wording.disagreement(found))
         for case in report.cases
         for found in case.differences
     ]
@@ -182,5 +181,5 @@ def _show(report: Report) -> None:
         if entries:
             print(f"{title}:", *entries[:_SHOWN], sep="\n  ")
             print(f"  and {len(entries) - _SHOWN} more: see --html or --json\n" if len(entries) > _SHOWN else "")
-    for line in folded_differences(report.cases):
+    for line in wording.folded_differences(report.cases):
         print(line)

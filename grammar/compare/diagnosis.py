@@ -15,7 +15,7 @@ from ..errors import GrammarError
 from ..vocabulary import Vocabulary
 from .bench import allowed_tokens, as_text
 from .findings import CAUSES, Difference
-from .rewriting import in_schema_order, laid_out, opening_of_string
+from .rewriting import in_schema_order, laid_out, opening_of_string, without_undeclared_keys
 from .tokenizing import Speller
 
 _EXAMPLE_TOKENS = 8
@@ -23,19 +23,24 @@ RemoteBench = Callable[..., Any]
 """Calls a method of one engine's `Bench` by name."""
 
 
-def cause_of_block(bench: RemoteBench, constraint: JsonSchema, text: str, spell: Speller) -> list[str]:
-    """The fewest of `CAUSES` without which this engine can generate the text. Empty if they do not explain it."""
+def cause_of_block(bench: RemoteBench, constraint: JsonSchema, text: str, stop: int, spell: Speller) -> list[str]:
+    """The fewest of `CAUSES` without which this engine can generate the text that it left at `stop`, if any do."""
     try:
         json.loads(text)
     except (ValueError, RecursionError):
         return []
+    pruned, first_undeclared_value = without_undeclared_keys(text, constraint.schema)
     for causes in (chosen for size in range(len(CAUSES)) for chosen in combinations(CAUSES, size + 1)):
-        texts = {in_schema_order(text, constraint.schema) if "key order" in causes else text}
-        if "whitespace" in causes:
-            texts = {laid_out(text, gap) for text in texts for gap in (" ", "")}
-        relaxed = copy(constraint)
+        texts, relaxed = {text}, copy(constraint)
         if "undeclared keys" in causes:
             vars(relaxed)["extra_keys"] = True
+            # Some engines take them under no option. One that got as far as the value objects to something else.
+            if stop <= first_undeclared_value:
+                texts.add(pruned)
+        if "key order" in causes:
+            texts = {in_schema_order(text, constraint.schema) for text in texts}
+        if "whitespace" in causes:
+            texts = {laid_out(text, gap) for text in texts for gap in (" ", "")}
         try:
             if any(bench("can_generate", relaxed, ids) for ids in map(spell, texts) if ids is not None):
                 return list(causes)

@@ -10,20 +10,29 @@ import numpy as np
 from ..explain.markup import Markup, page, table, tag
 from .findings import OUTCOMES, CaseReport
 from .verdict import Verdict
-from .wording import TIMING_CAVEAT, counted, disagreement, ending, figure, folded_differences, reason
+from .wording import (
+    GLOSSARY,
+    TIMING_CAVEAT,
+    Summary,
+    counted,
+    disagreement,
+    ending,
+    figure_rows,
+    folded_differences,
+    not_passed,
+    reason,
+)
 
 _ENGINE_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#777777")
 _OUTCOME_COLOURS = dict(zip(OUTCOMES, ("#2e8b57", "#9aa0a6", "#e0a100", "#d93025", "#7b61c9", "#6b3e26"), strict=True))
 _STYLE = """
 .warning { border-left: 4px solid #e0a100; padding-left: .7rem }
 .figures :is(td, th) + * { text-align: right; font-variant-numeric: tabular-nums }
-code { display: block }
+code { display: block; min-width: 14rem } td:first-child { white-space: nowrap }
 svg { max-width: 100%; height: auto } svg text { font-size: 12px; fill: currentColor }
 .key { white-space: nowrap; margin-right: 1rem; display: inline-block }
 .key i { display: inline-block; width: .75em; height: .75em; margin-right: .35em; border-radius: 2px }
 """
-
-Summary = Mapping[str, Mapping[str, float | None]]
 
 
 def _key(label: str, colour: str) -> Markup:
@@ -86,10 +95,8 @@ def _speed(timings: Mapping[str, Mapping[str, list[float]]]) -> Iterator[Markup]
 
 def _findings(cases: list[CaseReport]) -> Iterator[Markup]:
     faults = [
-        (case.id, engine, _key(result.outcome, _OUTCOME_COLOURS[result.outcome]), tag("code", reason(result)))
-        for case in cases
-        for engine, result in case.results.items()
-        if result.outcome != "passed"
+        (name, engine, _key(result.outcome, _OUTCOME_COLOURS[result.outcome]), tag("code", reason(result)))
+        for name, engine, result in not_passed(cases)
     ]
     differences = [
         (
@@ -134,8 +141,6 @@ def render_page(
     cases: list[CaseReport],
     vocabulary_size: int,
 ) -> str:
-    labels = next(iter(summary.values()))
-    rows = [(label, *(figure(figures[label]) for figures in summary.values())) for label in labels]
     texts = f"{sum(c.valid_texts for c in cases):,} valid and {sum(c.invalid_texts for c in cases):,} invalid texts"
     return page(
         "Grammar engines compared",
@@ -149,6 +154,7 @@ def render_page(
         _outcome_bars(summary),
         *_speed(timings),
         tag("h2", "Figures"),
-        table(("", *summary), rows, class_="figures"),
+        tag("p", " ".join(GLOSSARY)),
+        table(("", *summary), figure_rows(summary), class_="figures"),
         *_findings(cases),
     )

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ..explain.json_values import JsonText
+
 _STRING = r'"(?:[^"\\]|\\.)*(?:"|\\?\Z)'
 _BLANKS = " \t\n\r"
 _PIECE = re.compile(rf'{_STRING}|[{{}}\[\],]|[^"{{}}\[\],]+', re.DOTALL)
@@ -43,6 +45,28 @@ def in_schema_order(text: str, schema: Any) -> str:
         else:
             levels[-1].append(piece)
     return "".join(levels[0])
+
+
+def without_undeclared_keys(text: str, schema: Any) -> tuple[str, int]:
+    """JSON without the members whose keys the schema never names, and where the value of the first one began."""
+    declared = {key for keys in _key_lists(schema) for key in keys}
+    cuts, first = [], len(text)
+    for holder in (value for value in JsonText(text).root.walk() if value.kind == "object"):
+        members, any_kept = holder.members, False
+        for i, member in enumerate(members):
+            if member.step in declared:
+                any_kept = True
+            elif member.end is not None:
+                first = min(first, member.start)
+                if any_kept:  # It takes the comma before it along, or else the one after it.
+                    cuts.append((members[i - 1].end or 0, member.end))
+                else:
+                    cuts.append((member.key_start, members[i + 1].key_start if i + 1 < len(members) else member.end))
+    kept, reached = [], 0
+    for start, end in sorted(cuts):
+        kept.append(text[reached:start])
+        reached = max(reached, end)
+    return "".join(kept) + text[reached:], first
 
 
 def _key_lists(schema: Any) -> Iterator[list[str]]:

@@ -164,7 +164,7 @@ class _Run:
         with _Worker(self.seconds, self.memory, Judge) as judge:
             for engine in self.engines:
                 with self._bench(engine) as bench:
-                    for trial in self._each(f"walking {engine}", trials):
+                    for trial in self._each(f"making texts with {engine}", trials):
                         try:
                             outputs = bench("walk", trial.constraint, count, seed)
                         except Exception:  # Measuring reports a refusal or a crash; the other engines supply texts.
@@ -195,9 +195,10 @@ class _Run:
                 trial.report.valid_texts, trial.report.invalid_texts = len(trial.valid), len(trial.invalid)
                 for engine, bench in benches.items() if isinstance(trial.constraint, JsonSchema) else ():
                     with suppress(OutOfTime, Died):
+                        result = trial.report.results[engine]
                         for number, ids in enumerate(trial.blocked[engine]):
-                            causes = cause_of_block(bench, trial.constraint, as_text(self.vocabulary, ids), spell)
-                            trial.report.results[engine].causes[number] = causes
+                            text, stop = as_text(self.vocabulary, ids), len(result.blocked[number])
+                            result.causes[number] = cause_of_block(bench, trial.constraint, text, stop, spell)
                 for other in list(trial.checksums)[1:]:
                     with suppress(OutOfTime, Died, GrammarError):
                         self._find_difference(trial, (next(iter(trial.checksums)), other), benches)
@@ -236,7 +237,7 @@ class _Run:
                 recipe = (ModelBench, model, engine, self.vocabulary, self.limits, self.lenient)
                 # The model's own time is not the engine's fault: allow it two seconds a token.
                 with _Worker(self.seconds + 2 * max_tokens, self.memory, *recipe) as bench:
-                    for trial in self._each(f"generating {engine}", trials):
+                    for trial in self._each(f"generating with {engine}", trials):
                         outputs = [self._generate_one(bench, trial, seed, max_tokens) for seed in seeds]
                         finished = [output for output in outputs if output.finished]
                         verdicts = self._verdicts(judge, trial, [output.text for output in finished])

@@ -67,8 +67,19 @@ def decide(engines: Sequence[str], cases: list[CaseReport], timed: list[CaseRepo
     elif any(other.passed >= best.passed for other in others):
         headline = f"Use {best.engine}: of the engines that let no invalid text through, it passes the most cases."
     else:
-        headline = f"Use {best.engine}: it passes the most cases."
+        headline = f"Use {best.engine}: it passes the most cases{_speed_beside(best, others, margin)}."
     return Verdict(best.engine, headline, reasons, warnings)
+
+
+def _speed_beside(best: _Standing, others: list[_Standing], margin: float) -> str:
+    """Someone whose constraints a faster engine passes may still prefer that one."""
+    rivals = sorted((other.milliseconds, other.engine) for other in others if other.milliseconds and other.passed)
+    if not best.milliseconds or not rivals:
+        return ""
+    least, rival = rivals[0]
+    if margin * best.milliseconds < least:
+        return ", and it is the fastest"
+    return f", though {rival} is faster" if margin * least < best.milliseconds else ""
 
 
 def _standing(engine: str, cases: list[CaseReport], timed: list[CaseReport]) -> _Standing:
@@ -92,7 +103,7 @@ def _account(standing: _Standing) -> str:
     for outcome, verb in (("refused", "refused"), ("timed out", "timed out on"), ("crashed", "crashed on")):
         if outcomes[outcome]:
             parts.append(f"{verb} {counted(outcomes[outcome], 'case')}")
-    time = f" A timed case took it {figure(standing.milliseconds)} ms." if standing.milliseconds else ""
+    time = f" It took {figure(standing.milliseconds)} ms a case." if standing.milliseconds else ""
     return f"{standing.engine} {listed(parts)}.{time}"
 
 
@@ -102,5 +113,6 @@ def _warnings(best: _Standing, timed: int) -> Iterator[str]:
     if not timed:
         yield "Nothing was timed, because no case has a valid text that every engine can generate."
     elif timed < HANDFUL:
+        which = ", since only cases that every engine can write are timed" if timed < len(best.results) else ""
         advice = "Add cases, or compare fewer engines," if len(best.results) >= HANDFUL else "Add cases"
-        yield f"The times rest on only {counted(timed, 'case')}. {advice} before you rely on them."
+        yield f"The times rest on only {counted(timed, 'case')}{which}. {advice} before you rely on them."

@@ -17,7 +17,8 @@ _STYLE = """
 .output { padding: 1rem; border: 1px solid #8884 }
 .output > span { border-right: 1px solid #8886; padding: .15em 0 }
 .output rt { font-size: 12px; padding: 0 .3em .4em; white-space: pre; color: CanvasText }
-.key { padding: .1em .5em; margin-left: .5em; white-space: nowrap } td code { margin-right: .3em; overflow-wrap: break-word }
+.key { padding: .1em .5em; margin-left: .5em; white-space: nowrap }
+td code { margin-right: .3em; overflow-wrap: break-word }
 td code:not(.context) { background: #8882; padding: .1em .2em } .context { opacity: .7 }
 """
 

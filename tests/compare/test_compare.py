@@ -101,7 +101,7 @@ def test_the_command(tmp_path, smollm_dir, capsys):
     assert output.startswith("No engine passed a case.\n  llguidance passed 0 of 1 case, let 1 invalid text through")
     assert "Warning: The times rest on only 1 case." in output and "measuring llguidance: 0/1" in progress
     assert "Times include this package's adapter" in output
-    assert "cold token p99" in output and "constraint: llguidance let invalid through: a" in output
+    assert "cold token p99" in output and "constraint: llguidance let invalid through: it can write «a»" in output
     assert json.loads((tmp_path / "r.json").read_text())["summary"]["llguidance"]["valid texts blocked"] == 1
     assert (tmp_path / "r.html").read_text(encoding="utf-8").startswith("<!doctype html>")
 

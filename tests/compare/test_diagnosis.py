@@ -5,7 +5,7 @@ import pytest
 import tabby_grammar as tg
 from support import BYTE_VOCABULARY
 from tabby_grammar.compare import Case, compare
-from tabby_grammar.compare.rewriting import in_schema_order, laid_out, opening_of_string
+from tabby_grammar.compare.rewriting import in_schema_order, laid_out, opening_of_string, without_undeclared_keys
 
 PAIR = {"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type": "string"}}, "required": ["a", "b"]}
 WIDE = " " * 200
@@ -25,21 +25,35 @@ def report():
         Case("blocked", tg.JsonSchema(PAIR), valid=tuple(CAUSES)),
         Case("blanks", tg.JsonSchema({"type": "array", "items": {"type": "boolean"}}), valid=("[true, false]",)),
         Case("more", tg.JsonSchema({"type": "array", "items": {"type": "string"}}), valid=('[ "a b"]',)),
+        Case("map", tg.JsonSchema({"type": "object", "additionalProperties": {"const": 1}}), valid=('{"k": 2}',)),
     ]
     return compare(cases, BYTE_VOCABULARY, ["native", "outlines"])
 
 
 @pytest.mark.parametrize("engine", ["native", "outlines"])
 def test_a_blocked_text_gets_the_cause_that_the_engine_confirms(report, engine):
-    expected = list(CAUSES.values())
-    if engine == "outlines":
-        expected[3] = []  # It takes no undeclared keys under any option.
-    assert report.cases[0].results[engine].causes == expected
+    assert report.cases[0].results[engine].causes == list(CAUSES.values())
     assert report.summary()[engine]["blocked for key order"] == 2
 
 
+def test_a_bad_value_is_not_blamed_on_its_undeclared_key(report):
+    assert report.cases[3].results["native"].causes == [[]]
+
+
+@pytest.mark.parametrize(
+    ("text", "pruned"),
+    [
+        ('{"x": 1, "y": {"z": 2}, "a": 1.0E2, "w": [], "b": [{"v": 1}]}', '{"a": 1.0E2, "b": [{}]}'),
+        ('{"x": {"a": 1, "y": 2}}', "{}"),
+        ('["x", {"a": 1}]', '["x", {"a": 1}]'),
+    ],
+)
+def test_undeclared_keys_are_cut_out_with_their_commas(text, pruned):
+    assert without_undeclared_keys(text, PAIR)[0] == pruned
+
+
 def test_the_report_names_the_causes(report):
-    assert "blocked 6 valid texts (1 for key order, 1 for whitespace, " in report.verdict().reasons[0]
+    assert "blocked 7 valid texts (1 for key order, 1 for whitespace, " in report.verdict().reasons[0]
     assert json.loads(report.to_json())["cases"][0]["results"]["native"]["causes"][0] == ["key order"]
 
 
