@@ -10,7 +10,7 @@ import numpy as np
 from ..compiler import BYTES, compile, try_on_bytes
 from ..constraints import Constraint
 from ..engine import Matcher
-from ..errors import GrammarError, LimitExceeded
+from ..errors import GrammarError, InvalidGrammar, LimitExceeded
 from ..limits import Limits
 from ..lookup import default_engine
 from ..vocabulary import Vocabulary, vocabulary_for
@@ -42,7 +42,13 @@ class Bytewise:
         self._matcher: Callable[[int | None], Matcher]
         if tokenizer is None and engine is None:  # This way it takes no model's place in the cache.
             self.engine = default_engine()
-            self._matcher = try_on_bytes(self.engine, constraint, self.limits).matcher
+            try:
+                self._matcher = try_on_bytes(self.engine, constraint, self.limits).matcher
+            except InvalidGrammar as error:
+                if not error.message.startswith("the vocabulary has no such token"):
+                    raise
+                remedy = "give the model's tokenizer (--model), or put text in quotes"
+                raise InvalidGrammar(f"this names a token: {remedy}", error.place) from error
         else:
             compiled = compile(constraint, vocabulary, engine, limits=limits)
             self.engine, self._matcher = compiled.engine, compiled.matcher

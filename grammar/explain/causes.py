@@ -19,13 +19,14 @@ from ..syntax.source import brief, error_at, place_of
 from .bytewise import Bytewise
 from .causes_grammar import expectation
 from .causes_schema import Validator, subject, suggestion
-from .continuations import next_in_json, next_in_text
+from .continuations import next_in_json, next_in_string, next_in_text
 from .inquiry import Inquiry, named_keys
 from .json_values import JsonText, Value
 from .wording import listed, quoted, shown, visible
 from .written import as_written
 
 _UNFINISHED = "the text is unfinished"
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*(?P<end>")?', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -81,19 +82,11 @@ def rejection_by(grammar: Bytewise, text: str) -> Rejection | None:
     return replace(rejection, hint=next(hints, rejection.hint))
 
 
-def blocking_options(
-    schema: JsonSchema, text: str, engine: str | None = None, limits: Limits | None = None
-) -> dict[str, Any]:
-    """The fewest options of the schema to change, with their new values, for it to admit the text.
-
-    It is empty if no change helps, or if none is needed.
-    """
-    return _fewest_changes(schema, text, engine, limits, may_be_unfinished=False)
-
-
 def _fewest_changes(
     schema: JsonSchema, text: str, engine: str | None, limits: Limits | None, *, may_be_unfinished: bool
 ) -> dict[str, Any]:
+    """The fewest options of the schema to change for it to admit the text, with their new values."""
+
     def passes(options: Mapping[str, Any]) -> bool:
         with suppress(GrammarError):
             cursor = Bytewise(_with(schema, options), engine=engine, limits=limits).cursor()
@@ -106,7 +99,7 @@ def _fewest_changes(
         "key_order": ["flexible", "any"],
         "extra_keys": [None, True],
     }
-    for count in range(len(looser) + 1):
+    for count in range(1, len(looser) + 1):
         for names in combinations(looser, count):
             for values in product(*(looser[name] for name in names)):
                 options = dict(zip(names, values, strict=True))
@@ -182,11 +175,13 @@ def _by_schema(grammar: Bytewise, schema: JsonSchema, text: str) -> Rejection | 
 def _expected(grammar: Bytewise, text: str) -> str:
     """What may follow a beginning that the schema admits."""
     value = JsonText(text).root.at(len(text))
-    outside = re.sub(r'"(?:[^"\\]|\\.)*"', "", text, flags=re.DOTALL)
+    outside = _STRING.sub(lambda string: "s" if string["end"] else string[0], text)
     if not value.kind and value.parent and (value.parent.kind == "array" or not outside.rstrip().endswith(":")):
         value = value.parent
+    outside, quote, begun = outside.partition('"')
     is_key = value.kind == "object" and outside.rstrip().endswith(("{", ","))
-    options = next_in_json(grammar.after(_encoded(text)), in_string='"' in outside, is_key=is_key)
+    cursor = grammar.after(_encoded(text))
+    options = next_in_string(cursor, begun, is_key=is_key) if quote else next_in_json(cursor, is_key=is_key)
     return f"{f'in {subject(value)}, ' if value.parent else ''}expected {options}"
 
 
@@ -195,7 +190,7 @@ def _blocked(
 ) -> str:
     """What the option that stops a valid text objects to."""
     if "whitespace" in options and (len(options) == 1 or text[stop].isspace() or text[stop - 1] in ",:"):
-        return f"the JSON is valid, but the option whitespace is {shown(schema.whitespace)}, which does not space it so"
+        return f"the JSON is valid, but the option whitespace is {shown(schema.whitespace)}, which rules out this spacing"
     known = named_keys(schemas := validator.applying(value))
     inside = f" in {subject(value)}" if value.parent else ""
     ahead = [member for member in value.members if member.start > stop and isinstance(member.step, str)]

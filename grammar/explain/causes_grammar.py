@@ -19,7 +19,7 @@ from .written import Written, is_anonymous, written_name
 _MOST_WORDS = 200
 _LONGEST_PATTERN = 40
 _FOUND = re.compile(r"\w+|.", re.DOTALL)
-_ESCAPE = re.compile(r"\\u(?!00[0-7])([0-9a-fA-F]{4})|\\.")
+_ESCAPE = re.compile(r"\\u(?!00[01]|002d|005[b-e])([0-9a-fA-F]{4})|\\.")
 _CLASSES = {
     charsets.spans("09"): "a digit",
     tree.ANY_CHAR.ranges: "any character",
@@ -72,7 +72,7 @@ def expectation(written: Written, text: str, stop: int, cursor: Cursor, work: Wo
     plain += ["the end of the text"] if cursor.can_end() else []
     if not plain and not named:
         return None
-    phrases = [*named[:6], *([listed(plain)] if plain else []), *([f"one of {len(named) - 6} more"] * (len(named) > 6))]
+    phrases = [*named[:6], *([listed(plain)] if plain else []), *(["the beginning of another rule"] * (len(named) > 6))]
     cause = "expected " + ", or ".join(phrases)
     if stop == len(text):
         return Expectation(stop, cause)
@@ -80,14 +80,24 @@ def expectation(written: Written, text: str, stop: int, cursor: Cursor, work: Wo
     assert found is not None
     cause += f", but found {quoted(text[start : found.end()])}"
     full = list(chart.full)
-    if chart.advance():
-        is_lark = bool(written.terminals)
-        rule = "a Lark terminal takes all that it can" if is_lark else "a lookaround, an anchor or a lazy end applies"
-        cause += f"; {rule}, which rules that out here"
+    if takers := chart.advance():
+        cause += _beyond_the_rules(written, takers)
     elif repeat := next((one.node for one in full if _would_repeat(one.node, text[stop])), None):
         assert isinstance(repeat, tree.Repeat)
         cause += f"; {_pattern(repeat) or 'the repeat'} allows no more than {repeat.most}"
     return Expectation(start, cause)
+
+
+def _beyond_the_rules(written: Written, takers: list[Attempt]) -> str:
+    """Why the matcher refuses a character that the chart takes, where that is certain."""
+    if all(next(leaf.rules())[0] == IGNORED for leaf in takers):
+        return "; %ignore allows no more here"
+    kinds = {type(node) for body in written.rules.values() for node in tree.walk(body)}
+    if not kinds.isdisjoint((tree.Complement, tree.Intersection, tree.Token, tree.Schema)):
+        return ""
+    if not kinds.isdisjoint((tree.Ahead, tree.Behind)):
+        return "; a lookaround or an anchor rules that out" if not written.start else ""
+    return "; a Lark terminal takes all that it can, which rules that out" if written.terminals else ""
 
 
 def _still_open(options: list[_Option], text: str) -> Iterator[_Option]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import groupby
 
+from ..syntax.source import brief
 from .bytewise import Cursor
 from .wording import listed, quoted, visible
 
@@ -26,24 +27,28 @@ def next_in_text(cursor: Cursor) -> str:
     return listed([*options, *["the end of the text"] * cursor.can_end()])
 
 
-def next_in_json(cursor: Cursor, *, in_string: bool, is_key: bool) -> str:
+def next_in_string(cursor: Cursor, begun: str, *, is_key: bool) -> str:
+    """`begun` is the JSON string that the cursor is in, after its opening quote."""
+    noun = "key" if is_key else "string"
+    if endings := _string_endings(cursor):
+        return f"the rest of the {noun} " + listed(f'"{visible(brief(begun) + ending)}' for ending in endings)
+    return f"more of the {noun}" + (" or its closing quote" if cursor.allows(b'"') and begun[-1:] != "\\" else "")
+
+
+def next_in_json(cursor: Cursor, *, is_key: bool) -> str:
     """Whitespace is left out, unless it must come."""
-    text = cursor.text
-    if in_string:
-        endings = _string_endings(cursor)
-        if endings is not None:
-            return listed(map(quoted, endings))
-        return "more of the string" + (" or its closing quote" if cursor.allows(b'"') else "")
+    text = bytes(cursor.text)
     length = len(text)
     if cursor.allowed() == [b" "]:
         cursor.take(b" ")
+        text += b" "
     in_scalar = text[-1:].isalnum() or text[-1:] in (b"-", b"+", b".")
     options = []
     for piece in cursor.allowed():
         if piece == b'"':
             cursor.take(piece)
             endings = _string_endings(cursor)
-            cursor.back_to(len(text) - 1)
+            cursor.back_to(len(cursor.text) - 1)
             named = [f'{"the key " * (is_key and not index)}"{visible(end)}' for index, end in enumerate(endings or ())]
             options += named or ["a key" if is_key else "a string"]
         elif piece.isdigit():

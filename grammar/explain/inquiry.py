@@ -30,6 +30,7 @@ class Inquiry:
     document: Document
 
     def __init__(self, schema: JsonSchema, limits: Limits) -> None:
+        self.has_run_out = False
         self._asked: list[Schema] = []  # The engine remembers them by id.
         self._test: Callable[[Subschema], bool] | None = None
         name = default_engine()
@@ -42,7 +43,8 @@ class Inquiry:
     def is_satisfiable(self, schema: Subschema) -> bool:
         try:
             return self._test(schema) if self._test else True
-        except (LimitExceeded, UnsupportedFeature):
+        except (LimitExceeded, UnsupportedFeature) as error:
+            self.has_run_out = isinstance(error, LimitExceeded)
             self._test = None  # It has stopped halfway, so its later answers would be wrong.
             return True
 

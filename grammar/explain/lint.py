@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 from ..compose import Composition, plan
 from ..compose.markers import Markers
@@ -21,27 +21,45 @@ from .lint_schema import schema_mistakes
 from .mistake import Mistake
 
 _MOST_MISTAKES = 100
-_LEAST_WORK_FOR_A_PART = 20_000
 
 
 def lint(constraint: Constraint, *, tokenizer: object = None, limits: Limits | None = None) -> list[Mistake]:
     """Up to 100 likely mistakes, each with its place and remedy. A malformed constraint raises a GrammarError.
 
-    `tokenizer` is needed only by a composition that names tokens. The search ends early when it has used up `limits`.
+    `tokenizer` is needed only by a composition that names tokens. Where the search uses up `limits`, a mistake with the
+    code "unchecked" says so.
     """
     if not isinstance(constraint, Constraint):
         raise TypeError(f"expected a constraint such as JsonSchema, Regex or Ebnf, not {type(constraint).__name__}")
     limits = limits or Limits()
-    parts = _parts(constraint, tokenizer, limits)
-    share = max(limits.max_compile_work // max(len(parts), 1), _LEAST_WORK_FOR_A_PART)
-    found: dict[Mistake, None] = {}
+    return list(islice(_without_repeats(_search(_parts(constraint, tokenizer, limits), limits)), _MOST_MISTAKES))
+
+
+def _without_repeats(mistakes: Iterator[Mistake]) -> Iterator[Mistake]:
+    seen = set()
+    for mistake in mistakes:
+        if mistake not in seen:
+            seen.add(mistake)
+            yield mistake
+
+
+def _search(parts: dict[Constraint, str], limits: Limits, *, is_retry: bool = False) -> Iterator[Mistake]:
+    """The parts share the work equally. Those that run out share it once more, among themselves."""
+    share = replace(limits, max_compile_work=limits.max_compile_work // max(len(parts), 1))
+    unfinished = {}
     for part, place in parts.items():
-        with suppress(LimitExceeded):
-            for mistake in _mistakes(part, replace(limits, max_compile_work=share)):
-                found[replace(mistake, place=_within(place, mistake.place))] = None
-                if len(found) == _MOST_MISTAKES:
-                    return list(found)
-    return list(found)
+        try:
+            for mistake in _mistakes(part, share):
+                yield replace(mistake, place=_within(place, mistake.place))
+        except LimitExceeded:
+            unfinished[part] = place
+    if unfinished and len(unfinished) < len(parts) and not is_retry:
+        yield from _search(unfinished, limits, is_retry=True)
+        return
+    for part, place in unfinished.items():
+        place = place or ("#" if isinstance(part, JsonSchema) else "line 1, column 1")
+        message = "this is too large to be searched for mistakes in full"
+        yield Mistake("unchecked", place, message, "check its parts one by one, or raise the limits")
 
 
 def _mistakes(constraint: Constraint, limits: Limits) -> Iterator[Mistake]:

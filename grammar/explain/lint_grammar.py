@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from ..constraints import Ebnf, JsonSchema
-from ..limits import Limits
+from ..limits import Limits, Work
 from ..syntax import charsets, tree
 from ..syntax.analysis import components, productive_rules, references
 from ..syntax.dialect_reader import DOUBLE_QUOTED, Lexeme, Reader
@@ -158,7 +158,7 @@ class _Linter:
         reached = [name for group in self._groups for name in group if name in stuck]
         for group in components(reached, stuck.__getitem__):
             # A rule that only waits for another has no fault of its own.
-            others = {use: tree.EMPTY for name in group for use in self._uses[name] if use not in group}
+            others = {use: tree.EMPTY for name in group for use in self._uses[name]}
             if not productive_rules(others | {name: rules[name] for name in group}).isdisjoint(group):
                 continue
             group.sort(key=self._reader.definitions.__getitem__)
@@ -174,17 +174,18 @@ class _Linter:
         if isinstance(reader, LarkReader):
             for pattern, offset in reader.terminals.ignored:
                 is_bounded = reader.terminals.ignores_once and not any(map(_is_unbounded, tree.walk(pattern)))
-                if _blanks_in(pattern) and not is_bounded:
+                if _blanks_in(pattern, reader.source) and not is_bounded:
                     remedy = f"write the blanks into the rules, or bound them: {_BOUNDED_IGNORE}"
                     yield offset, Mistake("endless_whitespace", "", f"%ignore allows whitespace {_STALL}", remedy)
                     return
         for name, *others in self._groups:
             for member in (name, *others):
                 body = self._rules[member]
-                runs = [node for node in tree.walk(body) if _is_unbounded(node)]
+                nodes = list(tree.walk(body))
+                reader.source.spend(3 * len(nodes))
+                runs = list(filter(_is_unbounded, nodes))
                 runs += [body] if not others and member in self._uses[member] else []
-                reader.source.spend(len(runs) ** 2)
-                if any({" ", "\n"} <= _blanks_in(run, member) for run in runs):
+                if any({" ", "\n"} <= _blanks_in(run, reader.source, member) for run in runs):
                     named = reader.terminals.named if isinstance(reader, LarkReader) else {}
                     message = f"{brief(member)} allows blanks and line breaks {_STALL}"
                     mistake = Mistake("endless_whitespace", "", message, _bound_for(reader))
@@ -205,10 +206,11 @@ def _is_unbounded(node: tree.Node) -> bool:
     return isinstance(node, tree.Repeat) and node.most is None
 
 
-def _blanks_in(pattern: tree.Node, own_name: str | None = None) -> set[str]:
+def _blanks_in(pattern: tree.Node, work: Work, own_name: str | None = None) -> set[str]:
     """Which of the blank, the tab and the line break a pattern holds, if it holds nothing but whitespace."""
     blanks: set[str] = set()
     for node in tree.walk(pattern):
+        work.spend(5)
         if isinstance(node, tree.Literal) and not node.text.strip():
             blanks.update(node.text)
         elif isinstance(node, tree.Chars) and all(chr(end).isspace() for span in node.ranges for end in span):

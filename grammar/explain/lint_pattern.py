@@ -11,14 +11,16 @@ from ..syntax import parse_regex
 from ..syntax.source import brief, place_of
 from .mistake import Mistake
 
-_PIECE = re.compile(r"\\.|\[\^?\]?(?:[^\]\\]|\\.)*\]|(?P<bar>\|(?=\||\Z))", re.DOTALL)
+_PIECE = r"\\.|\(\?#[^)]*|\[\^?\]?(?:[^\]\\]|\\.)*\]?|(?P<bar>\|(?=\||\Z))"
+_VERBOSE = re.compile(r"\(\?[a-z]{0,6}x")
 _WORDS_WITH_BARS = re.compile(r"\[([^\W_]{2,}(?: ?\| ?[^\W_]{2,})+)\]")
 
 
 def pattern_mistakes(regex: Regex, limits: Limits) -> Iterator[Mistake]:
     pattern = regex.pattern
     parse_regex(pattern, limits=limits)
-    for piece in _PIECE.finditer(pattern):
+    comment = r"|#[^\n]*" if _VERBOSE.search(pattern) else ""
+    for piece in re.finditer(_PIECE + comment, pattern, re.DOTALL):
         if piece["bar"]:
             yield empty_alternative(place_of(pattern, piece.start()), "write (...)? if the rest is optional")
         elif words := words_in_class(piece[0]):

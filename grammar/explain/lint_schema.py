@@ -9,12 +9,13 @@ from difflib import get_close_matches
 from typing import Any
 
 from ..constraints import JsonSchema
+from ..errors import LimitExceeded
 from ..limits import Limits, Work
 from ..schema.document import KEYWORDS_BY_TYPE, Schema
 from ..schema.string_formats import FORMATS
 from ..schema.unsatisfiable import why_unsatisfiable
 from ..schema.values import has_type
-from .inquiry import Inquiry, branches
+from .inquiry import Inquiry, Subschema, branches
 from .mistake import Mistake
 from .wording import listed, shown
 
@@ -61,7 +62,7 @@ _BEARS_ON_KEYS = frozenset(
     {"allOf", "$ref", "patternProperties", "propertyNames", "maxProperties", "dependentRequired", "dependentSchemas"}
 )
 _LONGEST_KEYWORD = 30
-_GUESS_STEPS = 500
+_GUESS_STEPS = 1000
 
 
 def _folded(word: str) -> str:
@@ -76,6 +77,8 @@ def schema_mistakes(constraint: JsonSchema, limits: Limits) -> Iterator[Mistake]
     linter = _Linter(Inquiry(constraint, limits), Work(limits))
     for schema in linter.inquiry.subschemas():
         yield from linter.mistakes(schema)
+    if linter.inquiry.has_run_out:
+        raise LimitExceeded("the search for impossible parts takes more than the limits allow")
 
 
 class _Linter:
@@ -84,8 +87,12 @@ class _Linter:
         self._document = inquiry.document
         self._work = work
         self._guesses: dict[str, str | None] = {}
+        self._items: set[int] = set()
+        """The ids of the subschemas that stand under "items"."""
 
     def mistakes(self, schema: Schema) -> Iterator[Mistake]:
+        self._items.add(id(schema.get("items")))
+        self._work.spend(100 + 30 * len(schema.source) + 5 * len(schema.get("enum", ())))
         for keyword, value in schema.source.items():
             if keyword not in _KEYWORDS:
                 yield from self._unknown(schema, keyword, value)
@@ -100,7 +107,9 @@ class _Linter:
         return Mistake(code, self._document.place(schema, *steps), message, remedy)
 
     def _unknown(self, schema: Schema, word: str, value: Any) -> Iterator[Mistake]:
-        if word in schema.get("required", ()) and word not in schema.get("properties", ()) and type(value) is dict:
+        required = schema.get("required", ()) if type(value) is dict else ()
+        self._work.spend(len(required) // 5)
+        if word in required and word not in schema.get("properties", ()):
             message = f"{shown(word)} is no keyword, so its schema is ignored"
             yield self._at("misplaced_keyword", schema, [word], message, 'move it into "properties"')
         elif word not in _ANNOTATIONS and len(word) <= _LONGEST_KEYWORD and not word.startswith(("x-", "_")):
@@ -126,7 +135,9 @@ class _Linter:
                 yield self._at("misspelt_keyword", schema, [keyword], message, f'write "{meant}"')
         elif not _bears_on(schema, keyword):
             message = f"{keyword} is for {_TYPE_OF[keyword]}s, and does nothing beside the type {listed(types)}"
-            yield self._at("idle_keyword", schema, [keyword], message, _remedy_for_idle(schema, keyword))
+            is_for_array = _TYPE_OF[keyword] == "array" and id(schema) in self._items
+            remedy = 'move it out of "items"' if is_for_array else _remedy_for_idle(schema, keyword)
+            yield self._at("idle_keyword", schema, [keyword], message, remedy)
         elif keyword in _NEEDS and _NEEDS[keyword] not in source:
             message = f"{keyword} does nothing without {_NEEDS[keyword]}"
             yield self._at("idle_keyword", schema, [keyword], message, f"add {_NEEDS[keyword]}, or remove it")
@@ -143,13 +154,14 @@ class _Linter:
             message = 'inside "properties", this names a key, and forbids no other'
             steps = ("properties", "additionalProperties")
             yield self._at("misplaced_keyword", schema, steps, message, 'move it beside "properties"')
-        required = schema.get("required", ())
         if not properties or schema.keys() & {"allOf", "$ref"} or any(branches(schema)):
             return
+        required = dict.fromkeys(schema.get("required", ()))
+        optional = {name: _folded(name) for name in properties if name not in required}
         for key in (key for key in required if key not in properties and len(key) <= _LONGEST_KEYWORD):
-            self._work.spend(10 * len(properties))
-            meant = (name for name in properties if _is_one_slip_from(_folded(key), _folded(name)))
-            if name := next((name for name in meant if name not in required), None):
+            self._work.spend(10 * len(optional))
+            slip = _folded(key)
+            if name := next((name for name, folded in optional.items() if _is_one_slip_from(slip, folded)), None):
                 message = f"{shown(key)} is required, but it is not in properties, so it takes any value"
                 yield self._at("misspelt_key", schema, ["required"], message, f"write {shown(name)}")
 
@@ -157,7 +169,8 @@ class _Linter:
         types = schema.get("type")
         values = [value for value in schema.get("enum", ()) if types and not has_type(value, types)]
         if values and len(values) < len(schema["enum"]):
-            message = f"{listed(map(shown, values), 'and')} can never be written, as the type is {listed(types or ())}"
+            some = [*map(shown, values[:5]), *[f"{len(values) - 5} more"] * (len(values) > 5)]
+            message = f"{listed(some, 'and')} can never be written, as the type is {listed(types or ())}"
             yield self._at("impossible_value", schema, ["enum"], message, "widen the type, or change the enum")
 
     def _dead_keys(self, schema: Schema) -> Iterator[Mistake]:
@@ -235,16 +248,23 @@ class _Linter:
         if not isinstance(schema, Schema):
             return schema is not True
         parts = self.inquiry.included([schema])
+        self._work.spend(10 * len(parts))
         return any(part.get("not") in (True, {}) or self._leads_to_false(part) for part in parts)
 
     def _leads_to_false(self, schema: Schema) -> bool:
         return "$ref" in schema and self._document.targets[schema["$ref"]] is False
 
     def _dead(self, code: str, schema: Schema, effect: str) -> Mistake:
-        error = why_unsatisfiable(self._document, self.inquiry.is_satisfiable, schema)
+        def is_satisfiable(part: Subschema) -> bool:
+            self._work.spend(20 + (5 * len(part.get("enum", ())) if isinstance(part, Schema) else 0))
+            return self.inquiry.is_satisfiable(part)
+
+        error = why_unsatisfiable(self._document, is_satisfiable, schema)
         place, reason = self._document.place(schema), error.message.partition(": ")[2]
         reason = reason if error.place == place else f"at {error.place}, {reason}"
-        return Mistake(code, place, f"{effect}: {reason}", "correct that, or remove this part")
+        is_for_items = "enum" in schema and "array" in schema.get("type", ()) and list not in map(type, schema["enum"])
+        remedy = 'move the enum into "items"' if is_for_items else "correct that, or remove this part"
+        return Mistake(code, place, f"{effect}: {reason}", remedy)
 
 
 def _asks_nothing(keyword: str, value: Any) -> bool:

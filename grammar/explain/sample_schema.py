@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from random import Random
 from typing import Any
@@ -23,6 +23,7 @@ from .written import Written
 
 _OPENERS = {"string": b'"', "object": b"{", "array": b"[", "boolean": b"tf", "null": b"n", "number": b"-0123456789"}
 _TRIES = 12
+_RESTARTS = 4
 _DEEPEST = 150
 _ROOMS = (30, 60, 100, 160)
 """How long a sample may grow before it takes only what it must."""
@@ -73,12 +74,12 @@ class SchemaSampler:
         self._room = 0
 
     def text(self) -> str:
-        self._cursor, self._room = self._grammar.cursor(), self._random.choice(_ROOMS)
-        try:
-            self._value([self._inquiry.document.root], 0)
-        except _Lost:
-            return finished(self._grammar, bytes(self._cursor.text), self._random).decode()
-        return self._cursor.text.decode()
+        for _ in range(_RESTARTS):
+            self._cursor, self._room = self._grammar.cursor(), self._random.choice(_ROOMS)
+            with suppress(_Lost):
+                self._value([self._inquiry.document.root], 0)
+                return self._cursor.text.decode()
+        return finished(self._grammar, bytes(self._cursor.text), self._random).decode()
 
     def _is_roomy(self, depth: int) -> bool:
         return len(self._cursor.text) < self._room and depth < 5
@@ -202,7 +203,8 @@ class SchemaSampler:
         cursor, random = self._cursor, self._random
         cursor.take(b"[")
         wanted = max([random.choice((0, 1, 1, 2, 2, 3)), *(len(part.get("prefixItems", ())) for part in chosen)])
-        for index in itertools.count():
+        needed = sum(part.get("minItems", 0) + part.get("minContains", 0) for part in every)
+        for index in range(wanted + needed + _TRIES):
             is_wanted = index < wanted and self._is_roomy(depth)
             can_go_on = cursor.allows(b",") if index else cursor.allowed() != [b"]"]
             if not (is_wanted and can_go_on) and cursor.take(b"]"):
@@ -215,6 +217,7 @@ class SchemaSampler:
                 part["contains"] for part in chosen if "contains" in part and (index >= wanted or random.random() < 0.5)
             )
             self._value(parts, depth + 1)
+        raise _Lost
 
     def _object(self, chosen: list[Schema], every: list[Schema], depth: int) -> None:
         cursor, random = self._cursor, self._random
@@ -265,4 +268,4 @@ class SchemaSampler:
 
 
 class _Lost(Exception):
-    """The schema's suggestions lead nowhere, so the matcher alone finishes the sample."""
+    """The schema's suggestions lead nowhere, so the sample starts again, or the matcher alone finishes it."""

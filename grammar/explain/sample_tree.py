@@ -70,9 +70,27 @@ class TreeSampler:
                 pieces.append(self._embedded(node))
             elif isinstance(node, tree.Complement):
                 pieces.append(random.choice(WORDS))
+            elif isinstance(node, tree.Concat):
+                pending += reversed(self._with_words(node.parts))
             else:
                 pending += reversed(_needed(node, written))
         return "".join(pieces)
+
+    def _with_words(self, parts: tuple[tree.Node, ...]) -> list[tree.Node]:
+        """A name, such as `[a-z] [a-z0-9]*`, becomes one word."""
+        nodes: list[tree.Node] = []
+        for part in parts:
+            if nodes and isinstance(part, tree.Repeat) and (part.most is None or part.most > 1):
+                first, rest = self._as_class(nodes[-1]), self._as_class(part.part)
+                is_name = first and rest and charsets.contains(first, "z") | charsets.contains(first, "Z")
+                word = self._run(rest, part.least + 1, (part.most or math.inf) + 1) if rest and is_name else ""
+                for head in (word[:1], word[:1].upper()):
+                    if first and head and charsets.contains(first, head):
+                        nodes.pop()
+                        part = tree.Literal(head + word[1:])
+                        break
+            nodes.append(part)
+        return nodes
 
     def _cost(self, node: tree.Node) -> float:
         return self._costs.get(id(node), (math.inf, 0))[0]
@@ -155,6 +173,7 @@ class TreeSampler:
     def _pool(self, ranges: tree.Ranges) -> str:
         if ranges not in self._pools:
             pools = ["".join(char for char in plain if charsets.contains(ranges, char)) for plain in _PLAIN]
+            pools[0] = "".join(char for char in pools[0] if not (char.isupper() and char.lower() in pools[0]))
             if charsets.contains(ranges, "z"):
                 pools[0] = "".join(filter(str.islower, pools[0]))
             elif _is_blank(ranges) and pools[1]:
