@@ -1,4 +1,4 @@
-"""Small finite automata over trees, for the printers. Matching itself is the kernel's job."""
+"""Small finite automata over trees, and back. Matching itself is the kernel's job."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 
 from . import charsets
+from .charmasks import CharMasks
 from .recursion import TAIL, solve
 from .source import TOKEN_STEPS
 from .tree import (
     ANY_TEXT,
     EMPTY,
+    NOTHING,
     Alternatives,
     Chars,
     Complement,
@@ -25,6 +27,8 @@ from .tree import (
 )
 
 States = frozenset[int]
+Rows = dict[int, dict[int, int]]
+"""For each state of a deterministic automaton, the mask of the characters that lead to each other one."""
 
 
 class Automaton:
@@ -136,7 +140,8 @@ def spelled_out(operation: Node, parts: list[Node], rules: Mapping[str, Node], s
     companions = [automaton.add(ANY_TEXT)[0]] if is_complement else []
     found = [automaton.closure([*companions, *(first for first, _ in ends)])]
     numbers = {found[0]: 0}
-    rows: dict[int, dict[int | None, Node]] = {}
+    rows: list[dict[int, Ranges]] = []
+    finals = set()
     for number, states in enumerate(found):
         is_match = all(last in states for _, last in ends) != is_complement
         steps: dict[int, Ranges] = {}
@@ -146,30 +151,41 @@ def spelled_out(operation: Node, parts: list[Node], rules: Mapping[str, Node], s
                 if numbers.setdefault(following, len(found)) == len(found):
                     found.append(following)
                 steps[numbers[following]] = charsets.merged(steps.get(numbers[following], ()) + ranges)
-        rows[number] = {target: Chars(ranges) for target, ranges in steps.items()}
+        rows.append(steps)
         if is_match:
-            rows[number][None] = EMPTY
-    return solve(minimal(rows, spend), TAIL, spend)[0]
+            finals.add(number)
+    masks = CharMasks([Chars(ranges) for row in rows for ranges in row.values()], spend)
+    masked = {state: {target: masks.of(ranges) for target, ranges in row.items()} for state, row in enumerate(rows)}
+    return as_tree(*minimal(masked, finals, spend), masks, spend)
 
 
-def minimal(rows: dict[int, dict[int | None, Node]], spend: Callable[[int], None]) -> dict[int, dict[int | None, Node]]:
+def minimal(rows: Rows, finals: set[int], spend: Callable[[int], None]) -> tuple[Rows, set[int]]:
     """Merges equivalent states (Moore). Each one saved shortens the expression manyfold."""
     classes = dict.fromkeys(rows, 0)
     while True:
-        merged: dict[int, dict[int | None, Node]] = {}
-        numbers: dict[tuple[int, frozenset[tuple[int | None, Node]]], int] = {}
+        merged: Rows = {}
+        numbers: dict[tuple[int, bool, frozenset[tuple[int, int]]], int] = {}
         refined = {}
         for state, row in rows.items():
-            steps: dict[int, Ranges] = defaultdict(tuple)
-            for target, text in row.items():
-                if target is not None and isinstance(text, Chars):
-                    spend(TOKEN_STEPS + 2 * len(text.ranges))
-                    steps[classes[target]] += text.ranges
-            new_row: dict[int | None, Node] = {target: Chars(charsets.merged(steps[target])) for target in steps}
-            if None in row:
-                new_row[None] = EMPTY
-            refined[state] = numbers.setdefault((classes[state], frozenset(new_row.items())), len(numbers))
-            merged[refined[state]] = new_row
+            spend(10 + 5 * len(row))
+            steps: dict[int, int] = {}
+            for target, mask in row.items():
+                steps[classes[target]] = steps.get(classes[target], 0) | mask
+            key = (classes[state], state in finals, frozenset(steps.items()))
+            refined[state] = numbers.setdefault(key, len(numbers))
+            merged[refined[state]] = steps
+        if len(numbers) == len(rows):
+            return rows, finals
         if refined == classes:
-            return merged
+            return merged, {classes[state] for state in finals}
         classes = refined
+
+
+def as_tree(rows: Rows, finals: set[int], masks: CharMasks, spend: Callable[[int], None]) -> Node:
+    """The texts that lead from state 0 to a final one."""
+    equations: dict[int, dict[int | None, Node]] = {
+        state: {target: masks.node(mask) for target, mask in row.items()} for state, row in rows.items()
+    }
+    for state in finals:
+        equations[state][None] = EMPTY
+    return solve(equations, TAIL, spend).get(0, NOTHING)

@@ -42,10 +42,10 @@ class Lexeme(NamedTuple):
 
 
 @cache
-def _lexer(dialect: type[Reader]) -> re.Pattern[str]:
+def _lexer(kinds: tuple[tuple[str, str], ...], marks: str) -> re.Pattern[str]:
     """A mark is in no group. The commonest come first, since no dialect begins anything longer with them."""
-    named = "".join(f"(?P<{kind}>{pattern})|" for kind, pattern in dialect.KINDS.items())
-    return re.compile(rf"(?:[|)*+?]|{named}[{re.escape(dialect.MARKS)}]|(?P<stray>.))[ \t]*", re.DOTALL)
+    named = "".join(f"(?P<{kind}>{pattern})|" for kind, pattern in kinds)
+    return re.compile(rf"(?:[|)*+?]|{named}[{re.escape(marks)}]|(?P<stray>.))[ \t]*", re.DOTALL)
 
 
 class Reader:
@@ -92,7 +92,7 @@ class Reader:
 
     def _split(self) -> list[Lexeme]:
         source = self.source
-        scan = _lexer(type(self)).finditer
+        scan = _lexer(tuple(self.KINDS.items()), self.MARKS).finditer
         lexemes: list[Lexeme] = []
         start: int | None = 0
         while start is not None:

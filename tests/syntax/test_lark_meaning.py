@@ -225,6 +225,21 @@ def test_many_optional_clauses_stay_small():
     check(tg.Ebnf(f'start: {clauses} "end"' + WORDS), ["k1 a k7*k39 b end"], ["k1 ak7*end", "k39 bend"])
 
 
+@pytest.mark.parametrize("name", [r"(?!(?:{})\b)[a-z]\w*", r"\b(?!(?:{})\b)[a-z]\w{{0,30}}\b"])
+def test_names_that_exclude_keywords_stay_small(name):
+    text = rf"""
+start: statement+
+statement: /\bif\b/ value /\bthen\b/ statement [/\belse\b/ statement] | NAME "=" value ";"
+value: NAME | /\d+/ | value ("mod" | "div" | "+") value | "not" value | "(" value ")"
+NAME: /{name.format("if|then|else|mod|div|not|and|or|do|end")}/
+%ignore /\s+/
+"""
+    parse_grammar(text, limits=tg.Limits(max_compile_work=1_000_000))
+    good, bad = ["if not a mod 2 then iff=aé1;", "the=an;"], ["then=1;", "if athen b=1;", "a=and;"]
+    assert [sample for sample in good + bad if parses(lark.Lark(text), sample)] == good
+    check(tg.Ebnf(text), good, bad)
+
+
 def test_thousands_of_words_need_no_automaton():
     words = " | ".join(f'"w{number}"' for number in range(3000))
     check(tg.Ebnf(f'start: WORD /[0-9]/\nWORD: {words}\n%ignore " "'), ["w1 2", "w29991", "w3001"], ["w12"])

@@ -9,11 +9,11 @@ from operator import ge
 from typing import NamedTuple
 
 from .. import tree
-from ..automata import minimal
-from ..recursion import TAIL, either, solve
+from ..automata import as_tree, minimal
+from ..charmasks import CharMasks
+from ..recursion import TAIL, either
 from ..source import TOKEN_STEPS
 from ..tree import Node
-from .charmasks import CharMasks
 from .expressions import ALWAYS, NEVER, Expressions, Step
 from .traits import ASSERTS, Patterns
 
@@ -174,7 +174,7 @@ class ExploredMatches(Matches):
             for condition, preferred in matches:
                 self._is_hindered |= seam != ALWAYS
                 ending = self._ending(expressions.both(seam, condition), steps[:preferred], before)
-                if ending.required != NEVER and ending.unextended != NEVER:
+                if expressions.verdict(ending.required, before) != NEVER and ending.unextended != NEVER:
                     endings[ending].append(number)
             heads = {*masks.seen_behind, *expressions.heads(seam, before), *(mask for _, mask, _ in steps)}
             for condition in {condition for condition, _, _ in steps}:
@@ -260,11 +260,7 @@ class ExploredMatches(Matches):
         for state in pending:
             pending += [source for source in sources[state] if source not in live]
             live.update(sources[state])
-        equations: dict[int, dict[int | None, Node]] = {}
-        for state in sorted(live):
-            equations[state] = {to: self._context.masks.node(mask) for to, mask in rows[state].items() if to in live}
-            if state in finals:
-                equations[state][None] = tree.EMPTY
-        if len(equations) <= _LARGEST_MINIMIZED:
-            equations = minimal(equations, spend)
-        return solve(equations, TAIL, spend).get(0, tree.NOTHING)
+        kept = {state: {to: mask for to, mask in rows[state].items() if to in live} for state in sorted(live)}
+        if len(kept) <= _LARGEST_MINIMIZED:
+            kept, finals = minimal(kept, finals, spend)
+        return as_tree(kept, finals, self._context.masks, spend)

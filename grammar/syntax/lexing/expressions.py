@@ -5,15 +5,16 @@ An expression also serves as a *condition*: the set of all that may remain of th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .. import tree
+from ..charmasks import CharMasks
 from ..source import TOKEN_STEPS
-from .charmasks import CharMasks
 
 NEVER, EMPTY, ALWAYS = range(3)
 _CHAR, _CHAIN, _ORDERED, _REPEAT, _AHEAD, _BEHIND, _ALL_OF, _ANY_OF, _NOT, _SHORTEST = range(3, 13)
+_LONGEST_SEARCH = 32
 
 Step = tuple[int, int, int]
 """A condition, the characters to read under it (none for a match), and what is then left to match."""
@@ -32,6 +33,7 @@ class Expressions:
         self._steps: dict[tuple[int, int], list[Step]] = {}
         self._derived: dict[tuple[int, int, int], int] = {}
         self._begun: dict[int, int] = {}
+        self._verdicts: dict[tuple[int, int], int | None] = {}
 
     def _make(self, form: tuple[Any, ...], parts: Iterable[int] = (), is_optional: bool = False) -> int:
         number = self._numbers.get(form)
@@ -205,6 +207,44 @@ class Expressions:
         """Each class of characters, and what is left of the condition after it."""
         classes = self._masks.classes(self.heads(condition, before))
         return [(mask, self.derived(condition, mask, before)) for mask in classes]
+
+    def outcomes(self, condition: int, before: int) -> tuple[int, int]:
+        """The next characters that satisfy the condition whatever comes after them, and those that leave it open."""
+        passes = undecided = 0
+        for mask, left, seen in self._successors(condition, before):
+            verdict = self.verdict(left, seen)
+            passes |= mask * (verdict == ALWAYS)
+            undecided |= mask * (verdict is None)
+        return passes, undecided
+
+    def _successors(self, condition: int, before: int) -> Iterator[tuple[int, int, int]]:
+        """The `moves`, each with what a lookbehind then sees."""
+        for mask, left in self.moves(condition, before):
+            for seen in self._masks.seen_behind if self.looks_behind[left] else (0,):
+                if shared := mask & (seen or mask):
+                    yield shared, left, seen
+
+    def verdict(self, condition: int, before: int) -> int | None:
+        """ALWAYS or NEVER, if a short search shows that it is one of them in disguise."""
+        if condition in (ALWAYS, NEVER):
+            return condition
+        if (condition, before) not in self._verdicts:
+            holds = self.holds_at_end(condition, before)
+            verdict: int | None = ALWAYS if holds else NEVER
+            found = [(condition, before)]
+            for state in found:
+                if len(found) > _LONGEST_SEARCH or self.holds_at_end(*state) != holds:
+                    verdict = None
+                    break
+                found += {(left, seen): None for _, left, seen in self._successors(*state) if (left, seen) not in found}
+            self._verdicts[condition, before] = verdict
+        return self._verdicts[condition, before]
+
+    def next_in(self, mask: int, may_end: bool) -> int:
+        """The condition that a character of the mask comes next or, if the output may end, none."""
+        if may_end:
+            return self.negated(self.chain(self.char(self._masks.every & ~mask), ALWAYS))
+        return self.chain(self.char(mask), ALWAYS)
 
     def heads(self, condition: int, before: int) -> set[int]:
         """The sets that the next character is tested against."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+from ..charmasks import CharMasks
 from ..source import TOKEN_STEPS
 from ..tree import (
     ANY_CHAR,
@@ -25,7 +26,6 @@ from ..tree import (
     Token,
     alternatives,
 )
-from .charmasks import CharMasks
 from .neighbours import NO_TEXT, Neighbours, then
 from .traits import Patterns
 from .variants import FREE, Variants

@@ -28,7 +28,7 @@ from ..tree import (
     Token,
 )
 from .endings import Context, Ending, ExploredMatches, Matches, PlainMatches, WordMatches
-from .expressions import ALWAYS, NEVER
+from .expressions import ALWAYS
 from .traits import ASSERTS, ENCLOSED_ASSERTION, LAZY, PEEKS, SET_OPERATION, Traits
 from .variants import FREE
 
@@ -214,14 +214,13 @@ class Seams:
         expressions = self._context.expressions
         key: tuple[int, ...] = (condition, before, yields, yielded)
         if key not in self._numbers:
-            moves = expressions.moves(condition, before)
-            passes = sum(mask for mask, left in moves if left == ALWAYS)
-            undecided = sum(mask for mask, left in moves if left not in (ALWAYS, NEVER))
+            passes, undecided = expressions.outcomes(condition, before)
             may_end = expressions.holds_at_end(condition, before)
             # Conditions that one character decides are equal if they decide alike.
             meaning = key if undecided else (passes, may_end, before * self._context.is_peeked_at, yields, yielded)
             self._numbers[key] = self._numbers.setdefault(meaning, len(self._seams))
             if self._numbers[key] == len(self._seams):
+                condition = condition if undecided else expressions.next_in(passes, may_end)
                 self._seams.append(_Seam(condition, before, passes, undecided, may_end, yields, yielded))
         return self._numbers[key]
 

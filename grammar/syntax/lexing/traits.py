@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise
 from operator import and_
 
+from ..charmasks import CharMasks
 from ..recursion import HEAD, chain, either
 from ..source import TOKEN_STEPS
 from ..tree import (
@@ -29,7 +30,6 @@ from ..tree import (
     Token,
     walk,
 )
-from .charmasks import CharMasks
 
 # What a pattern holds, as bits.
 LAZY, ASSERTS, PEEKS, SET_OPERATION, ENCLOSED_ASSERTION = (1 << bit for bit in range(5))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 
-from .. import charsets
-from ..tree import MAX_CODE_POINT, Behind, Chars, Concat, Literal, Node, Ranges, walk
+from . import charsets
+from .tree import MAX_CODE_POINT, Behind, Chars, Concat, Literal, Node, Ranges, walk
 
 _ASCII = 0x80
 
