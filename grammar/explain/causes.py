@@ -190,7 +190,7 @@ def _blocked(
 ) -> str:
     """What the option that stops a valid text objects to."""
     if "whitespace" in options and (len(options) == 1 or text[stop].isspace() or text[stop - 1] in ",:"):
-        return f"the JSON is valid, but the option whitespace is {shown(schema.whitespace)}, which rules out this spacing"
+        return f"the JSON is valid, but the option whitespace is {shown(schema.whitespace)}, which forbids its layout"
     known = named_keys(schemas := validator.applying(value))
     inside = f" in {subject(value)}" if value.parent else ""
     ahead = [member for member in value.members if member.start > stop and isinstance(member.step, str)]

@@ -50,15 +50,15 @@ def expectation(written: Written, text: str, stop: int, cursor: Cursor, work: Wo
     while chart.position < stop:
         chart.advance()
     for leaf in chart.waiting:
-        if isinstance(leaf.node, tree.Schema) and leaf.start < stop:
+        if isinstance(leaf.node, tree.Schema) and (leaf.start < stop or len(chart.waiting) == 1):
             return Expectation(leaf.start, "", leaf.node)
     leaves = [leaf for leaf in chart.waiting if _is_allowed(leaf, stop, cursor)]
     visible_leaves = [leaf for leaf in leaves if next(leaf.rules())[0] != IGNORED]
-    options = [option for leaf in visible_leaves for option in _options(written, leaf, stop)]
+    options = [option for leaf in visible_leaves for option in _options(written, leaf, stop, cursor)]
     if len(visible_leaves) < len(leaves) and all(option.is_more for option in options):
         # Only ignored text may come, so what matters is what it leads to.
         later = [leaf for leaf in chart.waiting if next(leaf.rules())[0] != IGNORED and leaf.start == stop]
-        options += (one for leaf in later for one in _options(written, leaf, stop) if not one.is_more)
+        options += (one for leaf in later for one in _options(written, leaf, stop, cursor) if not one.is_more)
     starts = {option.start for option in options}
     is_in_word = len(starts) == 1 and stop < len(text) and not cursor.can_end()
     start = min(starts) if is_in_word else stop
@@ -92,11 +92,11 @@ def _beyond_the_rules(written: Written, takers: list[Attempt]) -> str:
     """Why the matcher refuses a character that the chart takes, where that is certain."""
     if all(next(leaf.rules())[0] == IGNORED for leaf in takers):
         return "; %ignore allows no more here"
-    kinds = {type(node) for body in written.rules.values() for node in tree.walk(body)}
-    if not kinds.isdisjoint((tree.Complement, tree.Intersection, tree.Token, tree.Schema)):
+    if not written.start:
+        return "; a lookaround or an anchor rules that out"
+    special = tree.Complement | tree.Intersection | tree.Ahead | tree.Behind | tree.Token | tree.Schema
+    if any(isinstance(node, special) for body in written.rules.values() for node in tree.walk(body)):
         return ""
-    if not kinds.isdisjoint((tree.Ahead, tree.Behind)):
-        return "; a lookaround or an anchor rules that out" if not written.start else ""
     return "; a Lark terminal takes all that it can, which rules that out" if written.terminals else ""
 
 
@@ -124,7 +124,7 @@ def _is_allowed(leaf: Attempt, stop: int, cursor: Cursor) -> bool:
     return cursor.allows((rest if isinstance(leaf.node, tree.Token) else rest[:1]).encode())
 
 
-def _options(written: Written, leaf: Attempt, stop: int) -> list[_Option]:
+def _options(written: Written, leaf: Attempt, stop: int, cursor: Cursor) -> list[_Option]:
     name, rule = next(leaf.rules())
     body = rule.node.parts[0]
     is_named = name != written.start and not is_anonymous(name)
@@ -135,6 +135,7 @@ def _options(written: Written, leaf: Attempt, stop: int) -> list[_Option]:
         if outer != written.start and len(_words(written, around.node.parts[0])) > 1:
             label, body = brief(written_name(outer)), around.node.parts[0]
     if words := _words(written, body):
+        words = sorted(words) if name in written.terminals else words  # The reader has put the longest first.
         return [_Option(label, quoted(word), rule.start, word=word) for word in words]
     if name in written.terminals and not isinstance(body, tree.Schema | tree.Token):
         pattern = visible(brief(name)) if is_anonymous(name) else _pattern(body)
@@ -143,7 +144,7 @@ def _options(written: Written, leaf: Attempt, stop: int) -> list[_Option]:
         if not isinstance(leaf.node, tree.Literal):
             return [_Option(f"more of {label or pattern}", pattern if label else "", stop, True)]
     if isinstance(leaf.node, tree.Chars):
-        return [_Option(label, text, stop, rule.start < stop) for text in _class(leaf.node)]
+        return [_Option(label, text, stop, rule.start < stop) for text in _class(leaf.node, cursor)]
     if isinstance(leaf.node, tree.Schema):
         return [_Option(label, "JSON", stop)]
     text = spelling(leaf.node)
@@ -165,12 +166,13 @@ def _words(written: Written, body: tree.Node) -> list[str]:
     return words
 
 
-def _class(chars: tree.Chars) -> list[str]:
+def _class(chars: tree.Chars, cursor: Cursor) -> list[str]:
     ranges = chars.ranges
     if ranges in _CLASSES:
         return [_CLASSES[ranges]]
     if sum(high - low + 1 for low, high in ranges) <= 4:
-        return [quoted(chr(code)) for low, high in ranges for code in range(low, high + 1)]
+        few = [chr(code) for low, high in ranges for code in range(low, high + 1)]
+        return [quoted(char) for char in [char for char in few if cursor.allows(char.encode(errors="replace"))] or few]
     for letter, name in (("w", "a word character"), ("s", "whitespace"), ("d", "a digit")):
         if len(ranges) > 5 and ranges == charsets.unicode_shorthand(letter):
             return [name]

@@ -56,6 +56,8 @@ class Inquiry:
         return self.is_satisfiable(schema)
 
     def string_meets(self, text: str, near: Schema, **keywords: Any) -> bool:
+        if any("\ud800" <= char <= "\udfff" for char in text):  # The engine cannot be asked about a lone surrogate.
+            return True
         return self.can_meet(near, type=("string",), enum=[text], **keywords)
 
     def for_key(self, schema: Schema, key: str) -> list[Subschema]:

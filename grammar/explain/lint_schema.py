@@ -163,7 +163,7 @@ class _Linter:
             slip = _folded(key)
             if name := next((name for name, folded in optional.items() if _is_one_slip_from(slip, folded)), None):
                 message = f"{shown(key)} is required, but it is not in properties, so it takes any value"
-                yield self._at("misspelt_key", schema, ["required"], message, f"write {shown(name)}")
+                yield self._at("misspelt_key", schema, ["required"], message, f"spell it and {shown(name)} alike")
 
     def _mistyped_values(self, schema: Schema) -> Iterator[Mistake]:
         types = schema.get("type")
@@ -177,31 +177,37 @@ class _Linter:
         inquiry = self.inquiry
         parts = inquiry.included([schema])
         self._work.spend(10 * len(parts))
-        is_plain = len(parts) == 1 and _BEARS_ON_KEYS.isdisjoint(schema)
         if not any("properties" in part for part in parts) or schema.keys() <= {"$ref"}:
             return
+        sound: list[tuple[Schema, str]] = []
         for holder in parts:
             for key, value in holder.get("properties", {}).items():
                 self._work.spend(10)
                 if self._is_meant_to_fail(value):
                     continue
-                if not inquiry.is_satisfiable(value):
-                    if holder is schema:
-                        yield self._dead("impossible_key", value, f"the key {shown(key)} can never be written")
-                elif is_plain or self._can_have(schema, key) or not self._can_have(schema):
-                    continue
-                elif (holder is schema or self._can_have(holder, key)) and not any(
-                    self._takes_away(part, holder, key) for part in parts
-                ):
-                    yield self._excluded(schema, parts, holder, key)
+                if inquiry.is_satisfiable(value):
+                    sound.append((holder, key))
+                elif holder is schema:
+                    yield self._dead("impossible_key", value, f"the key {shown(key)} can never be written")
+        # A key that is sound in itself may be shut out by what stands around it. One question mostly clears them all.
+        is_plain = len(parts) == 1 and _BEARS_ON_KEYS.isdisjoint(schema)
+        if is_plain or self._can_have(schema, *(key for _, key in sound)) or not self._can_have(schema):
+            return
+        for holder, key in sound:
+            self._work.spend(5 * len(parts))
+            if any(self._takes_away(part, holder, key) for part in parts) or self._can_have(schema, key):
+                continue
+            if holder is schema or self._can_have(holder, key):
+                yield self._excluded(schema, parts, holder, key)
 
     def _takes_away(self, part: Schema, holder: Schema, key: str) -> bool:
         """Whether a part drops a key on purpose: it forbids it, or picks others out of the holder's."""
         own = part.get("properties", {})
         if key in own:
             return self._is_meant_to_fail(own[key])
+        self._work.spend(min(len(own), len(holder["properties"])))
         is_closed = part.get("additionalProperties") is False
-        return is_closed and any(own.get(name) in (True, {}) for name in holder["properties"])
+        return is_closed and any(own[name] in (True, {}) for name in own.keys() & holder["properties"].keys())
 
     def _can_have(self, schema: Schema, *keys: str) -> bool:
         # A branch that rules a key out is a choice, and no mistake.

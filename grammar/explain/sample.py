@@ -51,10 +51,13 @@ class _Sampler:
         self._grammar = grammar
         self._random = random
         self._markers = Markers(grammar.vocabulary if has_tokens else None)
-        self._proposers: dict[Constraint, Callable[[], str]] = {}
+        self._proposers: dict[Constraint, Callable[[int], str]] = {}
+        self._stretch = 0
+        """How far to stray from the shortest and plainest texts. It grows while samples repeat."""
 
     def text(self, repeats: int) -> str:
         grammar, random = self._grammar, self._random
+        self._stretch = random.randint(0, min(repeats, _PATIENCE) // 2)
         for _ in range(_PROPOSALS):
             proposal = self._propose(grammar.constraint)
             if repeats > _PATIENCE // 3 and repeats % 2 and not isinstance(grammar.constraint, JsonSchema):
@@ -68,26 +71,26 @@ class _Sampler:
     def _propose(self, constraint: Constraint) -> str:
         if constraint not in self._proposers:
             self._proposers[constraint] = self._proposer(constraint)
-        return self._proposers[constraint]()
+        return self._proposers[constraint](self._stretch)
 
-    def _proposer(self, constraint: Constraint) -> Callable[[], str]:
+    def _proposer(self, constraint: Constraint) -> Callable[[int], str]:
         limits, random = self._grammar.limits, self._random
         written = as_written(constraint, limits)
         match constraint:
             case JsonSchema():
                 return SchemaSampler(constraint, random, limits).text
             case Arguments():
-                return lambda: self._propose(constraint.schema)
+                return lambda _: self._propose(constraint.schema)
             case Intersection():
-                return lambda: self._propose(random.choice(constraint.parts))
+                return lambda _: self._propose(random.choice(constraint.parts))
             case Pattern():
                 written = Written({"": constraint.pattern})
             case Rules():
                 written = Written(constraint.grammar.rules, constraint.grammar.start)
             case Composition():
                 root = make_plan(constraint, self._markers, limits)
-                return lambda: self._planned(root)
-        return TreeSampler(written, random, self._embedded).text if written else str
+                return lambda _: self._planned(root)
+        return TreeSampler(written, random, self._embedded).text if written else lambda _: ""
 
     def _embedded(self, node: tree.Node) -> str:
         if isinstance(node, tree.Schema):

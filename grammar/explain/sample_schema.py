@@ -71,9 +71,11 @@ class SchemaSampler:
         self._space = b" " * (schema.whitespace == "spaced")
         self._patterns: dict[str, TreeSampler] = {}
         self._cursor: Cursor
-        self._room = 0
+        self._room = self._stretch = 0
 
-    def text(self) -> str:
+    def text(self, stretch: int = 0) -> str:
+        """With a `stretch`, numbers are larger or finer."""
+        self._stretch = stretch
         for _ in range(_RESTARTS):
             self._cursor, self._room = self._grammar.cursor(), self._random.choice(_ROOMS)
             with suppress(_Lost):
@@ -108,7 +110,9 @@ class SchemaSampler:
             if self._take_value(self._scalar(kinds[0], parts, attempt)):
                 return
         rest = self._rest()
-        cursor.take(rest[: JsonText(rest).root.end].encode())
+        if (end := JsonText(rest).root.end) is None:
+            raise _Lost
+        cursor.take(rest[:end].encode())
 
     def _some_branches(self, schema: Schema) -> list[Any]:
         choices = [schema.get("anyOf"), schema.get("oneOf"), [schema.get("then"), schema.get("else")]]
@@ -150,7 +154,7 @@ class SchemaSampler:
         if kind == "string":
             return self._json(self._string(parts, attempt))
         if kind == "number":
-            return self._json(self._number(parts, attempt))
+            return self._json(self._number(parts, attempt + self._stretch))
         return self._json(None if kind == "null" else self._random.random() < 0.5)
 
     def _string(self, parts: list[Schema], attempt: int) -> str:
@@ -184,18 +188,13 @@ class SchemaSampler:
         low, high = max(lows, default=None), min(highs, default=None)
         step = math.prod(set(steps), start=Decimal(1))
         if not steps and random.random() < 0.5 + 0.03 * attempt:
-            step = Decimal(10) ** -(1 + attempt // 6)
-            step = min(step, Decimal(10) ** ((high - low).adjusted() - 1)) if None not in (low, high) else step
+            exponent = -1 if low is None or high is None else min(-1, (high - low).adjusted() - 1)
+            step = Decimal(10) ** (exponent - attempt // 6)
         reach = max(step, 1) * random.choice((10, 100)) * (1 + attempt // _TRIES * 50)
         # Near zero where that is allowed, and else near the bound that is closest to it.
-        centre = min(
-            max(Decimal(0), low if low is not None else -Decimal("Inf")), high if high is not None else Decimal("Inf")
-        )
+        centre = min([max([Decimal(0), *lows]), *highs])
         first = centre - reach if centre == high or random.random() < 0.1 else centre
-        first, last = (
-            max(first, first if low is None else low),
-            min(centre + reach, centre + reach if high is None else high),
-        )
+        first, last = max([first, *lows]), min([centre + reach, *highs])
         counts = math.ceil(first / step), math.floor(last / step)
         return random.randint(min(counts), max(counts)) * step
 

@@ -32,6 +32,14 @@ def test_a_matching_text(cli, constraint, text):
     assert cli("check", *constraint, "--text", text) == MATCHES
 
 
+def test_a_warning_fails_only_a_strict_check(cli):
+    options = ("check", "--schema", '{"type": "string", "minlength": 3}', "--text", '"a"')
+    warning = 'warning: #/minlength: "minlength" is no keyword, so it is ignored; write "minLength"\n'
+    assert cli(*options) == (0, "The text matches.\n", warning)
+    assert cli(*options, "--strict") == (1, "The text matches.\n", warning)
+    assert cli("check", "--schema", SCHEMA, "--strict").status == 0
+
+
 def test_a_mismatch_is_shown_under_its_line(cli):
     result = cli("check", "--regex", "é\n[0-9]+(kg|lb)", "--text", "é\n12 kg")
     assert result.status == 1
