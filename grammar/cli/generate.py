@@ -100,6 +100,7 @@ def _budget(compiled: CompiledGrammar, max_tokens: int) -> int | None:
 def _generate(args: argparse.Namespace, compiled: CompiledGrammar, budget: int | None) -> tuple[Outcome, Trace | None]:
     """Runs the server's decoding loop on one job."""
     import torch
+    from transformers.utils.logging import disable_progress_bar
 
     from ..server.loading import load_tokenizer
     from ..server.runner import Job
@@ -111,6 +112,8 @@ def _generate(args: argparse.Namespace, compiled: CompiledGrammar, budget: int |
         torch.empty(0, device=args.device)
     except (AssertionError, RuntimeError) as error:  # a build without CUDA asserts
         raise ValueError(f"cannot use --device {args.device}: {error}") from error
+    if not sys.stderr.isatty():
+        disable_progress_bar()  # It would fill a saved trace.
     source = str(Path(args.model).expanduser()) if args.model.startswith("~") else args.model
     tokenizer = load_tokenizer(source)
     prompt_ids = _encode(tokenizer, args.prompt, raw=args.raw)

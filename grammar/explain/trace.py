@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
-from math import prod
+from itertools import accumulate, groupby, islice, takewhile
 
 from ..constraints import Constraint
 from .trace_places import name_places
@@ -20,14 +19,13 @@ _LONGEST_QUOTE = 12
 class Trace:
     steps: tuple[Step, ...]
     worst_places: tuple[Place, ...]
-    """First comes the place at which the model's own probabilities make the allowed tokens least likely."""
+    """First comes the place at which the mask removed the most."""
 
     @classmethod
     def of(cls, constraint: Constraint, steps: Sequence[Step], prefix: str = "") -> Trace:
         names = name_places(constraint, steps, prefix)
         named = tuple(replace(step, place=name) for step, name in zip(steps, names, strict=True))
-        groups = sorted(_groups(named), key=lambda group: prod(1 - (step.removed or 0) for step in group))
-        return cls(named, tuple(_place(group, named) for group in groups[:_MOST_PLACES]))
+        return cls(named, _worst_places(named))
 
     def continued(self, write: Callable[[list[int]], str]) -> Trace:
         """This trace with more of what the model wanted at the worst places, since a token is often half a word.
@@ -53,22 +51,26 @@ class Trace:
         return as_html(self.steps, self.worst_places)
 
 
-def _groups(steps: Sequence[Step]) -> Iterator[list[Step]]:
-    """The overridden tokens by place. Where places have no names, each run of them is one."""
-    groups: dict[str | int, list[Step]] = {}
-    run = 0
-    for step in steps:
-        if step.is_overridden:
-            groups.setdefault(step.place or run, []).append(step)
-        else:
-            run += 1
-    yield from groups.values()
+def _worst_places(steps: Sequence[Step]) -> tuple[Place, ...]:
+    """A place is judged by its worst visit, and a visit by its first override, after which the model is astray."""
+    starts = list(accumulate((len(step.text) for step in steps), initial=1))
+    by_name: dict[str, list[Step]] = {}
+    # Of figures that read the same, the earlier comes first, since the later may only echo it.
+    for visit in sorted(_visits(steps), key=lambda visit: -round(visit[0].removed or 0, 3)):
+        by_name.setdefault(visit[0].place or f"character {starts[visit[0].index]}", []).extend(visit)
+    return tuple(_place(name, group, steps) for name, group in islice(by_name.items(), _MOST_PLACES))
 
 
-def _place(group: list[Step], steps: Sequence[Step]) -> Place:
+def _visits(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    """The overridden tokens of each stay in one place. Where places have no names, each run of them is one."""
+    for _, stay in groupby(steps, key=lambda step: step.place or step.is_overridden):
+        if overridden := [step for step in stay if step.is_overridden]:
+            yield overridden
+
+
+def _place(name: str, group: list[Step], steps: Sequence[Step]) -> Place:
     first = group[0]
     here = takewhile(lambda step: step.place == first.place, steps[first.index : first.index + _LONGEST_QUOTE])
     before = "".join(step.text for step in steps[: first.index])
-    name = first.place or f"character {len(before) + 1}"
     wanted = first.wanted[0].text if first.wanted else ""
     return Place(name, tuple(group), before, "".join(step.shown for step in here), wanted)

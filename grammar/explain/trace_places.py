@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from itertools import accumulate, takewhile
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
+from ..compose.values import Reasoning
 from ..constraints import Constraint, JsonSchema
 from ..schema.text import pointer
 from .json_values import JsonText, Value
@@ -12,23 +15,50 @@ from .places import locate
 from .trace_steps import Step
 
 _IN_NUMBERS = tuple("0123456789.eE")
+_BLANKS = re.compile(r"\s*")
+
+
+@dataclass(frozen=True)
+class _Parting:
+    """A token can span several places. An overridden one is at the first character that the model wanted otherwise."""
+
+    offset: int
+    wish: str
+    """The rest of the wanted token from there."""
+    begins_word: bool
+    """The wanted token is a blank and more. Denied that, a model often takes a blank alone."""
 
 
 def name_places(constraint: Constraint, steps: Sequence[Step], prefix: str) -> list[str]:
-    """A token can span several places. An overridden one is at the first character that the model wanted otherwise."""
-    text = prefix + "".join(step.text for step in steps)
-    offsets, wishes = [], []
-    for step, start in zip(steps, accumulate((len(step.text) for step in steps), initial=len(prefix)), strict=False):
+    partings, start = [], len(prefix)
+    for step in steps:
         wanted = step.wanted[0].text if step.is_overridden and step.wanted else ""
         shared = sum(takewhile(bool, map(str.__eq__, step.text, wanted)))
-        offsets.append(start + shared)
-        wishes.append(wanted[shared:])
+        partings.append(_Parting(start + shared, wanted[shared:], wanted[:1].isspace() and not wanted.isspace()))
+        start += len(step.text)
+    names = _names(constraint, prefix + "".join(step.text for step in steps), partings)
+    return ["the end of the text" if step.is_end else name for step, name in zip(steps, names, strict=True)]
+
+
+def _names(constraint: Constraint, text: str, partings: Sequence[_Parting]) -> list[str]:
+    if isinstance(constraint, Reasoning):
+        return _after_thinking(constraint, text, partings)
     if isinstance(constraint, JsonSchema):
         root = JsonText(text).root
-        names = [_in_json(root, text, offset, wish) for offset, wish in zip(offsets, wishes, strict=True)]
-    else:
-        names = [name and f"the rule {name}" for name in locate(constraint, text, offsets)]
-    return ["the end of the text" if step.is_end else name for step, name in zip(steps, names, strict=True)]
+        return [_in_json(root, text, parting.offset, parting.wish) for parting in partings]
+    offsets = [_past_blanks(text, each.offset) if each.begins_word else each.offset for each in partings]
+    return [name and f"the rule {name}" for name in locate(constraint, text, offsets)]
+
+
+def _after_thinking(constraint: Reasoning, text: str, partings: Sequence[_Parting]) -> list[str]:
+    start, end, answer = constraint.start, constraint.end, constraint.answer
+    if not (isinstance(start, str) and isinstance(end, str) and isinstance(answer, Constraint)):
+        return [""] * len(partings)
+    length = 0
+    if constraint.opened or text.lstrip().startswith(start.lstrip()):
+        length = _past_blanks(text, len(text) - len(text.partition(end)[2]))
+    in_answer = [replace(each, offset=each.offset - length) for each in partings if each.offset >= length]
+    return ["the thinking"] * (len(partings) - len(in_answer)) + _names(answer, text[length:], in_answer)
 
 
 def _in_json(root: Value, text: str, offset: int, wish: str) -> str:
@@ -36,12 +66,24 @@ def _in_json(root: Value, text: str, offset: int, wish: str) -> str:
         return "the start of the text"
     value = root.at(offset)
     if wish.startswith(_IN_NUMBERS) and (previous := root.at(offset - 1)).kind == "number":
-        value = previous
+        return _described(previous)
     for member in value.members:
         if member.key_start < offset <= text.rfind('"', 0, member.start):
             return f"the key of {_path(member)}"
-    if wish[:1].isspace() and not (value.kind == "string" and offset > value.start):
-        return "whitespace"
+    if wish and not (value.kind == "string" and offset > value.start):
+        next_offset = _past_blanks(text, offset)
+        if (wish[0].isspace() or next_offset > offset) and text.startswith(wish.lstrip()[:1], next_offset):
+            return "whitespace"
+        value = root.at(next_offset)
+    return _described(value)
+
+
+def _past_blanks(text: str, offset: int) -> int:
+    blanks = _BLANKS.match(text, offset)
+    return blanks.end() if blanks else offset
+
+
+def _described(value: Value) -> str:
     kind = value.kind if value.kind in ("object", "array") else "value"
     return f"the {kind} at {_path(value)}" if value.parent else f"the top-level {kind}"
 

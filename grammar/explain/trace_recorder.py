@@ -71,7 +71,7 @@ class Recorder:
             data = vocabulary.tokens[token_id] if 0 <= token_id < len(vocabulary) and not is_end else b""
             text = decoder.decode(data, final=is_end or position == len(token_ids) - 1)
             step = self._measured.get(position) or Step(position, token_id, "")
-            steps.append(replace(step, text=text, is_end=is_end))
+            steps.append(replace(step, text=text, is_end=is_end, token=token_text(vocabulary, token_id)))
             if is_end:
                 break
         return Trace.of(self._constraint, steps, self._prefix)

@@ -35,6 +35,8 @@ class Step:
     """The likeliest of them, in order."""
     is_end: bool = False
     place: str = ""
+    token: str = ""
+    """Its own bytes, which may be part of a character, as `surrogateescape` decodes them."""
 
     @property
     def shown(self) -> str:
@@ -51,7 +53,7 @@ class Place:
 
     name: str
     steps: tuple[Step, ...]
-    """The overridden tokens. The first tells most, since the model has been led astray by the time of the others."""
+    """The overridden tokens. The first is the one that the place is ranked by, and that the texts are about."""
     before: str
     """The output up to the first of them."""
     wrote: str
@@ -63,5 +65,5 @@ class Place:
 def token_text(vocabulary: Vocabulary, token_id: int) -> str:
     if token_id in vocabulary.eos_ids:
         return END
-    data = vocabulary.tokens[token_id] if token_id < len(vocabulary) else b""
+    data = vocabulary.tokens[token_id] if 0 <= token_id < len(vocabulary) else b""
     return data.decode(errors="surrogateescape") or f"<token {token_id}>"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from .markup import Markup, page, printable, table, tag
 from .trace_steps import OVERRIDDEN, Place, Step, Wanted
@@ -17,9 +18,13 @@ _STYLE = """
 .output { padding: 1rem; border: 1px solid #8884 }
 .output > span { border-right: 1px solid #8886; padding: .15em 0 }
 .output rt { font-size: 12px; padding: 0 .3em .4em; white-space: pre; color: CanvasText }
-.key { padding: .1em .5em; margin-left: .5em; white-space: nowrap }
-td code { margin-right: .3em; overflow-wrap: break-word }
-td code:not(.context) { background: #8882; padding: .1em .2em } .context { opacity: .7 }
+.key { padding: .1em .5em; margin: .1em 0 .1em .5em; display: inline-block }
+code { background: #8882; padding: .1em .2em; margin-right: .3em; unicode-bidi: isolate }
+td code { overflow-wrap: break-word } .choice { display: inline-block; margin-right: .6em }
+h1 { font-size: 1.6rem } h3 { font-size: 1rem; margin: 1.2rem 0 .3rem; overflow-wrap: anywhere }
+h3 small { display: block; font-weight: normal }
+dl { display: grid; grid-template-columns: 4rem minmax(0, 1fr); gap: .2rem .5rem; margin: 0 }
+dt { opacity: .7 } dd { margin: 0 }
 """
 
 
@@ -33,9 +38,9 @@ def as_text(steps: Sequence[Step], places: Sequence[Place], colour: bool) -> str
 
     key = " ".join(_painted([f" over {least:.0%} "], code) for least, code, _ in reversed(_MARKS))
     lines = [_summary(steps), f"Removed: {key}" if colour else "Such tokens are marked ⟦like this⟧.", ""]
-    lines += ["".join(map(marked, steps)), ""]
+    lines += ["".join(map(marked, _whole_characters(steps))), ""]
     rows = [
-        (str(step.index), _percent(step.removed), _quoted(step.shown), _wanted(step.wanted))
+        (str(step.index), _percent(step.removed), _quoted(step.token), _wanted(step.wanted))
         for step in steps
         if _mark(step)
     ]
@@ -47,14 +52,12 @@ def as_text(steps: Sequence[Step], places: Sequence[Place], colour: bool) -> str
     if places:
         lines.append("Worst places:")
     for place in places:
-        lines += [
-            f"  {printable(place.name)}: {_how_much(place)}",
-            f"      after  {_quoted(_context(place))}",
-            f"      wrote  {_quoted(place.wrote)}",
-            f"      wanted {_quoted(place.wanted)}",
-        ]
-        if len(place.steps[0].wanted) > 1:
-            lines.append(f"      or     {_wanted(place.steps[0].wanted[1:])}")
+        lines.append(f"  {printable(place.name)}: {_how_much(place)}")
+        if place.before:
+            lines.append(f"      after  {_quoted(_context(place))}")
+        lines += [f"      wrote  {_quoted(place.wrote)}", f"      wanted {_quoted(place.wanted)}"]
+        if wanted := place.steps[0].wanted:
+            lines.append(f"      tokens {_wanted(wanted)}")
     return "\n".join(lines).rstrip("\n") + "\n"
 
 
@@ -69,7 +72,7 @@ def as_html(steps: Sequence[Step], places: Sequence[Place]) -> str:
             " Above such a token stands what the model wanted. Point at any token for its figures.",
         ),
         tag("p", "Probability removed:", *keys),
-        tag("div", *map(_token, steps), class_="output"),
+        tag("div", *map(_token, _whole_characters(steps)), class_="output"),
         *_tables(steps, places),
     )
 
@@ -82,14 +85,15 @@ def _token(step: Step) -> Markup:
         title += f"; the model wanted {_wanted(step.wanted)}"
     first, *others = [*(line + "↵" * bool(mark) for line in whole_lines), rest]
     if step.is_overridden and step.wanted:
-        first = tag("ruby", first, tag("rt", step.wanted[0].text))
+        wanted = step.wanted[0].text
+        first = tag("ruby", first, tag("rt", wanted.replace(" ", "␣") if wanted.isspace() else wanted))
     parts = (part for line in others for part in (Markup("\n"), line))
     return tag("span", first, *parts, title=title, **({"style": _fill(mark[2])} if mark else {}))
 
 
 def _tables(steps: Sequence[Step], places: Sequence[Place]) -> Iterator[Markup]:
     tokens = [
-        (str(step.index), step.place, _percent(step.removed), tag("code", step.shown), _wanted_cell(step.wanted))
+        (str(step.index), step.place, _percent(step.removed), tag("code", step.token), _wanted_cell(step.wanted))
         for step in steps
         if _mark(step)
     ]
@@ -97,34 +101,41 @@ def _tables(steps: Sequence[Step], places: Sequence[Place]) -> Iterator[Markup]:
         summary = tag("summary", f"Every token at which the mask removed over {_NOTABLE:.0%}")
         yield tag("p")
         yield tag("details", summary, table(("token", "place", "removed", "wrote", "the model wanted"), tokens))
-    rows = [
-        (
-            place.name,
-            _how_much(place),
-            tag("code", _context(place), class_="context"),
-            tag("code", place.wrote),
-            tag("code", place.wanted),
-            _wanted_cell(place.steps[0].wanted[1:]),
-        )
-        for place in places
-    ]
-    if rows:
+    if places:
         yield tag("h2", "Worst places")
-        yield table(("place", "how much", "after", "wrote", "the model wanted", "or"), rows)
+    for place in places:
+        yield tag("h3", place.name, tag("small", _how_much(place)))
+        lines = [("after", tag("code", _context(place)))] * bool(place.before)
+        lines += [("wrote", tag("code", place.wrote)), ("wanted", tag("code", place.wanted))]
+        if wanted := place.steps[0].wanted:
+            lines.append(("tokens", _wanted_cell(wanted)))
+        yield tag("dl", *(part for label, text in lines for part in (tag("dt", label), tag("dd", text))))
+
+
+def _whole_characters(steps: Sequence[Step]) -> Iterator[Step]:
+    """A character that takes several tokens is shown once, with the figures of the worst of them."""
+    parts = []
+    for step in steps:
+        parts.append(step)
+        if step.shown:
+            yield replace(max(parts, key=lambda part: part.removed or 0), text=step.text, is_end=step.is_end)
+            parts = []
 
 
 def _wanted_cell(wanted: Sequence[Wanted]) -> Markup:
-    parts = (part for each in wanted for part in (tag("code", each.text), f"{_percent(each.probability)} "))
-    return tag("span", *parts)
+    choices = (tag("span", tag("code", each.text), _percent(each.probability), class_="choice") for each in wanted)
+    return tag("span", *choices)
 
 
 def _summary(steps: Sequence[Step]) -> str:
+    if steps and all(step.removed is None for step in steps):
+        return f"None of {counted(len(steps), 'token')} was measured. A guide measures the logits given to apply()."
     count = sum(step.is_overridden for step in steps)
     return f"The mask removed most of the model's probability at {count} of {counted(len(steps), 'token')}."
 
 
 def _how_much(place: Place) -> str:
-    more = f", the first of {len(place.steps)} overridden" if len(place.steps) > 1 else ""
+    more = f", and most of it at {counted(len(place.steps) - 1, 'other token')}" if len(place.steps) > 1 else ""
     return f"{_percent(place.steps[0].removed)} removed at token {place.steps[0].index}{more}"
 
 

@@ -101,7 +101,6 @@ def test_a_bad_key_and_a_missing_value_are_named_by_schema_path():
         "the value at /*/age": ("}", ".5", 1),
         "whitespace": ('"', ' "', 1),
     }
-    assert [len(place.steps) for place in trace.worst_places] == [2, 2, 1, 1, 1, 1]
     assert json.loads("".join(step.text for step in trace.steps))[0] == {"clr": "red", "age": 7}
 
 
@@ -112,6 +111,56 @@ def test_a_grammars_places_are_its_rules_even_after_a_prefix():
         "the rule column": "name",
         "the rule table": "users",
     }
+
+
+@pytest.mark.parametrize(
+    ("script", "name"),
+    [
+        (('{"a":', ("1", ' "'), "}"), "the value at /a"),
+        (('{"a":', (" ", "null"), "1}"), "the value at /a"),
+        (('{"a":', (" ", " null"), " 1}"), "the value at /a"),
+        (('{"a":', (" ", "\t\t" * 99), "1}"), "whitespace"),
+        (('{"a":1', ("\n", ","), "}"), "the top-level object"),
+    ],
+)
+def test_a_wanted_value_is_not_taken_for_whitespace(script, name):
+    schema = {"properties": {"a": {"type": "integer"}}, "required": ["a"], "additionalProperties": False}
+    assert [place.name for place in trace_of(tg.JsonSchema(schema), *script).worst_places] == [name]
+
+
+def test_ignored_whitespace_does_not_hide_the_rule_after_it():
+    grammar = tg.Ebnf('start: "SELECT" column\ncolumn: "id" | "total"\n%ignore " "')
+    [place] = trace_of(grammar, "SELECT", (" ", " name"), " id").worst_places
+    assert (place.name, place.wanted) == ("the rule column", " name")
+
+
+@pytest.mark.parametrize("thinking", [(), ("<think>", "{", "</think>")])
+def test_an_answer_after_thinking_has_its_places(thinking):
+    answer = tg.JsonSchema({"type": "object", "properties": {"a": {"enum": ["red"]}}})
+    trace = trace_of(tg.Reasoning(answer), *thinking, '{"a": "', ("red", "blue"), '"}')
+    assert [place.name for place in trace.worst_places] == ["the value at /a"]
+    assert [step.place for step in trace.steps].count("the thinking") == len(thinking)
+
+
+def test_a_place_is_ranked_by_its_worst_visit_and_not_by_the_number_of_its_tokens():
+    guide = tg.Guide(tg.Ebnf('root ::= "aa" x "a" y\nx ::= "c"\ny ::= "c"'), ABC, trace=True)
+    for token, removed in ((0, 0.6), (0, 0.99), (2, 0.9), (0, 0.8), (2, 0.7)):
+        chances = np.array([1e-9, removed, 1e-9, 1e-9])
+        chances[token] = 1 - removed
+        advance(guide, token, chances)
+    places = [(place.name, [step.index for step in place.steps]) for place in guide.trace().worst_places]
+    assert places == [("the rule x", [2]), ("the rule root", [3, 0, 1]), ("the rule y", [4])]
+
+
+def test_part_of_a_character_marks_the_whole_and_is_listed_as_bytes():
+    text = trace_of(tg.Regex("aé"), "a", ("\udcc3", "x"), "\udca9").to_text()
+    assert "\na⟦é⟧\n" in text and "90.0%  «\\xc3»" in text
+
+
+def test_a_trace_without_figures_does_not_claim_that_all_is_well():
+    guide = tg.Guide(tg.Regex("a"), ABC, trace=True)
+    guide.accept(0)
+    assert guide.trace().to_text().startswith("None of 1 token was measured.")
 
 
 def test_a_patterns_places_are_runs_of_tokens():

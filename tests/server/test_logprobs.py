@@ -6,10 +6,13 @@ import torch
 import transformers
 from fastapi.testclient import TestClient
 
+import tabby_grammar as tg
 from tabby_grammar.server.app import create_app
 from tabby_grammar.server.pacing import DraftRecord, Pacer
+from tabby_grammar.server.runner import Job, Sampling
 from tabby_grammar.server.sequence import RunningSequence
 from tabby_grammar.server.settings import Settings
+from tabby_grammar.server.transformers_model import TransformersModel
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # What the client says of /v1/completions.
 
@@ -33,11 +36,16 @@ def model(tokenizer):
 
 
 @pytest.fixture(scope="module")
-def client(model, tokenizer, tmp_path_factory):
+def folder(model, tokenizer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-    with TestClient(create_app(Settings(model=str(folder)))) as http:
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def client(folder):
+    with TestClient(create_app(Settings(model=folder))) as http:
         yield openai.OpenAI(base_url="http://testserver/v1", api_key="none", http_client=http)
 
 
@@ -81,6 +89,20 @@ def test_chat_has_the_models_own_figures_for_drafted_and_sampled_tokens(client, 
         assert [entry.logprob for entry in entries] == chosen
         likeliest = [top.logprob for entry in entries for top in entry.top_logprobs]
         assert likeliest == pytest.approx(rows.topk(3).values.flatten().tolist(), abs=1e-3)
+
+
+def test_drafts_do_not_change_a_trace(folder, tokenizer, sequences):
+    traces = []
+    for drafts in (False, True):
+        runner = TransformersModel(folder, tokenizer, Settings(drafts=drafts))
+        grammar = tg.compile(tg.Regex(TEXT), runner.vocabulary)
+        runner.start(Job(prompt_ids=[5], max_tokens=40, sampling=Sampling(seed=1), grammar=grammar, trace=True))
+        while not (last := runner.step()[-1]).trace:
+            pass
+        traces.append(last.trace.steps)
+    assert [most > 1 for most in sequences.values()] == [False, True]
+    for plain, drafted in zip(*traces, strict=True):
+        assert (drafted.token_id, drafted.probability) == (plain.token_id, pytest.approx(plain.probability, rel=1e-3))
 
 
 def test_a_completion_has_the_older_shape(client, model, tokenizer, sequences):
