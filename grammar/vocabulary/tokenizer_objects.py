@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from .pieces import spell_sentencepiece, speller_for
@@ -60,7 +62,22 @@ def _read_transformers(tokenizer: Any) -> Draft:
     for token_id in tokenizer.all_special_ids:
         draft.put_special(token_id, tokenizer.convert_ids_to_tokens(token_id))
     draft.add_ends(tokenizer.eos_token_id)
+    # A chat model often ends its turn with another token than the tokenizer's, and could not stop without it.
+    draft.add_ends(i for i in _generation_ends(getattr(tokenizer, "name_or_path", "")) if i in draft.special_ids)
     return draft
+
+
+def _generation_ends(source: str) -> list[Any]:
+    """The end tokens of the generation_config.json in a tokenizer's folder or the hub's cache. Nothing is fetched."""
+    from huggingface_hub import try_to_load_from_cache  # which transformers needs too
+
+    name = "generation_config.json"
+    with suppress(OSError, ValueError, AttributeError):  # A tokenizer need not come with a model.
+        found = str(Path(source, name)) if source and Path(source).is_dir() else try_to_load_from_cache(source, name)
+        if isinstance(found, str):
+            ends = json.loads(Path(found).read_bytes()).get("eos_token_id")
+            return ends if isinstance(ends, list) else [ends]
+    return []
 
 
 def _read_exllama(tokenizer: Any, backend: Any, more_ends: Any) -> Draft:

@@ -176,6 +176,36 @@ def test_a_folder_gives_every_end_token(tmp_path):
     assert tg.vocabulary_for(tmp_path).eos_ids == (5, 3, 6)
 
 
+@pytest.mark.parametrize("is_in_hub_cache", [False, True])
+@pytest.mark.parametrize(
+    ("config", "ends"),
+    [
+        ('{"eos_token_id": [0, 2]}', (2, 0)),
+        ('{"eos_token_id": 0}', (2, 0)),
+        ('{"eos_token_id": 99}', (2,)),
+        ("[", (2,)),
+    ],
+)
+def test_a_transformers_tokenizer_has_its_models_end_tokens(config, ends, is_in_hub_cache, tmp_path, monkeypatch):
+    from transformers import PreTrainedTokenizerFast
+
+    cached = tmp_path / "models--own--chat"
+    (folder := cached / "snapshots/abc").mkdir(parents=True)
+    (folder / "generation_config.json").write_text(config)
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text("abc")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    backend = Tokenizer(models.BPE({"<turn>": 0, "a": 1, "<end>": 2}, []))
+    backend.decoder = decoders.ByteLevel()
+    backend.add_special_tokens(["<turn>"])
+    source = "own/chat" if is_in_hub_cache else str(folder)
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<end>", name_or_path=source)
+
+    matcher = tg.compile(tg.Regex("a+"), vocabulary := tg.vocabulary_for(tokenizer)).matcher()
+    assert vocabulary.eos_ids == ends
+    assert matcher.accept(1) and matcher.accept(ends[-1])
+
+
 def test_given_end_tokens_replace_the_tokenizers():
     tokenizer = families.smollm().tokenizer
     vocabulary = tg.vocabulary_for(tokenizer, eos_ids=[0])
