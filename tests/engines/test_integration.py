@@ -14,7 +14,7 @@ import tabby_grammar as tg
 from support import BYTE_VOCABULARY, admits, allowed_ids
 from tabby_grammar.cli import main
 
-MANUAL = Path(__file__).parents[2] / "docs" / "engines.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "adding-an-engine.md"
 SCHEMA = {
     "type": "object",
     "properties": {"name": {"type": "string", "maxLength": 6}, "mood": {"enum": ["calm", "wild"]}},
@@ -86,7 +86,7 @@ def test_the_listing(capsys):
 
 
 def test_the_manuals_engine_installs_from_another_package(tmp_path):
-    section = MANUAL.read_text(encoding="utf-8").partition("## Adding an engine")[2]
+    section = MANUAL.read_text(encoding="utf-8")
     source, target = tmp_path / "source", tmp_path / "target"
     source.mkdir()
     for name, language in (("pyproject.toml", "toml"), ("one_token.py", "python")):
