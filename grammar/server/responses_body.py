@@ -99,11 +99,13 @@ class ResponsesBody(GenerationBody):
     background: Any = None
     logprobs: Any = None
     top_logprobs: Any = None
+    include: list[str] | None = Field(default=None, fail_fast=True)
 
-    @field_validator("logprobs", "top_logprobs")
+    @field_validator("logprobs", "top_logprobs", "include")
     @classmethod
     def _refuse_logprobs(cls, value: object) -> object:
-        if value:
+        asked = "message.output_text.logprobs" in value if isinstance(value, list) else value
+        if asked:
             raise ValueError("this server returns log probabilities only for chats and completions")
         return value
 

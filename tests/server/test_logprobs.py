@@ -154,6 +154,10 @@ def test_refusals(client, fields, param):
     assert caught.value.param == param
 
 
-def test_responses_refuses_them(client):
+@pytest.mark.parametrize("fields", [{"top_logprobs": 1}, {"include": ["message.output_text.logprobs"]}])
+def test_responses_refuses_them(client, fields):
+    assert client.responses.create(
+        model="any", input="Hi", max_output_tokens=1, include=["reasoning.encrypted_content"]
+    )
     with pytest.raises(openai.BadRequestError, match="only for chats and completions"):
-        client.responses.create(model="any", input="Hi", top_logprobs=1)
+        client.responses.create(model="any", input="Hi", **fields)
