@@ -28,7 +28,7 @@ _OUTCOME_COLOURS = dict(zip(OUTCOMES, ("#2e8b57", "#9aa0a6", "#e0a100", "#d93025
 _STYLE = """
 .warning { border-left: 4px solid #e0a100; padding-left: .7rem }
 .figures :is(td, th) + * { text-align: right; font-variant-numeric: tabular-nums }
-code { display: block; min-width: 14rem } td:first-child { white-space: nowrap }
+code { display: block; min-width: 14rem }
 svg { max-width: 100%; height: auto } svg text { font-size: 12px; fill: currentColor }
 .key { white-space: nowrap; margin-right: 1rem; display: inline-block }
 .key i { display: inline-block; width: .75em; height: .75em; margin-right: .35em; border-radius: 2px }
@@ -46,12 +46,12 @@ def _outcome_bars(summary: Summary) -> Markup:
         shapes.append(tag("text", engine, x=92, y=top + 15, text_anchor="end"))
         for outcome, colour in _OUTCOME_COLOURS.items():
             if count := figures[outcome]:
-                width = 690 * count / (figures["cases"] or 1)
+                width = 290 * count / (figures["cases"] or 1)
                 title = tag("title", f"{outcome}: {count}")
                 shapes.append(tag("rect", title, x=f"{left:.1f}", y=top, width=f"{width:.1f}", height=22, fill=colour))
                 left += width
     height = 28 * len(summary)
-    return tag("svg", *shapes, viewBox=f"0 0 800 {height}", width=800, role="img", aria_label="Outcomes by engine")
+    return tag("svg", *shapes, viewBox=f"0 0 400 {height}", width=400, role="img", aria_label="Outcomes by engine")
 
 
 def _distribution(title: str, series: list[tuple[str, list[float]]]) -> Markup:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from ..compose.values import Reasoning
 from ..constraints import Constraint, JsonSchema
@@ -47,7 +47,7 @@ def _names(constraint: Constraint, text: str, partings: Sequence[_Parting]) -> l
         root = JsonText(text).root
         return [_in_json(root, text, parting.offset, parting.wish) for parting in partings]
     offsets = [_past_blanks(text, each.offset) if each.begins_word else each.offset for each in partings]
-    return [name and f"the rule {name}" for name in locate(constraint, text, offsets)]
+    return [name and f"the rule {name}" for name in locate(constraint, text, list(accumulate(offsets, max)))]
 
 
 def _after_thinking(constraint: Reasoning, text: str, partings: Sequence[_Parting]) -> list[str]:

@@ -68,7 +68,7 @@ def test_users_text_stays_text_in_the_page(report):
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
     parser.feed(report.to_html())
     assert {"svg", "polyline"} <= tags and not tags & {"script", "img", "link"}
-    assert MARKUP in texts and MARKUP + "\\x1b[2J" in texts
+    assert MARKUP in texts and f"it can write «{MARKUP}\\x1b[2J»" in texts
 
 
 def test_walks_catch_an_engine_that_lets_invalid_text_through():

@@ -130,7 +130,7 @@ def test_a_wanted_value_is_not_taken_for_whitespace(script, name):
 
 def test_ignored_whitespace_does_not_hide_the_rule_after_it():
     grammar = tg.Ebnf('start: "SELECT" column\ncolumn: "id" | "total"\n%ignore " "')
-    [place] = trace_of(grammar, "SELECT", (" ", " name"), " id").worst_places
+    [place] = trace_of(grammar, "SELECT", (" ", " name"), (" id", "\n")).worst_places
     assert (place.name, place.wanted) == ("the rule column", " name")
 
 
