@@ -224,6 +224,8 @@ def _misspelt(grammar: Bytewise, read: JsonText, stop: int) -> Rejection | None:
     if value.kind not in ("number", "string") or value.end is None:
         return None
     written = text[value.start : value.end]
+    if value.kind == "string" and re.search("[\ud800-\udfff]", value.data):
+        return Rejection(text, stop, f"{subject(value)} holds a lone surrogate, or bytes that are not UTF-8")
     if value.kind == "string":
         plain = json.dumps(value.data, ensure_ascii=False)
     else:

@@ -89,7 +89,7 @@ class Inquiry:
                 yield schema
                 parts = [part for keyword in _MAPS for part in schema.get(keyword, {}).values()]
                 parts += [part for keyword in _LISTS for part in schema.get(keyword, ())]
-                pending += reversed([*parts, *map(schema.get, _SINGLES)])
+                pending += reversed([*parts, *(schema[keyword] for keyword in _SINGLES if keyword in schema)])
 
 
 def branches(schema: Schema) -> list[Any]:

@@ -148,7 +148,8 @@ class JsonText:
             self.flaw = end, f"JSON has no escape {self.text[end : end + 2].strip()}; a backslash is written \\\\"
         return data, None
 
-    def _unexpected(self, offset: int, expected: str) -> Any:
+    def _unexpected(self, offset: int, expected: str) -> Value | None:
         if found := _WORD.match(self.text, offset):
             hint = next((f"; {hint}" for start, hint in _SLIPS if re.compile(start).match(self.text, offset)), "")
             self.flaw = offset, f"expected {expected}, but found {quoted(found[0])}{hint}"
+        return None

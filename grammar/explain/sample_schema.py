@@ -11,7 +11,7 @@ from random import Random
 from typing import Any
 from uuid import UUID
 
-from ..constraints import JsonSchema
+from ..constraints import JsonSchema, Whitespace
 from ..limits import Limits
 from ..schema.document import KEYWORDS_BY_TYPE, Schema
 from .bytewise import Bytewise, Cursor
@@ -58,7 +58,7 @@ _FORMATS: dict[str, Callable[[Random], str]] = {
 
 def readable(schema: JsonSchema) -> JsonSchema:
     """The schema with one layout, out of those that it allows."""
-    whitespace = "compact" if schema.whitespace in ("compact", 0) else "spaced"
+    whitespace: Whitespace = "compact" if schema.whitespace in ("compact", 0) else "spaced"
     return JsonSchema(schema.text, whitespace=whitespace, key_order=schema.key_order, extra_keys=schema.extra_keys)
 
 
@@ -190,7 +190,7 @@ class SchemaSampler:
         if not steps and random.random() < 0.5 + 0.03 * attempt:
             exponent = -1 if low is None or high is None else min(-1, (high - low).adjusted() - 1)
             step = Decimal(10) ** (exponent - attempt // 6)
-        reach = max(step, 1) * random.choice((10, 100)) * (1 + attempt // _TRIES * 50)
+        reach = max(step, Decimal(1)) * random.choice((10, 100)) * (1 + attempt // _TRIES * 50)
         # Near zero where that is allowed, and else near the bound that is closest to it.
         centre = min([max([Decimal(0), *lows]), *highs])
         first = centre - reach if centre == high or random.random() < 0.1 else centre

@@ -47,6 +47,7 @@ SQL = 'start: "SELECT " COLUMN (", " COLUMN)* " FROM " NAME\nCOLUMN: "id" | "tot
         (PETS, '{"kind": ▸"owl"}', '/kind is "owl", but must be "cat" or "dog"'),
         ({"format": "date"}, '▸"2023-02-30"', 'the string is "2023-02-30", which does not match the format date'),
         ({"items": {"enum": [1, 2]}, "uniqueItems": True}, "[1, ▸1]", "/1 repeats /0, and uniqueItems is true"),
+        ({"pattern": "a"}, '"a▸\udcff"', "the string holds a lone surrogate, or bytes that are not UTF-8"),
         ({"type": "integer"}, "1▸e2", "the value is valid, but a model cannot write it as 1e2; it writes 100"),
     ],
 )
