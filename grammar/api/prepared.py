@@ -28,10 +28,7 @@ class PreparedRequest:
     @property
     def left_out(self) -> list[dict[str, str]]:
         """The `place` in the request and the `reason` for each part of the tools that is not enforced."""
-        tools = "/" + self.request.field_names.get("tools", "tools")
-        return [
-            {"place": part.place.replace("/tools", tools, 1), "reason": part.reason} for part in self.request.left_out
-        ]
+        return [{"place": self.request.as_sent(part.place), "reason": part.reason} for part in self.request.left_out]
 
     @property
     def headers(self) -> dict[str, str]:

@@ -65,6 +65,10 @@ class GrammarRequest:
         is_bound = self.answer is not None or self.needs_max_tokens or (self.reply and self.reply.budget is not None)
         return bool(self.optional_tools) and not is_bound and not any(map(is_exact, self.optional_tools))
 
+    def as_sent(self, place: str) -> str:
+        """A place among the tools, under the name that the client has for them."""
+        return "/" + self.field_names.get("tools", "tools") + place[6:] if place.startswith("/tools") else place
+
     def unenforced(self, reason: str) -> GrammarRequest:
         """The request with a free model, and the reason in `left_out`."""
         return replace(self, constraint=None, left_out=(LeftOut("/tools", f"{reason}, so no call is enforced"),))

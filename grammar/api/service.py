@@ -7,6 +7,7 @@ import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from dataclasses import asdict
 from functools import partial
 from inspect import isawaitable
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from loguru import logger
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from ..compose.tools.relaxing import forget_relaxed
+from ..explain.lint import lint
 from ..limits import Limits
 from ..vocabulary import clear_grammar_func_cache
 from .dispatch import Dispatcher
@@ -25,7 +27,7 @@ from .fields import OUR_FIELDS, GrammarFields, GrammarOptions
 from .metrics import Metrics
 from .misspelling import MISSPELT
 from .prepared import LEFT_OUT_HEADER, PreparedRequest
-from .refusal import RequestError, invalid_field
+from .refusal import RequestError, blaming, invalid_field
 from .request import GrammarRequest, read_request
 from .routing import Routing
 
@@ -105,10 +107,22 @@ class GrammarService:
         has_compiled = partial(self._dispatcher.has_compiled, request.constraint, tokenizer, engines[0])
         if cached := await self._run(self._lookups, tokenizer, lambda: prepare() if has_compiled() else None):
             return cached
+        return await self._queue(tokenizer, prepare)
+
+    async def _queue(self, tokenizer: object, work: Callable[[], T]) -> T:
         if self._room.locked():
             raise RequestError("too many constraints are compiling; try again later", code="queue_full", status=429)
         async with self._room:
-            return await self._run(self._compiles, tokenizer, prepare)
+            return await self._run(self._compiles, tokenizer, work)
+
+    async def _warnings(self, request: GrammarRequest) -> list[dict[str, str]]:
+        """The search costs about as much as a compile, so it waits its turn among them."""
+        if request.constraint is None or (tokenizer := self._tokenizer()) is None:
+            return []
+        search = partial(lint, request.constraint, tokenizer=tokenizer, limits=self._limits)
+        with blaming(request.field, tools=request.tool_calls is not None):
+            mistakes = await self._queue(tokenizer, search)
+        return [asdict(mistake) | {"place": request.as_sent(mistake.place)} for mistake in mistakes]
 
     async def warm_up(self, tokenizer: object) -> None:
         """Build the serving engines' tables for a tokenizer now, so that its first request does not wait for them."""
@@ -185,7 +199,8 @@ class GrammarService:
             request = await asyncio.to_thread(lambda: self.read(body, **model()))
             prepared = await self.prepare(request, max_tokens=body.max_tokens)
             left_out = {"left_out": prepared.left_out} if prepared.left_out else {}
-            text = json.dumps({"valid": True, "field": prepared.request.field, "engine": prepared.engine, **left_out})
+            verdict = {"valid": True, "field": prepared.request.field, "engine": prepared.engine}
+            text = json.dumps({**verdict, "warnings": await self._warnings(prepared.request), **left_out})
             return Response(text, media_type="application/json")  # A lone surrogate can only go out as an escape.
 
         @router.get("/engines")

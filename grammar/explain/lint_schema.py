@@ -245,6 +245,7 @@ class _Linter:
         ]
         parts += [(part, "no such key can be written") for part in schema.get("patternProperties", {}).values()]
         parts.append((schema.get("additionalProperties"), "no other key can be written"))
+        parts += [(schema, "nothing can be written")] * (schema is self._document.root)
         for part, effect in parts:
             if not self._is_meant_to_fail(part) and not self.inquiry.is_satisfiable(part):
                 yield self._dead("impossible_value", part, effect)

@@ -159,11 +159,24 @@ def test_the_router_sits_behind_the_hosts_auth():
     listing = host.client.get("/v1/grammar/engines").json()
     assert listing["data"] == [{"id": "native", "share": 0.75}, {"id": "llguidance", "share": 0.25}]
     reply = host.client.post("/v1/grammar/validate", json={"ebnf": 'root ::= "a"', "grammar_engine": "native"})
-    assert reply.json() == {"valid": True, "field": "ebnf", "engine": "native"}
+    assert reply.json() == {"valid": True, "field": "ebnf", "engine": "native", "warnings": []}
     assert 'requests_total{engine="native"} 1' in host.client.get("/v1/grammar/metrics").text
     assert error_of(host.client.post("/v1/grammar/validate", json={"regex": "("}))["param"] == "regex"
     host.vocabulary = None
     assert error_of(host.client.post("/v1/grammar/validate", json={"regex": "a"}), 503)["code"] == "model_not_loaded"
+
+
+def test_validate_gives_the_warnings_of_lint_within_the_servers_limits():
+    def warnings(host, schema):
+        return host.client.post("/v1/grammar/validate", json={"json_schema": schema}).json()["warnings"]
+
+    schema = {"type": "string", "minlength": 1, "maxItems": 2}
+    assert warnings(Host(), schema) == [vars(mistake) for mistake in tg.lint(tg.JsonSchema(schema))]
+    assert [warning["code"] for warning in warnings(Host(), schema)] == ["misspelt_keyword", "idle_keyword"]
+    costly = {"type": "null", **{f"propertie{i}": 1 for i in range(500)}}
+    assert warnings(Host(), costly) == []
+    [warning] = warnings(Host(limits=tg.Limits(max_compile_work=200_000)), costly)
+    assert warning["code"] == "unchecked"
 
 
 @pytest.mark.parametrize("engine", ["xgrammar", "outlines", "formatron", "lmfe"])

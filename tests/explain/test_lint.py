@@ -90,6 +90,7 @@ def test_a_mistake_in_a_grammar(grammar, report, remedy):
             "unevaluatedProperties",
         ),
         ({"type": "string", "enum": ["a", None]}, "impossible_value at #/enum: null can never", "change the enum"),
+        ({"type": "string", "minLength": 2, "maxLength": 1}, "impossible_value at #: nothing can be", "this part"),
         ({"anyOf": [{"type": "null"}, {"enum": []}]}, "impossible_value at #/anyOf/1", "remove this part"),
         (keys(a={}, additionalProperties=False), "misplaced_keyword at #/properties/add", 'beside "properties"'),
         ({"required": ["a"], "a": {"type": "null"}}, "misplaced_keyword at #/a", 'move it into "properties"'),
