@@ -105,14 +105,14 @@ class _Lowering:
 
     def _lower(self, node: tree.Node, parts: list[_Lowered]) -> _Lowered:
         builder = self._builder
+        if type(node) is tree.Concat and parts:
+            return self._sequence(parts)
         if type(node) is tree.Reference:
             return self._uses.get(node.name) or self._forward(node.name)
         if type(node) is tree.Literal:
             return _Lowered(builder.literals((node.text,)), None, 1, 1)
         if type(node) is tree.Chars:
             return _Lowered(builder.chars(node.ranges), None, 1, 1)
-        if type(node) is tree.Concat and parts:
-            return self._sequence(parts)
         if type(node) is tree.Alternatives:
             return self._alternatives(parts)
         if isinstance(node, tree.Repeat):
@@ -196,14 +196,18 @@ class _Lowering:
 
     def _may_end_in_itself(self, loop: tree.Repeat) -> bool:
         """The parser takes such a loop and the one inside it for one, provided that nothing follows the inner one."""
-
-        def last_parts(node: tree.Node) -> tuple[tree.Node, ...]:
-            self._builder.spend(3 + len(node.parts))
+        found, seen = [loop.part], set()
+        for node in islice(found, _MOST_LAST_PARTS):
             if type(node) is tree.Reference:
-                return (self._grammar.rules[node.name],)
-            return node.parts[-1:] if type(node) is tree.Concat else node.parts
-
-        return any(node is loop for node in islice(tree.walk(loop.part, last_parts), _MOST_LAST_PARTS))
+                if node.name not in seen:
+                    seen.add(node.name)
+                    found.append(self._grammar.rules[node.name])
+            elif node is loop:
+                return True
+            else:
+                found += node.parts[-1:] if type(node) is tree.Concat else node.parts[:_MOST_LAST_PARTS]
+        self._builder.spend(3 * len(found))
+        return False
 
     def _schema(self, node: tree.Schema) -> int:
         try:

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 
 from . import charsets
-from .tree import MAX_CODE_POINT, Behind, Chars, Concat, Literal, Node, Ranges, walk
+from .tree import MAX_CODE_POINT, Behind, Chars, Literal, Node, Ranges
 
 _ASCII = 0x80
 
@@ -18,16 +18,21 @@ class CharMasks:
         self._spend = spend
         cuts = {_ASCII, MAX_CODE_POINT + 1}
         behinds = []
-        for node in walk(Concat(tuple(patterns))):
-            if isinstance(node, (Chars, Behind)):
-                spend(len(node.ranges))
-                for low, high in node.ranges:
-                    if high >= _ASCII:
-                        cuts.update((max(low, _ASCII), high + 1))
-                if isinstance(node, Behind):
+        found, seen = [*patterns], set()
+        for node in found:
+            if type(node) is Literal:
+                if not node.text.isascii():
+                    cuts.update(ord(char) + past for char in node.text if not char.isascii() for past in (0, 1))
+            elif id(node) not in seen:
+                seen.add(id(node))
+                found += node.parts
+                if type(node) is Behind:
                     behinds.append(node.ranges)
-            elif isinstance(node, Literal) and not node.text.isascii():
-                cuts.update(ord(char) + past for char in node.text if not char.isascii() for past in (0, 1))
+                if (type(node) is Chars or type(node) is Behind) and node.ranges and node.ranges[-1][1] >= _ASCII:
+                    spend(len(node.ranges))
+                    for low, high in node.ranges:
+                        if high >= _ASCII:
+                            cuts.update((max(low, _ASCII), high + 1))
         self._starts = [*range(_ASCII), *sorted(cuts)]
         self._masks: dict[Ranges, int] = {}
         self._nodes: dict[int, Node] = {}

@@ -148,46 +148,48 @@ class Reader:
         groups: list[tuple[Lexeme, list[Node], list[Node]]] = []
         branches: list[Node] = []
         items: list[Node] = []
-        lexemes, atoms = self.lexemes, self.atoms
+        lexemes, atoms, position = self.lexemes, self.atoms, self.position
         while True:
-            lexeme = lexemes[self.position]
-            self.position += 1
-            kind, text, _ = lexeme
+            kind, text, offset = lexeme = lexemes[position]
+            position += 1
             if text in atoms:
                 items.append(atoms[text])
-                continue
-            if kind == "newline" and (groups or lexemes[self.position].kind == "|"):
-                continue  # A line that starts with a bar goes on with the rule above.
-            if kind in self.ENDERS:
-                self.position -= 1
-                if groups:
-                    raise self.source.error(groups[-1][0].offset, f"this {groups[-1][0].text[-1]} is never closed")
-                return alternatives([*branches, self.sequence(items)])
-            if kind == "|" or (kind == "," and groups and groups[-1][0].kind == "call"):
+            elif kind == "|" or (kind == "," and groups and groups[-1][0].kind == "call"):
                 branches.append(self.sequence(items))
                 items = []
-            elif kind in _POSTFIX:
-                self.repeat(items, lexeme, *_POSTFIX[kind])
-            elif kind == "count":
-                least, comma, most = "".join(lexeme.text[1:-1].split()).removesuffix("-1").partition(",")
-                self.repeat(items, lexeme, *self.source.bounds(least, most if comma else None, lexeme.offset))
             elif kind in self.OPENERS:
                 groups.append((lexeme, branches, items))
-                self.source.check_nesting(len(groups), lexeme.offset)
+                self.source.check_nesting(len(groups), offset)
                 branches, items = [], []
             elif groups and kind == _CLOSERS[groups[-1][0].text[-1]]:
-                inside = [*branches, self.sequence(items)]
+                branches.append(self.sequence(items))
+                inside = branches
                 opener, branches, items = groups.pop()
-                items.append(self.group(opener, inside))
+                items.append(alternatives(inside) if opener.kind == "(" else self.group(opener, inside))
+            elif kind in _POSTFIX:
+                self.repeat(items, lexeme, *_POSTFIX[kind])
+            elif kind == "newline" and (groups or lexemes[position].kind == "|"):
+                continue  # A line that starts with a bar goes on with the rule above.
+            elif kind in self.ENDERS:
+                self.position = position - 1
+                if groups:
+                    raise self.source.error(groups[-1][0].offset, f"this {groups[-1][0].text[-1]} is never closed")
+                return alternatives([*branches, self.sequence(items)]) if branches else self.sequence(items)
+            elif kind == "count":
+                least, comma, most = "".join(text[1:-1].split()).removesuffix("-1").partition(",")
+                self.repeat(items, lexeme, *self.source.bounds(least, most if comma else None, offset))
             else:
+                self.position = position
                 self.atom(lexeme, items)
+                position = self.position
 
     def sequence(self, items: list[Node]) -> Node:
-        return concat(items)
+        return items[0] if len(items) == 1 else concat(items)
 
     def group(self, opener: Lexeme, branches: list[Node]) -> Node:
+        """What is in brackets other than plain round ones."""
         body = alternatives(branches)
-        return body if opener.kind == "(" else optional(body) if opener.kind == "[" else Repeat(body, 0, None)
+        return optional(body) if opener.kind == "[" else Repeat(body, 0, None)
 
     def repeat(self, items: list[Node], lexeme: Lexeme, least: int, most: int | None) -> None:
         if not items:

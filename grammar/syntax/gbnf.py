@@ -81,7 +81,7 @@ class GbnfReader(Reader):
 
     def group(self, opener: Lexeme, branches: list[Node]) -> Node:
         # XGrammar's (= ...) says what follows a rule. It speeds that library up, and leaves the language alone.
-        return EMPTY if opener.kind == "hint" else super().group(opener, branches)
+        return EMPTY
 
     @cached_property
     def _rule_names(self) -> set[str]:

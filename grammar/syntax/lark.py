@@ -324,7 +324,7 @@ class LarkReader(Reader):
 
     def sequence(self, items: list[Node]) -> Node:
         if not self._has_operators or not items:
-            return concat(items)
+            return items[0] if len(items) == 1 else concat(items)
         resolved: list[Node] = []
         for item in items:
             resolved.append(item)
@@ -402,8 +402,13 @@ class LarkReader(Reader):
                 raise self.source.error(offset, self.undefined(name))
         patterns: dict[str, Pattern] = {}
         assembler = Assembler(patterns, self.source.spend)
-        uses = {name: references(body) for name, (body, is_terminal, _) in written.items() if is_terminal}
-        for name, *others in components(uses, uses.__getitem__):
+        uses = {}
+        for name, (body, is_terminal, _) in written.items():
+            if isinstance(body, Pattern):
+                patterns[name] = body
+            elif is_terminal:
+                uses[name] = references(body)
+        for name, *others in components(uses, lambda name: filter(uses.__contains__, uses[name])):
             if others or name in uses[name]:
                 message = f"the terminal {brief(name)!r} refers to itself; only a rule, with a lower-case name, may"
                 raise self.source.error(self.definitions[name], message)
