@@ -268,18 +268,24 @@ class Seams:
         return not more or not self._starting_with(more) & followers
 
     def _ends_for_good(self, terminal: _Terminal) -> bool:
-        """Whether no later text holds a character that it could end in. Its counts then need no unrolling."""
+        """Whether no text within its reach holds a character that it could end in. Its counts need no unrolling."""
         if terminal.traits.is_plain or self._peeking & terminal.followers or terminal.traits.holds & ASSERTS:
             return False
         patterns = self._context.patterns
+        own = patterns.alphabet(terminal.pattern)
+        within_reach = reduce(
+            or_, [patterns.alphabet(one.pattern) for one in self._ignored if one.traits.first & own], 0
+        )
         later, found = 0, terminal.followers
         while found and not found & terminal.bit:
             later |= found
-            found = reduce(or_, [other.followers for other in self._members(found)]) & ~later
-        if found:
-            return False
-        alphabet = reduce(or_, [patterns.alphabet(one.pattern) for one in (*self._members(later), *self._ignored)], 0)
-        return patterns.edged(terminal.pattern, alphabet, TAIL) is NOTHING
+            beyond = 0
+            for other in self._members(found):
+                if other.is_opaque or other.traits.first & own:
+                    within_reach |= patterns.alphabet(other.pattern)
+                    beyond |= 0 if patterns.must_leave(other.pattern, own) else other.followers
+            found = beyond & ~later
+        return not found and patterns.edged(terminal.pattern, within_reach, TAIL) is NOTHING
 
     # Terminals
 

@@ -141,6 +141,18 @@ class Patterns:
             self._alphabets[id(node)] = alphabet, node
         return self._alphabets[id(node)][0]
 
+    def must_leave(self, node: Node, mask: int) -> bool:
+        """Whether each of its matches is sure to hold a character outside the mask."""
+        self._spend(5)
+        if isinstance(node, Literal):
+            return any(not self._masks.of_char(char) & mask for char in set(node.text))
+        if isinstance(node, Chars):
+            return not self._masks.of(node.ranges) & mask
+        if isinstance(node, Alternatives):
+            return all(self.must_leave(part, mask) for part in node.parts)
+        has_all_parts = isinstance(node, (Concat, Shortest)) or (isinstance(node, Repeat) and node.least > 0)
+        return has_all_parts and any(self.must_leave(part, mask) for part in node.parts)
+
     def is_longest_first(self, node: Node) -> bool:
         """Whether it is a choice between fixed lengths that never grow, as Lark makes of a list of keywords."""
         if not isinstance(node, Alternatives):
