@@ -319,7 +319,8 @@ class Seams:
         return explored if peeks or explored.is_hindered else terminal.free
 
     def _by_seam(self, terminal: _Terminal, matches: Matches) -> dict[int, Node]:
-        if matches is terminal.free and terminal.ends_freely:
+        # Only an automaton can leave some of the seam before it.
+        if terminal.ends_freely and (matches is terminal.free or not isinstance(matches, ExploredMatches)):
             return {FREE: matches.whole()}
         if matches not in self._sorted:
             if terminal.is_opaque:  # A lookbehind takes what comes after it for a new text.
@@ -327,7 +328,7 @@ class Seams:
                 return self._sorted[matches]
             endings = defaultdict(list)
             for ending in matches.endings:
-                seam = self._seam_of(ending, self._yields(terminal))
+                seam = self._seam_of(ending, 0 if terminal.ends_freely else self._yields(terminal))
                 endings[self.relevant(seam, terminal.followers) if terminal.bit else seam].append(ending)
             self._sorted[matches] = {seam: matches.text(group) for seam, group in endings.items()}
         return self._sorted[matches]
