@@ -164,6 +164,9 @@ INVENTED = {
     "a new line between thinking and wrapped words": template(
         "<do>NAME JSON</do>", thinking="<hm>THOUGHT</hm>\n", words="<say>\nWORDS\n</say>"
     ),
+    "new lines around wrapped words and calls": template(
+        "\n<do>NAME JSON</do>\n", words="<say>\nWORDS\n</say>\n", **_OPEN_THINK
+    ),
     "open thinking under a heading": template(
         "<do>NAME JSON</do>", thinking="# Notes:THOUGHT# Reply:", opened="# Notes:", always_thinks=True
     ),
@@ -251,6 +254,12 @@ def test_an_unknown_format_is_inferred(name):
 def test_python_calls_are_recognised_where_the_template_quotes_everything_or_nothing(argument):
     source = template(f"NAME({each(argument, ', ')})", "[", ", ", "]")
     assert read_template(source).format == TOOL_FORMATS["pythonic"]
+
+
+def test_kimis_format_is_recognised_where_the_template_shows_the_id_and_no_name():
+    call = "<|tool_call_begin|>ID<|tool_call_argument_begin|>JSON<|tool_call_end|>"
+    source = template(call, "<|tool_calls_section_begin|>", "", "<|tool_calls_section_end|>")
+    assert read_template(source).format == TOOL_FORMATS["kimi-k2"]
 
 
 def test_a_word_that_begins_the_calls_may_still_be_said():

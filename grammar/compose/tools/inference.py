@@ -132,7 +132,8 @@ def _with_messages(fields: dict[str, Any], sample: Sample) -> ToolFormat:
     cut = atoms(between)
     if not closer.strip():
         closer = cut[0] if len(cut) > 1 and markers_in(cut[0]) else ""
-    messages: dict[str, Any] = {"content_end": closer, "next_message": between.removeprefix(closer)}
+    between = between.removeprefix(closer)
+    messages: dict[str, Any] = {"content_end": closer, "next_message": between if between.strip() else ""}
     return ToolFormat(**fields, **messages, content_starts=(header,), end_tokens=sample.ends)
 
 

@@ -62,7 +62,7 @@ class TurnPlanner:
             options.append(self._answer(junction.otherwise, tuple(marker for marker, _ in thinking), timed=timed))
         elif junction.otherwise is not None:
             options.append(self.plan(junction.otherwise, not_first))
-        return fork(*options, *([""] if junction.may_end else []))
+        return fork(*options, *([chain(*gap)] if junction.may_end else []))
 
     def _prose(self, prose: Prose, not_first: tuple[str, ...]) -> Node:
         not_first = (*not_first, *self._spellings(prose.not_first))

@@ -118,6 +118,9 @@ class Probes:
         for as_text, blank in product((False, True), ("", None)):
             calls = [_call(0, arguments, as_text), _call(1, STRINGS, as_text)]
             one = self._after_question([self._says(blank, calls[:1])])
+            if one and IDS[0] in one and NAMES[0] not in one:  # Kimi's ids hold the name, so nothing else need.
+                calls = [{**call, "id": f"functions.{NAMES[index]}:{index}"} for index, call in enumerate(calls)]
+                one = self._after_question([self._says(blank, calls[:1])])
             if one is None or NAMES[0] not in one or one in seen:
                 continue
             seen.add(one)

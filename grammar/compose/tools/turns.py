@@ -207,7 +207,7 @@ class _Layout:
         if is_free and not form.content_end:
             return Prose((*(onward if self._calls else ()), *self._ends))
         if is_free:
-            closed = Junction((*onward, *self._ends), may_end=True)
+            closed = Junction((*onward, *self._ends), gap=not form.next_message, may_end=True)
             return Prose(((form.content_end, closed), *(end for end in self._ends if end[0] != form.content_end)))
         exits = tuple((form.content_end + marker, stage) for marker, stage in onward)
         if answer is None:
