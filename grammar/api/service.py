@@ -33,6 +33,8 @@ from .routing import Routing
 
 T = TypeVar("T")
 
+_BUSY = "too many constraints are compiling"
+
 
 class ValidateBody(GrammarFields):
     max_tokens: int | None = None
@@ -111,7 +113,9 @@ class GrammarService:
 
     async def _queue(self, tokenizer: object, work: Callable[[], T]) -> T:
         if self._room.locked():
-            raise RequestError("too many constraints are compiling; try again later", code="queue_full", status=429)
+            if request.promises_nothing:
+                return PreparedRequest(request.unenforced(_BUSY))
+            raise RequestError(f"{_BUSY}; try again later", code="queue_full", status=429)
         async with self._room:
             return await self._run(self._compiles, tokenizer, work)
 

@@ -42,6 +42,7 @@ def hermes_call(name, value):
 
 DIGIT = tool("digit", type="integer", minimum=0, maximum=9)
 ECHO = tool("echo", type="string", pattern=r"(a)\1", maxLength=3)
+DIGITS = {"type": "grammar", "syntax": "regex", "definition": "[0-9]+"}
 
 
 def prepare(body, limits=None, **model):
@@ -97,6 +98,8 @@ def test_one_odd_keyword_loosens_nothing_else():
         ({"tools": [strict(ECHO)]}, QWEN),
         ({"tools": [ECHO], "tool_choice": "required"}, QWEN),
         ({"tools": [strict(DIGIT)]}, {"chat_template": UNKNOWN}),
+        ({"tools": [{"type": "custom", "name": "f", "format": DIGITS}]}, {"chat_template": UNKNOWN}),
+        ({"tools": [{"type": "custom", "custom": {"name": "f", "format": DIGITS}}]}, {"chat_template": UNKNOWN}),
         ({"tools": [strict(DIGIT)], "grammar_engine": "llguidance"}, QWEN),
     ],
 )
@@ -123,7 +126,7 @@ def test_validate_checks_tools_in_the_models_format():
 
 
 def test_an_unknown_format_is_served_and_named():
-    prepared = prepare({"tools": [DIGIT]}, chat_template=UNKNOWN)
+    prepared = prepare({"tools": [DIGIT, {"type": "custom", "name": "free"}]}, chat_template=UNKNOWN)
     assert prepared.grammar is None and "--tool-format" in prepared.headers["X-Grammar-Left-Out"]
 
 

@@ -338,6 +338,8 @@ def test_a_slow_compile_fills_the_queue_but_holds_up_no_cached_constraint(monkey
         with pytest.raises(RequestError, match="try again"):
             await host.grammars.prepare({"regex": "new"})
         assert (await host.grammars.prepare({"regex": "cached"})).engine == "native"
+        optional = await host.grammars.prepare({"tools": [{"name": "f"}]})
+        assert optional.grammar is None and "too many" in optional.headers["X-Grammar-Left-Out"]
         assert not slow.done()
         go_on.set()
         return await slow

@@ -123,12 +123,15 @@ def demands_a_call(tool_choice: object) -> bool:
 
 
 def is_exact(entry: object) -> bool:
-    """Whether an entry of `tools` must be enforced whole: it is strict, or a custom tool."""
+    """Whether an entry of `tools` must be enforced whole: it is strict, or a custom tool with a grammar."""
     if not isinstance(entry, Mapping):
         return True
     function = entry.get("function")
     is_strict = entry.get("strict") or (isinstance(function, Mapping) and function.get("strict"))
-    return bool(is_strict) or entry.get("type") == "custom"
+    match entry:
+        case {"custom": {"format": {"type": "grammar"}}} | {"type": "custom", "format": {"type": "grammar"}}:
+            return True
+    return bool(is_strict)
 
 
 def plain_choice(choice: object) -> object:
