@@ -8,17 +8,17 @@ import re
 from contextlib import suppress
 from datetime import date
 from inspect import signature
-from itertools import zip_longest
+from itertools import count, zip_longest
 from typing import Any
-
-from jinja2 import UndefinedError
 
 from .. import Vocabulary
 from ..api import RequestError, calls_in_words, tools_for_template, tools_in_words
 from ..compose import TOOL_FORMATS, ChatReply, TemplateFacts, ToolFormat, read_template
+from ..compose.tools.formats import INDEX, NAME
 from .bodies import ChatBody, Message, PastCall
 
 _MISTRAL_FORMATS = (TOOL_FORMATS["mistral"], TOOL_FORMATS["mistral-v13"])
+_KINDS = ("string", "integer", "number", "boolean", "array", "object")
 _MISTRAL_ID = re.compile("[A-Za-z0-9]{9}")
 
 
@@ -69,6 +69,7 @@ class Prompter:
             variables = {"reasoning_effort": variables["reasoning_effort"]} if "reasoning_effort" in variables else {}
         if self._knows_tools:
             chat = body.messages if self._facts.parallel else _one_call_a_turn(body.messages)
+            chat = _with_names_in_ids(chat, self._format) if NAME in self._format.id_text else chat
             messages = [self._for_template(message) for message in chat]
         else:
             messages, tools = _in_words(body.messages, tools, self._format), []
@@ -80,8 +81,10 @@ class Prompter:
         try:
             try:
                 return self._apply(messages, tools, variables)
-            except UndefinedError:  # Some templates take it for granted that each parameter has a description.
-                return self._apply(messages, list(map(_described, tools)), variables)
+            except Exception:
+                if not tools:
+                    raise
+                return self._apply(messages, list(map(_with_plain_parameters, tools)), variables)
         except Exception as error:  # A template is a program, and fails in its own ways on what a client sends.
             raise RequestError(f"the chat template refused the messages: {error}", field="messages") from None
 
@@ -149,14 +152,45 @@ def _role(message: Message) -> str:
     return "system" if message.role == "developer" else message.role
 
 
-def _described(tool: dict[str, Any]) -> dict[str, Any]:
-    match function := tool["function"]:
-        case {"parameters": {"properties": dict(properties)} as parameters}:
-            filled = {
-                key: {"description": "", **each} if isinstance(each, dict) else each for key, each in properties.items()
-            }
-            return {**tool, "function": {**function, "parameters": {**parameters, "properties": filled}}}
-    return tool
+def _with_plain_parameters(tool: dict[str, Any]) -> dict[str, Any]:
+    function = tool["function"]
+    given = function["parameters"] if isinstance(function["parameters"], dict) else {}
+    return {**tool, "function": {**function, "parameters": _plain({**given, "type": "object"})}}
+
+
+def _plain(schema: object) -> dict[str, Any]:
+    """What some templates take for granted of each schema: one type, a description, and its properties or items.
+
+    Only the prompt has it so. The constraint keeps the schema that was sent.
+    """
+    given = schema if isinstance(schema, dict) else {}
+    options = given.get("anyOf") or given.get("oneOf")
+    options = [given, *(each for each in options if isinstance(each, dict))] if isinstance(options, list) else [given]
+    stated = (each.get("type") for each in options)
+    kinds = (kind for each in stated for kind in (each if isinstance(each, list) else [each]))
+    kind = next((kind for kind in kinds if kind in _KINDS), "object" if "$ref" in given else "string")
+    plain = {**given, "type": kind, "description": given.get("description") or ""}
+    if kind == "array":
+        plain["items"] = _plain(given.get("items"))
+    if kind == "object":
+        properties = given["properties"] if isinstance(given.get("properties"), dict) else {}
+        plain["properties"] = {key: _plain(each) for key, each in properties.items()}
+        plain["required"] = given.get("required") or []
+    return plain
+
+
+def _with_names_in_ids(messages: list[Message], wire: ToolFormat) -> list[Message]:
+    """A template may show a call's name only in its id, and the chat may have begun with another model."""
+    ids: dict[str | None, str | None] = {}
+    rewritten, numbers = [], map(str, count())
+    for message in messages:
+        calls = message.tool_calls or []
+        own = [wire.id_of({NAME: call.function.name, INDEX: next(numbers)}) or call.id for call in calls]
+        ids.update(zip((call.id for call in calls), own, strict=True))
+        calls = [call.model_copy(update={"id": each}) for call, each in zip(calls, own, strict=True)]
+        changes = {"tool_calls": calls, "tool_call_id": ids.get(message.tool_call_id, message.tool_call_id)}
+        rewritten.append(message.model_copy(update=changes))
+    return rewritten
 
 
 def _one_call_a_turn(messages: list[Message]) -> list[Message]:

@@ -137,6 +137,25 @@ def test_a_template_that_counts_on_tools_and_descriptions_gets_them(render):
     assert render(template, tools=[{"name": "f", "parameters": {"properties": {"a": {}}}}]).startswith("f:a[user]")
 
 
+def test_a_template_that_counts_on_one_type_for_each_parameter_gets_it(render):
+    listing = "{% for each in t.function.parameters.properties.values() %}{{ each.type + ' ' }}{% endfor %}"
+    template = with_calls(tools="{% for t in tools %}{{ t.function.name }}:" + listing + "{% endfor %}")
+    nullable = {"anyOf": [{"type": "null"}, {"type": "array"}]}
+    properties = {"a": {"type": ["null", "integer"]}, "b": nullable, "c": {"$ref": "#"}, "d": True}
+    prompt = render(template, tools=[{"name": "f", "parameters": {"properties": properties}}])
+    assert prompt.startswith("f:integer array object string [user]")
+
+
+def test_a_template_that_shows_names_only_in_ids_gets_such_ids(render):
+    call = (
+        "<|tool_call_begin|>{{ c.id }}<|tool_call_argument_begin|>{{ c.function.arguments | tojson }}<|tool_call_end|>"
+    )
+    calls = "<|tool_calls_section_begin|>{% for c in m.tool_calls %}" + call + "{% endfor %}<|tool_calls_section_end|>"
+    turn = "[{{ m.role }}]{{ m.tool_call_id }}{{ m.content }}{% if m.tool_calls %}" + calls + "{% endif %}<|end|>"
+    prompt = render("{{ tools }}{% for m in messages %}" + turn + "{% endfor %}", messages=two_calls())
+    assert re.findall(r"functions\.(\w:\d)", prompt) == ["f:0", "g:1", "g:1", "f:0"]
+
+
 def test_a_template_that_takes_functions_as_text_gets_them(render):
     template = with_calls(tools="{{ functions + ' on ' + datetime }}")
     assert re.match(r'\[{"name": "f", .*\] on \d{4}-', render(template, tools=[{"name": "f"}]))
