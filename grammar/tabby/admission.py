@@ -61,7 +61,7 @@ class Admission:
         budget, message = self._settings.thinking_budget(container, data) if may_think else (None, "")
         if is_optional and data.banned_strings and not _takes_bans_beside_filters(container):
             request = request.unenforced("this ExLlama cannot ban strings under a constraint")
-        elif is_optional and message:
+        elif is_optional and message and _can_force_text():
             request = request.unenforced("TabbyAPI cannot write a reasoning_budget_message under a constraint")
         elif budget is not None:
             try:
@@ -104,6 +104,11 @@ def _takes_bans_beside_filters(container: Any) -> bool:
     """A ban rewinds the job, and only later releases of ExLlamaV3 rewind its filters too."""
     is_v3 = type(container).__module__.startswith("backends.exllamav3")
     return is_v3 and hasattr(import_module("exllamav3.generator.filter").Filter, "rewind")
+
+
+def _can_force_text() -> bool:
+    """TabbyAPI writes its budget's message with this, which only later releases of ExLlamaV3 have."""
+    return hasattr(import_module("exllamav3").AsyncJob, "constrain_output_now")
 
 
 def _as_tabby_has_it(tool: dict[str, Any]) -> dict[str, Any]:

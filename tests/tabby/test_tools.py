@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from importlib.metadata import distribution
 
 import pytest
 from server.clients import PET, PET_TOOL
@@ -129,8 +130,11 @@ def test_tabbyapis_thinking_budget_holds_under_auto(load, post, host):
     strict = post(tools=[PET_TOOL], reasoning_budget_tokens=4, reasoning_budget_message="Time.", max_tokens=20)
     assert strict.json()["choices"][0]["message"]["reasoning_content"] == thinking
     response = post(reasoning_budget_tokens=4, reasoning_budget_message="Time.", max_tokens=20)
-    assert response.json()["choices"][0]["message"]["reasoning_content"].endswith("Time.")
-    assert "reasoning_budget_message" in response.headers["X-Grammar-Left-Out"]
+    written = response.json()["choices"][0]["message"]["reasoning_content"]
+    if "constrain_output_now" in distribution("exllamav3").locate_file("exllamav3/generator/job.py").read_text("utf-8"):
+        assert "Time." in written and "reasoning_budget_message" in response.headers["X-Grammar-Left-Out"]
+    else:  # TabbyAPI could write no message, so nothing is given up for it.
+        assert written == thinking and "X-Grammar-Engine" in response.headers
 
 
 def test_a_call_may_end_the_thinking_where_tabbyapi_reads_it_so(load, post, host):
