@@ -155,7 +155,8 @@ def _role(message: Message) -> str:
 def _with_plain_parameters(tool: dict[str, Any]) -> dict[str, Any]:
     function = tool["function"]
     given = function["parameters"] if isinstance(function["parameters"], dict) else {}
-    return {**tool, "function": {**function, "parameters": _plain({**given, "type": "object"})}}
+    parameters = _plain({"additionalProperties": False, **given, "type": "object"})
+    return {**tool, "function": {**function, "parameters": parameters}}
 
 
 def _plain(schema: object) -> dict[str, Any]:
@@ -176,6 +177,7 @@ def _plain(schema: object) -> dict[str, Any]:
         properties = given["properties"] if isinstance(given.get("properties"), dict) else {}
         plain["properties"] = {key: _plain(each) for key, each in properties.items()}
         plain["required"] = given.get("required") or []
+        plain.setdefault("additionalProperties", not properties)
     return plain
 
 
