@@ -14,7 +14,7 @@ from ..api.metrics import Metrics
 from ..compose import StructuralTag
 from ..constraints import Choice, Constraint, Ebnf, JsonSchema, Regex
 from ..errors import GrammarError
-from ..vocabulary import vocabulary_for
+from ..vocabulary import Vocabulary, vocabulary_for
 from ..vocabulary.encoders import encoder_of
 from .options import PluginOptions
 from .sequence import HostedSequence
@@ -23,12 +23,17 @@ Kind = Literal["json", "json_object", "regex", "choice", "grammar", "structural_
 
 
 class PluginCompiler(Dispatcher):
-    """One for each scheduler. Blocking and thread-safe. `eos_ids` are the model's end tokens, never a request's."""
+    """One for each scheduler. Blocking and thread-safe.
 
-    def __init__(self, tokenizer: object, eos_ids: Iterable[int] | None, options: PluginOptions) -> None:
+    `eos_ids` are the model's end tokens, never a request's, and `width` is the number of its logits.
+    """
+
+    def __init__(
+        self, tokenizer: object, eos_ids: Iterable[int] | None, options: PluginOptions, width: int | None = None
+    ) -> None:
         super().__init__(options.routing, options.limits, options.max_token_seconds, Metrics(CollectorRegistry()))
         self.options = options
-        self.vocabulary = vocabulary_for(tokenizer, eos_ids=eos_ids)
+        self.vocabulary = _within(vocabulary_for(tokenizer, eos_ids=eos_ids), width)
         self._encode = encoder_of(tokenizer)
         self.warm_up(self.vocabulary)
 
@@ -62,6 +67,14 @@ class PluginCompiler(Dispatcher):
             max_token_seconds=self.options.max_token_seconds,
             encode=self._encode,
         )
+
+
+def _within(vocabulary: Vocabulary, width: int | None) -> Vocabulary:
+    """Some tokenizers have tokens that the model cannot write, and that the server's masks have no room for."""
+    if width is None or len(vocabulary) <= width:
+        return vocabulary
+    ends, special = ([token for token in ids if token < width] for ids in (vocabulary.eos_ids, vocabulary.special_ids))
+    return Vocabulary(vocabulary.tokens[:width], ends, special)
 
 
 def _constraint(kind: Kind, text: str, options: GrammarOptions) -> Constraint:

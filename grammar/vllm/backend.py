@@ -49,7 +49,7 @@ class Backend(StructuredOutputBackend):  # type: ignore[misc]
         self._is_replicated = vllm_config.parallel_config.distributed_executor_backend == "external_launcher"
         if self._is_replicated:
             options = replace(options, max_token_seconds=math.inf)
-        self.compiler = PluginCompiler(tokenizer, _end_tokens(vllm_config.model_config, tokenizer), options)
+        self.compiler = PluginCompiler(tokenizer, _end_tokens(vllm_config.model_config, tokenizer), options, vocab_size)
         self.batch = Batch()
         configure_cache(max_grammars=_CACHED_GRAMMARS)
 
@@ -66,7 +66,7 @@ class Backend(StructuredOutputBackend):  # type: ignore[misc]
         return torch.from_numpy(self.batch.masks)
 
     def destroy(self) -> None:
-        clear_grammar_func_cache(self.tokenizer)
+        clear_grammar_func_cache(self.compiler.vocabulary)
 
 
 def _end_tokens(model_config: Any, tokenizer: Any) -> list[int]:

@@ -168,6 +168,14 @@ def test_a_batch_goes_on_past_a_sequence_that_fails():
     assert ids(masks[0]) == [BYTE_EOS]
 
 
+def test_tokens_that_the_model_cannot_write_are_no_way_to_finish():
+    width = len(BYTE_VOCABULARY)
+    vocabulary = tg.Vocabulary([*BYTE_VOCABULARY.tokens, b"aaaa", b"<end>"], eos_ids=[BYTE_EOS, width + 1])
+    ours = PluginCompiler(vocabulary, None, PluginOptions.read("--finish-within-max-tokens"), width)
+    assert allowed(ours.start("regex", "a*")) == [ord("a"), BYTE_EOS]
+    assert allowed(ours.start("regex", "baaaa|c", max_tokens=3)) == [ord("c")]
+
+
 def test_a_sequence_that_keeps_taking_too_long_fails():
     sequence = compiler("--max-token-seconds 1e-9").start("grammar", AMBIGUOUS)
     with pytest.raises(tg.LimitExceeded, match="max_token_seconds"):
