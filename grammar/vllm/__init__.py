@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Sequence
 from functools import cache
 from typing import Annotated, Any, Literal, get_args
 
-from .seams import CORE, NAME, SEAMS, SeamMoved
+from .seams import CORE, NAME, SEAMS, SELECTED, SeamMoved
 
 __all__ = ["Drafts", "register"]
 
@@ -22,6 +23,10 @@ def register() -> None:
         _offer_name()
         if CORE in sys.modules:  # A new engine process gets its configuration ready-made, and does not validate it.
             _choose_manager_by_name()
+        if SELECTED in os.environ:  # With data parallelism, requests come in through several child processes.
+            from .front_end import leave_compiling_to_the_engine
+
+            leave_compiling_to_the_engine()
     except SeamMoved:
         if _SELECTING_FLAG.search(" ".join(sys.argv)):
             raise

@@ -36,11 +36,10 @@ class Manager(StructuredOutputManager):  # type: ignore[misc]
         """Runs in a thread, and vLLM answers an exception with a 400."""
         params = request.sampling_params
         extra = params.extra_args or {}
-        room = self.vllm_config.model_config.max_model_len - request.num_prompt_tokens
         grammar: Grammar = self.backend.compile_grammar(
             *request.structured_output_request.structured_output_key,
             params.all_stop_token_ids,
-            max_tokens=min(request.max_tokens, room),
+            max_tokens=self._budget(request),
             asked=_options(extra.get("grammar_options"), params.structured_outputs),
             engine=str(extra["grammar_engine"]) if "grammar_engine" in extra else None,
         )
@@ -49,6 +48,13 @@ class Manager(StructuredOutputManager):  # type: ignore[misc]
         if len(self.backend.compiler.options.routing.split) > 1:
             logger.info("Request %s is on the %s engine", request.request_id, grammar.sequence.grammar.engine)
         return grammar
+
+    def _budget(self, request: Any) -> int | None:
+        transfer = request.kv_transfer_params
+        if isinstance(transfer, dict) and transfer.get("do_remote_decode"):
+            return None  # This server only reads the prompt, for which a proxy sets max_tokens to 1.
+        budget: int = min(request.max_tokens, self.vllm_config.model_config.max_model_len - request.num_prompt_tokens)
+        return budget
 
     def grammar_bitmask(
         self, requests: Any, structured_output_request_ids: list[str], scheduled_spec_decode_tokens: Any

@@ -7,6 +7,8 @@ from inspect import unwrap
 from ..seams import Seams
 
 NAME = "tabby"
+SELECTED = "_TABBY_GRAMMAR_SELECTED"
+"""A variable that tells vLLM's child processes, which get their configuration ready-made and do not validate it."""
 CORE = "vllm.v1.engine.core"
 STRUCTURED = "vllm.v1.structured_output"
 MANAGER = f"{STRUCTURED}:StructuredOutputManager"
@@ -44,6 +46,7 @@ _FUNCTIONS = {
 # Each with the attributes that it must read or write.
 _USES = {
     VALIDATION: ("validate_xgrammar_grammar", "_backend"),
+    "vllm.v1.request:Request.__init__": ("kv_transfer_params", "max_tokens", "num_prompt_tokens"),
     f"{CORE}:EngineCore.__init__": ("StructuredOutputManager",),
     f"{MANAGER}.grammar_init": ("backend", "backend_name", "_create_grammar"),
     f"{MANAGER}.grammar_bitmask": ("fill_bitmask_parallel_threshold",),

@@ -63,4 +63,7 @@ def command(model: Path, options: dict, **environment: str) -> list[str]:
         + ("" if value is True else f"={json.dumps(value) if isinstance(value, dict) else value}")
         for name, value in (ON_A_CPU | options).items()
     ]
-    return ["env", *variables, str(Path(sys.executable).with_name("vllm")), "serve", str(model), *flags]
+    program = [str(Path(sys.executable).with_name("vllm"))]
+    if options.get("async_scheduling"):
+        program = [sys.executable, "-m", "rigs.vllm_asynchronous"]
+    return ["env", *variables, *program, "serve", str(model), *flags]

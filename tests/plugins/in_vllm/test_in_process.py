@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 from itertools import count
 
 import numpy as np
 import pytest
 
 from rigs.vllm_server import ON_A_CPU
+from tabby_grammar.vllm.seams import SELECTED
 
 ORDER = {
     "type": "object",
@@ -37,6 +39,7 @@ def llm(model_dir):
         )
         yield llm
         llm.llm_engine.engine_core.shutdown()
+        del os.environ[SELECTED]  # The other tests' servers must find out for themselves.
 
 
 @pytest.fixture
@@ -78,6 +81,13 @@ def test_our_drafts_save_passes_and_change_no_token(llm, manager, monkeypatch):
     assert json.loads(drafted.text).keys() == ORDER["properties"].keys()
     assert drafted.token_ids == plain.token_ids
     assert passes < plain_passes == len(plain.token_ids)
+
+
+def test_a_server_that_only_reads_the_prompt_need_not_finish(llm):
+    params = params_for(max_tokens=1, json=ORDER)
+    params.extra_args = {"kv_transfer_params": {"do_remote_decode": True}}
+    (reply,) = llm.generate("<think></think>", params, use_tqdm=False)
+    assert (reply.outputs[0].finish_reason, reply.outputs[0].text[0]) == ("length", "{")
 
 
 def test_a_batch_has_the_masks_that_vllm_fills_one_by_one(manager):

@@ -1,4 +1,4 @@
-"""The openai client against `vllm serve`, once as it comes and once with vLLM's own speculative decoding."""
+"""The openai client against `vllm serve`, once set up as on several GPUs and once with speculative decoding."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from rigs.vllm_server import command
 
 OPTIONS = "--whitespace compact --limit max_parser_items=40 --limit max_size=5000"
 NGRAMS = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 2, "prompt_lookup_min": 1}
+# Data parallelism starts a front end for each engine.
+AS_ON_GPUS = {"async_scheduling": True, "api_server_count": 2}
 PERSON = {
     "type": "object",
     "properties": {"name": {"enum": ["Ada", "Bo"]}, "age": {"type": "integer", "minimum": 1, "maximum": 99}},
@@ -38,7 +40,7 @@ def server(request, model_dir, tmp_path_factory):
         "tool_call_parser": "hermes",
         "reasoning_parser": "qwen3",
         "default_chat_template_kwargs": {"enable_thinking": False},
-        **({"speculative_config": NGRAMS} if request.param == "ngram" else {}),
+        **({"speculative_config": NGRAMS} if request.param == "ngram" else AS_ON_GPUS),
     }
     log = tmp_path_factory.mktemp(request.param) / "vllm.log"
     # The first is spawned, as with a GPU, so its engine inherits nothing that the plugin did in the front end.
@@ -66,6 +68,11 @@ def chat(server):
             )
 
         yield chat
+
+
+@pytest.fixture(scope="module")
+def token_of(model_dir):
+    return json.loads((model_dir / "vocab.json").read_text(encoding="utf-8"))
 
 
 def text_of(reply):
@@ -123,6 +130,7 @@ def test_a_stream_that_fails_midway_ends_with_an_error(chat):
         ({"regex": "(a"}, {}, "column 1"),
         ({"regex": "a" * 5001}, {}, "max_size is 5,000"),
         ({"json": r'{"properties": {"\ud800": {"type": "whole"}}}'}, {}, "surrogate|ud800"),
+        ({"structural_tag": json.dumps({"format": {"type": "regex", "pattern": "(a"}})}, {}, "column 1"),
         ({"regex": "a\0"}, {}, "must not contain a NUL"),
         ({"json": PERSON, "whitespace_pattern": " ?"}, {}, "whitespace_pattern: not supported"),
         ({"regex": "a"}, {"grammar_engine": "lmfe"}, "not among this server's engines"),
@@ -151,6 +159,25 @@ def test_a_tool_call(chat, choice):
     jsonschema.validate(json.loads(call.function.arguments), PERSON)
 
 
+def test_xgrammar_has_no_say_in_a_clients_tag(chat):
+    tag = {"type": "structural_tag", "format": {"type": "regex", "pattern": "(?=q)[a-z]"}}
+    assert text_of(chat(response_format=tag)) == "q"
+
+
+def test_an_optional_call_stays_possible_beside_a_schema_that_xgrammar_lacks(chat, token_of):
+    sevens = {"type": "integer", "multipleOf": 7, "minimum": 1, "maximum": 20}
+    ask = {"constraint": {"json": sevens}, "tools": TOOLS, "parallel_tool_calls": False, "max_tokens": 45}
+    assert text_of(chat(**ask, logit_bias={token_of["7"]: 100})) == "7"
+    (call,) = chat(**ask, logit_bias={token_of["<"]: 100}, extra=FINISH).choices[0].message.tool_calls
+    jsonschema.validate(json.loads(call.function.arguments), PERSON)
+
+
+def test_a_ban_on_all_that_is_allowed_fails_only_its_request(chat, token_of):
+    with pytest.raises(openai.InternalServerError):
+        chat({"choice": ["7"]}, extra={"allowed_token_ids": [token_of["8"]]}, temperature=1, top_p=0.9)
+    assert text_of(chat({"choice": ["7"]})) == "7"
+
+
 def test_thinking_is_free_and_comes_off_the_budget(chat):
     thinking = {"chat_template_kwargs": {"enable_thinking": True}, "thinking_token_budget": 6, **FINISH}
     reply = chat({"regex": "[0-9]{1,99}!"}, say="Write a story.", extra={**thinking, "min_tokens": 10}, max_tokens=14)
@@ -174,8 +201,8 @@ def test_min_tokens_holds_as_far_as_the_constraint_lets_it(chat):
     assert text_of(chat({"choice": ["7"]}, extra={"min_tokens": 6}, temperature=1, top_p=0.9)) == "7"
 
 
-def test_a_stop_token_waits_until_the_text_is_complete(chat, model_dir):
-    comma = {"stop_token_ids": [json.loads((model_dir / "vocab.json").read_text(encoding="utf-8"))[","]]}
+def test_a_stop_token_waits_until_the_text_is_complete(chat, token_of):
+    comma = {"stop_token_ids": [token_of[","]]}
     assert text_of(chat({"regex": "1[,;]2"}, extra=comma)) == "1;2"
     with pytest.raises(openai.InternalServerError):
         chat({"regex": "1,2"}, extra=comma)
