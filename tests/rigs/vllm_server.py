@@ -20,6 +20,7 @@ ENVIRONMENT = {
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "OMP_NUM_THREADS": "1",
+    "NUMBA_NUM_THREADS": "1",  # The n-gram proposer sets OpenMP to this, and spinning threads crawl on busy cores.
     "TORCHDYNAMO_DISABLE": "1",
     "PYTHONPATH": str(Path(__file__).parents[1]),
 }
