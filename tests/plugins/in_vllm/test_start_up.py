@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
+from importlib.metadata import requires, version
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 OURS = ["--structured-outputs-config.backend", "tabby"]
 THEIRS = ["--structured-outputs-config.backend", "guidance"]
@@ -65,3 +67,8 @@ def test_a_bad_option_stops_the_start_with_one_line(outcomes):
 def test_a_moved_seam_stops_the_start_with_one_line(outcomes, problem):
     (line,) = outcomes[problem]["exit"].splitlines()
     assert line.startswith("tabby-grammar cannot run inside this vLLM: ") and line.endswith(problem)
+
+
+def test_the_versions_that_vllm_installed_meet_our_requirements():
+    ours = [Requirement(line) for line in requires("tabby-grammar") if "extra ==" not in line]
+    assert ours and [each for each in ours if version(each.name) not in each.specifier] == []
