@@ -265,3 +265,13 @@ def test_masks_part_of_the_way_into_a_closer_agree_with_accept(llama3_vocabulary
     assert all(map(matcher.accept, llama3_encoding().encode_ordinary(written)))
     accepted = [i for i in range(len(llama3_vocabulary.tokens)) if matcher.accept(i) and not matcher.rollback(1)]
     assert allowed_ids(matcher, llama3_vocabulary) == accepted
+
+
+@pytest.mark.parametrize("name", ["qwen_xml", "gemma", "python"])
+@pytest.mark.parametrize("rules", [{"maxLength": 12}, {"maxLength": 60}, {"pattern": "\\S", "maxLength": 500}])
+def test_masks_in_a_bounded_string_agree_with_accept(llama3_vocabulary, name, rules):
+    matcher = tg.compile(arguments(name, members(a={**STRING, **rules})), llama3_vocabulary).matcher()
+    written = "".join(write(name, {"a": "word"}).partition("word")[:2])
+    assert all(map(matcher.accept, llama3_encoding().encode_ordinary(written)))
+    accepted = [i for i in range(len(llama3_vocabulary.tokens)) if matcher.accept(i) and not matcher.rollback(1)]
+    assert allowed_ids(matcher, llama3_vocabulary) == accepted

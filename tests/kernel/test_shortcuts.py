@@ -37,6 +37,8 @@ def accepted_ids(matcher, vocabulary):
         (tg.JsonSchema({"type": "array", "uniqueItems": True}), ["[12, 1", '[{"a": 1}, {"a": 1.0']),
         (tg.Regex(r"[A-Za-z_]{1,6}\d?"), ["", "ab"]),
         (tg.Regex(r"(?s)((?!end).)*\p{Lu}"), ["", "en"]),
+        (tg.Regex(r"[^<]{0,40}</a>"), ["", "word " * 7]),
+        (tg.Regex(r"(?=.*\d)[^']{1,25}'\)"), ["", "a 1"]),
         (tg.Ebnf(SUM), ["", "(ab", "ab +"]),
         (tg.Regex(r"[^\n]+\n[^*]*\*/\s*é"), ["", "a", "a\n"]),
         (tg.Ebnf('root ::= [a-z]+ (root "?")? [A-Zé]* "!"'), ["", "ab"]),
@@ -71,6 +73,28 @@ def test_loops_runs_and_unfinished_characters(seed):
             assert [i for i in tried if matcher.clone().accept(i)] == [i for i in tried if i in allowed]
             if len(allowed) > 1:
                 assert matcher.accept(rng.choice(allowed[:-1]))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_bounds_on_length_that_only_some_tokens_reach(seed):
+    rng = random.Random(seed)
+    letters = [b"a", b"b", b"<", b">", b"'", b" ", "é".encode(), b"-" * 5, b"\n"]
+    words = [b"".join(rng.choices(letters[: rng.choice([2, 5, 9])], k=rng.randint(1, 9))) for _ in range(400)]
+    tokens = [*(bytes([byte]) for byte in range(256)), *(word + rng.choice([b"", b"", b"\xc3"]) for word in words)]
+    vocabulary = tg.Vocabulary([*tokens, b"<eos>"], [len(tokens)])
+    bound = f"{{{rng.choice([0, 1, 5])},{rng.choice([8, 14, 30, 60])}}}"
+    bodies = ["[^']", "[^<]", ".", "([^'<]|<')", "[ab]"]
+    pattern = rng.choice(["", "(?!.*<>)", "(?=.*b{3})", "(?=a$|ab{40}|b)"]) + rng.choice(bodies) + bound
+    parts = tg.Regex(pattern + rng.choice(["", "'", "<>", "\\n<>"])), tg.Regex("[ab>]{0,3}")
+    compiled = tg.compile(tg.Sequence(*parts), vocabulary)
+    for budget in None, 12:
+        matcher = compiled.matcher(budget)
+        for _ in range(8):
+            allowed = allowed_ids(matcher, vocabulary)
+            tried = rng.sample(range(len(tokens)), 8) if budget else range(len(tokens))
+            assert allowed and [i for i in tried if matcher.clone().accept(i)] == [i for i in tried if i in allowed]
+            if len(allowed) > 1:
+                assert matcher.accept(rng.choice([i for i in allowed[:-1] if i > 255] or allowed[:-1]))
 
 
 @pytest.mark.parametrize("seed", range(12))

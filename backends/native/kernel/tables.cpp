@@ -23,9 +23,10 @@ const Table& Tables::get(State* state, const Forest* forest, bool measured) {
     Lang near = languages_.within_horizon(state->expr);
     if (near != state->expr) table = &get(automaton_.start(near, state->mode), forest, measured);
     else if (near->op == Op::kExcept && is_json(state->mode)) table = patch(state, forest, measured);
-    else if (forest == whole) table = detour(state, measured);
+    else if (forest == whole) table = from_unbounded(state, measured);
+    if (!table && forest == whole) table = detour(state, measured);
   }
-  if (!table) table = build(state, forest, measured, kUnmeasured);
+  if (!table) table = build(state, forest, measured);
   TG_ASSERT(!(measured && table->farthest == kUnmeasured) && !(in_state && state->shared));
   if (in_state) state->table = table;
   else tables_.put(store_, state, address(forest), table);
@@ -36,16 +37,19 @@ const Table& Tables::get_within(State* state, const Forest* forest, Cost slack) 
   const Table& all = get(state, forest, true);
   if (all.farthest <= slack) return all;
   if (const auto* known = tables_within_.find(&all, slack)) return **known;
-  return *tables_within_.add(store_, &all, slack, build(state, forest, true, slack));
+  begin_table(true, slack, true);
+  all_inside_ = all.bits;
+  walk_forest(forest, state);
+  return *tables_within_.add(store_, &all, slack, end_table());
 }
 
 Span<const Exit> Tables::all_exits(State* state, const Forest* forest) {
   if (const auto* known = with_all_exits_.find(state, address(forest))) return (*known)->exits;
-  return with_all_exits_.add(store_, state, address(forest), build(state, forest, false, kUnmeasured, false))->exits;
+  return with_all_exits_.add(store_, state, address(forest), build(state, forest, false, false))->exits;
 }
 
-const Table* Tables::build(State* state, const Forest* forest, bool measured, Cost slack, bool may_omit) {
-  begin_table(measured, slack, may_omit);
+const Table* Tables::build(State* state, const Forest* forest, bool measured, bool may_omit) {
+  begin_table(measured, kUnmeasured, may_omit);
   walk_forest(forest, state);
   return end_table();
 }
@@ -54,7 +58,7 @@ void Tables::begin_table(bool measured, Cost slack, bool may_omit) {
   TG_ASSERT(measured || slack == kUnmeasured);
   measured_ = measured, slack_ = slack, farthest_ = 0, wide_ = false;
   ids_.clear(), found_.clear(), runs_.clear(), runs_inside_.clear();
-  may_omit_ = may_omit, omitted_kinds_ = 0;
+  may_omit_ = may_omit, omitted_kinds_ = 0, skipped_length_ = 0, all_inside_ = nullptr;
 }
 
 const Table* Tables::end_table() {

@@ -63,9 +63,10 @@ class Tables {
     Span<const Run> children;     // of the other roots
   };
 
-  const Table* build(State* state, const Forest* forest, bool measured, Cost slack, bool may_omit = true);
+  const Table* build(State* state, const Forest* forest, bool measured, bool may_omit = true);
   void begin_table(bool measured, Cost slack, bool may_omit);
   const Table* end_table();
+  const Table* from_unbounded(State* state, bool measured);
   const Table* detour(State* state, bool measured);
   const Table* patch(State* state, const Forest* forest, bool measured);
   bool find_excluded(u32 node, State* state, State* plain, std::vector<u32>& closing);
@@ -100,6 +101,8 @@ class Tables {
   bool measured_ = false, wide_ = false, may_omit_ = false;
   CharKinds omitted_kinds_ = 0;
   Cost slack_ = 0, farthest_ = 0;
+  u32 skipped_length_ = 0;           // tokens up to this long are known already
+  const u32* all_inside_ = nullptr;  // under a slack, the tokens inside without it
   std::vector<u32> ids_, bits_, roots_;
   std::vector<Found> found_;
   Scratchpad<WordPair> runs_;      // the last node and the state of each run that was walked,

@@ -64,12 +64,14 @@ void Tables::walk_forest(const Forest* forest, State* state) {
 // Visits what is below the node, which `state` has read. Returns whether it all stays inside.
 bool Tables::walk(u32 index, State* state) {
   constexpr u32 kWorthFindingLoops = 32;  // tokens below
+  constexpr u32 kFewAreLonger = 20;       // characters; walking those tokens is cheaper than finding a reach
   const TrieNode& node = trie_.nodes[index];
   bool finds_loops = !state->knows_loops && node.end - node.below >= kWorthFindingLoops;
   if (finds_loops && state->alphabets) automaton_.find_loops(state);
   if (!(node.kinds & ~state->loops) && take_loops(node, state)) return true;
   if (state->loops & kLetterKinds && !(node.kinds & ~kLetterKinds) && skip_words(node, state)) return false;
-  if (state->alphabets >> node.alphabet & 1 && node.end - node.below >= Trie::kSummaryFrom) {
+  if (state->alphabets >> node.alphabet & 1 && node.end - node.below >= Trie::kSummaryFrom &&
+      skipped_length_ < kFewAreLonger) {
     Reach reach = automaton_.reach(state, node.alphabet, measured_);
     bool all = reach.length >= node.height;
     if ((all || reach.sharp) && reach.farthest <= slack_) {
@@ -133,8 +135,11 @@ bool Tables::skip_words(const TrieNode& node, const State* state) {
 }
 
 bool Tables::walk_child(u32 index, State* state) {
+  if (skipped_length_ && trie_.longest_at[index] <= skipped_length_) return false;
   const TrieNode& node = trie_.nodes[index];
   if (state->final) {
+    // A table that came from the unbounded state may have these inside, and no exit for them.
+    if (all_inside_ && node.begin < node.below && has_bit(all_inside_, trie_.tokens[node.begin])) add_ending(node);
     found_.push_back({state->tag(), index, true, node.child_count > 0});
     return node.child_count == 0;
   }

@@ -97,10 +97,15 @@ Trie::Trie(std::vector<std::string> all) : texts(std::move(all)), words(static_c
   if (mixed_root != kUnbounded) tails_root = add_trie(groups[kMixedGroup], false);
   if (roots.empty()) throw std::invalid_argument("the vocabulary has no token that matches text");
   nodes.shrink_to_fit();
+  longest_at.resize(nodes.size());
   for (size_t index = nodes.size(); index--;) {
     TrieNode& node = nodes[index];
     node.quoted = bytes[index] == '"';
-    for (u32 i = 0; i < node.child_count; ++i) node.quoted |= nodes[node.first_child + i].quoted;
+    for (u32 at = node.begin; at < node.below; ++at) longest_at[index] = std::max(longest_at[index], lengths[at]);
+    for (u32 child = node.first_child; child < node.first_child + node.child_count; ++child) {
+      node.quoted |= nodes[child].quoted;
+      longest_at[index] = std::max(longest_at[index], longest_at[child]);
+    }
   }
   store_bitsets();
 }
@@ -111,7 +116,7 @@ u32 Trie::add_trie(std::vector<Entry>& entries, bool summarised) {
   u32 first = static_cast<u32>(tokens.size()), root = static_cast<u32>(nodes.size());
   for (const Entry& entry : entries) {
     tokens.push_back(entry.token);
-    lengths.push_back(static_cast<u8>(count_chars(texts[entry.token])));
+    lengths.push_back(static_cast<u8>(std::min(count_chars(texts[entry.token]), 255u)));
   }
   auto text_at = [&](u32 at) { return entries[at - first].text; };
   auto add_node = [&](u8 byte, u32 begin, u32 end) {

@@ -37,8 +37,9 @@ class Trie {
   }
   const u32* tokens_below(const TrieNode& node) const { return &subtree_bits_[(node.bitset - 1) * size_t{words}]; }
   const u32* tokens_up_to(u32 length) const { return &length_bits_[length * size_t{words}]; }
+  u32 most_for_tokens_up_to() const { return static_cast<u32>(length_bits_.size() / words - 1); }
   size_t bytes_held() const {
-    return texts.size() * (sizeof(std::string) + 5) + nodes.size() * (sizeof(TrieNode) + 1) +
+    return texts.size() * (sizeof(std::string) + 5) + nodes.size() * (sizeof(TrieNode) + 2) +
            (subtree_bits_.size() + length_bits_.size()) * sizeof(u32);
   }
 
@@ -53,7 +54,8 @@ class Trie {
   // none.
   u32 mixed_root = kUnbounded, tails_root = kUnbounded;
   std::vector<u32> tokens;
-  std::vector<u8> lengths;  // in characters, beside `tokens`
+  std::vector<u8> lengths;     // in characters and at most 255, beside `tokens`
+  std::vector<u8> longest_at;  // by node: the greatest length of a token through it
 
  private:
   struct Entry {

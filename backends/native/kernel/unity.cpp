@@ -29,6 +29,7 @@
 #include "presence.cpp"
 #include "search.cpp"
 #include "tables.cpp"
+#include "tables_bounds.cpp"
 #include "tables_detour.cpp"
 #include "tables_walk.cpp"
 #include "trie.cpp"

@@ -65,7 +65,7 @@ class SchemaLowering:
         whitespace = arguments.schema.whitespace
         gap = whitespace if isinstance(whitespace, int) else MAX_GAP
         if gap not in self._spellers:
-            self._spellers[gap] = Speller(self.builder, Markers(vocabulary), self.strings, gap)
+            self._spellers[gap] = Speller(self.builder, Markers(vocabulary), gap)
         spell = partial(lower_arguments, arguments, self._spellers[gap], lower)
         try:
             return self.symbol(arguments.schema, spell, arguments.excludes)

@@ -4,22 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from tabby_grammar.compose.free_text_regex import free_text_pattern
 from tabby_grammar.compose.markers import Markers
-from tabby_grammar.compose.plan import WHITESPACE, Text
+from tabby_grammar.compose.plan import WHITESPACE
 from tabby_grammar.compose.tools.arguments import GAP
 from tabby_grammar.errors import UnsupportedFeature
-from tabby_grammar.limits import Limits
-from tabby_grammar.syntax import charsets, tree
+from tabby_grammar.syntax import charsets
 
 from .._kernel import ANY_TEXT, Builder
-from ..languages import lower_pattern
 from .embedded_grammars import with_escapes, without_text
-from .strings import StringLanguages
 
 CONTROLS = "".join(map(chr, range(0x20)))
 
@@ -36,10 +31,9 @@ Content = Language | int
 
 
 class Speller:
-    def __init__(self, builder: Builder, markers: Markers, strings: StringLanguages, longest_gap: int) -> None:
+    def __init__(self, builder: Builder, markers: Markers, longest_gap: int) -> None:
         self._builder = builder
         self._markers = markers
-        self._strings = strings
         self._gap = builder.repeat(builder.literals(WHITESPACE), 0, longest_gap)
         self._joined: dict[tuple[Part, ...], int] = {}
         self._free_of: dict[str, int] = {}
@@ -102,9 +96,6 @@ class Speller:
             return without_text(builder, content, closer)
         if content.handle == ANY_TEXT:
             return Language(self.free_of(closer))
-        if (lengths := self._strings.lengths.get(content.handle)) and not borders(closer):
-            # Without a complement in it, all states that are far from the bound share their masks.
-            return Language(builder.sized(lower_pattern(builder, _pattern_without(closer)), *lengths))
         language = builder.intersect([content.handle, self.free_of(closer)])
         if not may_be_none and builder.is_empty(language) and not builder.is_empty(content.handle):
             raise UnsupportedFeature(f"every string that is allowed here holds {closer!r}, which would end it")
@@ -141,11 +132,6 @@ class Speller:
         if isinstance(content, Language):
             return Language(self._builder.escaped(content.handle, escapes))
         return with_escapes(self._builder, content, escapes)
-
-
-@lru_cache(maxsize=64)
-def _pattern_without(stop: str) -> tree.Node:
-    return free_text_pattern(Text(stops=(stop,)), Limits())
 
 
 def borders(text: str) -> list[int]:

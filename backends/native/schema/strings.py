@@ -22,8 +22,6 @@ class StringLanguages:
         self._builder = builder
         self._formats = dict(formats)
         self._patterns: dict[int, tuple[tree.Node, int]] = {}
-        self.lengths: dict[int, tuple[int, int]] = {}
-        """The bounds of each language that only has a greatest length, and perhaps a least."""
 
     def of(self, document: Document, schema: Schema) -> StringCase:
         builder = self._builder
@@ -39,8 +37,6 @@ class StringLanguages:
             return builder.sized(language, least, most) if least or most is not None else language
 
         narrow = narrowed(sure)
-        if most is not None and pattern is None and sure == ANY_TEXT:
-            self.lengths[narrow] = least, most
         return StringCase(narrow, narrow if possible == sure else narrowed(possible))
 
     def pattern(self, document: Document, pattern: str, schema: Schema, *steps: str) -> int:
