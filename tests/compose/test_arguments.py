@@ -216,6 +216,14 @@ def test_a_grammar_holds_for_the_decoded_text_of_a_string(name, grammar):
     assert admits(grammar, text)
 
 
+def test_a_nested_tags_free_key_may_hold_a_slash_but_not_begin_with_one():
+    constraint = arguments("minimax_m3_xml", {"type": "object", "additionalProperties": INTEGER})
+    text = write("minimax_m3_xml", {"text/html": 1, "src/": 2})
+    assert admits(constraint, text, WITH_SPECIALS)
+    assert read(constraint, text) == {"text/html": 1, "src/": 2}
+    assert not admits(constraint, write("minimax_m3_xml", {"/a": 1}), WITH_SPECIALS)
+
+
 def test_python_spellings_come_back_as_json():
     constraint = arguments("qwen_xml", members(a={"type": "boolean"}, b={"type": ["null", "integer"]}))
     text = "<parameter=a>\nTrue\n</parameter>\n<parameter=b>\nNone\n</parameter>"

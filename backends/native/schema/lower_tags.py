@@ -68,7 +68,8 @@ class TagLowering:
     def _regions(self, keys: int, term: Term) -> Iterator[tuple[int, int]]:
         speller, tag = self._speller, self._tag
         unwanted = "<>" + tag.lead[-1][-1] + tag.head[0][0] + "".join(char for char, _ in self._syntax.key_escapes)
-        unwanted += "/" if tag.lead[-1].endswith("<") else ""
+        if tag.lead[-1].endswith("<"):  # A slash there would begin a closing tag.
+            keys = self._builder.intersect([keys, speller.not_begun_by(["/"])])
         again = [speller.join(*self._after_key)] if self._after_key else []
         keys = speller.keys(keys, unwanted, _LONGEST_REPEATED_KEY if again else None)
         yield keys, self._builder.sequence([speller.join(), self._element(tag, term), *again])

@@ -101,11 +101,14 @@ class Speller:
             raise UnsupportedFeature(f"every string that is allowed here holds {closer!r}, which would end it")
         return Language(language)
 
+    def not_begun_by(self, texts: Sequence[str]) -> int:
+        builder = self._builder
+        return builder.complement(builder.concat([builder.literals(texts), ANY_TEXT]))
+
     def not_beginning(self, content: Content, texts: Sequence[str]) -> Content:
         builder = self._builder
         if isinstance(content, Language):
-            beginning = builder.concat([builder.literals(texts), ANY_TEXT])
-            return Language(builder.intersect([content.handle, builder.complement(beginning)]))
+            return Language(builder.intersect([content.handle, self.not_begun_by(texts)]))
         for text in texts:
             content = without_text(builder, content, text)
         return content
