@@ -83,12 +83,11 @@ class Grammar(BaseGrammarObject):  # type: ignore[misc]
         if request is None or request.sampling_params.max_new_tokens == 0:  # Such a request's token is a dummy.
             return
         if finished and self._error and not isinstance(request.finished_reason, FINISH_ABORT):
-            log_failure(self._error)
-            message = f"The output could not be kept inside the constraint: {self._error}"
-            request.finished_reason = FINISH_ABORT(message, HTTPStatus.INTERNAL_SERVER_ERROR, "InternalServerError")
+            request.finished_reason = _abort(self._error)
         elif not finished and self.is_terminated() and request.to_finish is None:
             # With ignore_eos, SGLang samples one more token, unmasked, and drops it only from a stop.
-            request.to_finish = FINISH_MATCHED_TOKEN(matched=self.current_token)
+            # A decode server judges the token that it was handed only after this, and does not come back.
+            request.to_finish = _abort(self._error) if self._error else FINISH_MATCHED_TOKEN(matched=self.current_token)
 
     def fill_vocab_mask(self, vocab_mask: Any, idx: int) -> None:
         row = vocab_mask.numpy()[idx]
@@ -113,3 +112,9 @@ class Grammar(BaseGrammarObject):  # type: ignore[misc]
 
     def apply_vocab_mask(self, logits: Any, vocab_mask: Any) -> None:
         apply_masks_or_end(logits, vocab_mask, self.sequence.grammar.vocabulary.eos_ids[0])
+
+
+def _abort(error: GrammarError) -> Any:
+    log_failure(error)
+    message = f"The output could not be kept inside the constraint: {error}"
+    return FINISH_ABORT(message, HTTPStatus.INTERNAL_SERVER_ERROR, "InternalServerError")

@@ -3,33 +3,34 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import replace
 from functools import cache, wraps
 from typing import Any
 
 from sglang.srt.parser.reasoning_parser import ReasoningParser
 from sglang.srt.runtime_context import get_serving
 
-from ..api import GrammarOptions
 from ..cli.serving_options import share_the_gil_finely
 from ..plugins.compiler import PluginCompiler
-from ..plugins.options import PluginOptions
+from ..vocabulary import configure_cache
 from .admission import REQUEST
 from .backend import Backend
+from .options import read_options
 from .reasoning import GatedBackend
 from .seams import ADMISSION, SEAMS
 
 logger = logging.getLogger(__name__)
 
+# Far more than a batch has sequences. The cache's bound on bytes still holds.
+_CACHED_GRAMMARS = 4096
+
 
 def create_backend(tokenizer: Any, model_ends: set[int]) -> Backend | GatedBackend:
-    serving, options = get_serving(), PluginOptions.read()
-    if serving.constrained_json_disable_any_whitespace:
-        compact = GrammarOptions(whitespace="compact")
-        options = replace(options, grammar_options=compact.overridden_by(options.grammar_options))
+    serving = get_serving()
+    options = read_options(serving)
     # SGLang ends a request at each of these.
     ends = {*model_ends, tokenizer.eos_token_id, *(getattr(tokenizer, "additional_stop_token_ids", None) or ())}
     backend = Backend(PluginCompiler(tokenizer, sorted(ends - {None}), options))
+    configure_cache(max_grammars=_CACHED_GRAMMARS)
     _show_requests()
     share_the_gil_finely()
     logger.info("tabby-grammar: %s", options.routing.check())

@@ -7,10 +7,12 @@ import json
 import subprocess
 import sys
 import weakref
+from importlib.metadata import requires, version
 
 import numpy as np
 import pytest
 import torch
+from packaging.requirements import Requirement
 
 import tabby_grammar as tg
 from rigs.sglang_scheduler import Scheduler
@@ -131,6 +133,16 @@ def test_ranks_finish_in_the_same_step_though_one_fails_alone(start, ignore_eos,
     assert [ending(request)["type"] for request in requests] == ["abort", other_ending]
 
 
+def test_a_decode_server_reports_a_failure_at_the_token_that_it_was_handed(start):
+    request = start().admit(regex="1")
+    # As in SGLang's `process_prebuilt`, and then `process_batch_result_prebuilt`.
+    request.output_ids.append(EOS)
+    request.grammar.accept_token(EOS)
+    request.grammar.finished = request.finished()
+    request.update_finish_state()
+    assert ending(request)["status_code"] == 500
+
+
 def test_ranks_draw_the_same_engines(start):
     ranks = [start("--engine native,llguidance") for _ in range(2)]
     first, second = ([rank.admit(regex="a").grammar.sequence.grammar.engine for _ in range(20)] for rank in ranks)
@@ -177,6 +189,30 @@ def test_a_moved_seam_or_a_bad_option_stops_the_start(start, monkeypatch):
     monkeypatch.delattr("sglang.srt.constrained.grammar_manager.GrammarManager.process_req_with_grammar")
     with pytest.raises(tg.GrammarError, match=r"cannot run inside this SGLang: .*process_req_with_grammar is missing"):
         start()
+
+
+@pytest.mark.parametrize(
+    ("options", "settings", "message"),
+    [
+        ("--colour", {}, "--colour"),
+        ("", {"constrained_json_max_whitespace_cnt": 0}, "max-whitespace-cnt: put --whitespace"),
+        ("", {"constrained_json_whitespace_pattern": " ?"}, "whitespace-pattern: put --whitespace"),
+    ],
+)
+def test_options_are_checked_with_the_command_line(model_dir, monkeypatch, options, settings, message):
+    from sglang.srt.plugins import load_plugins
+    from sglang.srt.server_args import ServerArgs
+
+    load_plugins()
+    monkeypatch.setenv(VARIABLE, options)
+    ServerArgs(model_path=str(model_dir), device="cpu", **settings).resolve_once()
+    with pytest.raises(SystemExit, match=message):
+        ServerArgs(model_path=str(model_dir), device="cpu", grammar_backend="tabby", **settings).resolve_once()
+
+
+def test_our_requirements_take_the_versions_that_sglang_brought():
+    ours = [each for each in map(Requirement, requires("tabby-grammar")) if each.marker is None]
+    assert ours and all(version(each.name) in each.specifier for each in ours)
 
 
 NOT_SELECTED = """
