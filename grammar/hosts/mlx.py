@@ -6,6 +6,7 @@ import operator
 from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -89,9 +90,8 @@ class MLXProcessor:
         masked = mx.where(mx.array(unpack(row.driver.mask(), width)), logits, -np.inf)
         self._note_failure(row.driver)
         row.is_viable = masked.max() > -np.inf
-        ends = np.full(width, -np.inf, np.float32)
-        ends[[token for token in row.driver.vocabulary.eos_ids if token < width]] = FORCED_END_LOGIT
-        return mx.where(row.is_viable, masked, mx.array(ends, dtype=logits.dtype))
+        ends = _only_ends(tuple(row.driver.vocabulary.eos_ids), width)
+        return mx.where(row.is_viable, masked, ends.astype(logits.dtype))
 
     def _follow(self, ids: NDArray[Any]) -> _Row:
         """Move a sequence's driver to these ids. With a draft model they also shrink."""
@@ -129,3 +129,12 @@ class MLXProcessor:
             self._failures[position] = driver.outcome()
             if len(self._failures) > _FAILURES_KEPT:
                 self._failures.popitem(last=False)
+
+
+@lru_cache(maxsize=8)
+def _only_ends(eos_ids: tuple[int, ...], width: int) -> Any:
+    import mlx.core as mx
+
+    logits = np.full(width, -np.inf, np.float32)
+    logits[[token for token in eos_ids if token < width]] = FORCED_END_LOGIT
+    return mx.array(logits)
