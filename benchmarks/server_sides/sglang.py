@@ -1,8 +1,12 @@
 """SGLang's grammar manager and its masks for a batch, called as its scheduler calls them."""
 
+import logging
+
 from rigs.sglang_scheduler import Scheduler
 
 BACKENDS = ("tabby", "xgrammar", "llguidance")
+
+logging.disable(logging.ERROR)  # SGLang prints each schema that a backend refuses.
 
 
 class Side:
