@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 _JSON_OBJECT = '{"type": "object"}'
 _ANY_JSON = "$$ANY$$"
+_LOWEST_BIAS = -1e30  # It stays finite at the lowest temperature.
 
 
 class Backend(UncachedBackend):
@@ -54,7 +55,9 @@ class Backend(UncachedBackend):
         """For a model that wraps its answer in a message of special tokens."""
         content: dict[str, Any]
         match grammar.source:
-            case ("json" | "json_object", schema):
+            case ("json_object", _):
+                content = {"type": "json_schema", "json_schema": {"type": "object", "additionalProperties": True}}
+            case ("json", schema):
                 content = {"type": "json_schema", "json_schema": json.loads(schema)}
             case ("regex", pattern):
                 content = {"type": "regex", "pattern": pattern}
@@ -72,6 +75,8 @@ class Backend(UncachedBackend):
 
     def _start_for(self, request: Any, kind: Kind, text: str) -> HostedSequence:
         params = request.sampling_params
+        if params.logit_bias:  # SGLang adds it after the mask, and a row of nothing but -inf ends the server.
+            params.logit_bias = {token: max(bias, _LOWEST_BIAS) for token, bias in params.logit_bias.items()}
         custom = params.custom_params if isinstance(params.custom_params, dict) else {}
         engine = custom.get("grammar_engine")
         sequence = self.compiler.start(
