@@ -14,12 +14,14 @@ import psutil
 import pytest
 from server.serving import running
 
+import support
 from rigs.sglang_server import command
 
 OPTIONS = "--whitespace compact --limit max_parser_items=100 --limit max_size=5000"
 FLAGS = (
-    *("--grammar-backend=tabby", "--served-model-name=smol", "--tool-call-parser=qwen25"),
+    *("--grammar-backend=tabby", "--served-model-name=smol", "--tool-call-parser=qwen"),
     *("--reasoning-parser=qwen3", "--enable-strict-thinking"),
+    '--default-chat-template-kwargs={"enable_thinking": false}',
 )
 PERSON = {
     "type": "object",
@@ -76,6 +78,14 @@ def test_the_server_listens_on_loopback_only(url):
     sockets = [each for child in psutil.Process().children(recursive=True) for each in child.net_connections()]
     addresses = {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN}
     assert addresses and all(ipaddress.ip_address(address).is_loopback for address in addresses)
+
+
+def test_the_how_to_runs(url, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    page = (support.ROOT / "docs/how-to/sglang.md").read_text(encoding="utf-8")
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert example.count("http://127.0.0.1:30000") == 1
+    exec(example.replace("http://127.0.0.1:30000", url), {})
 
 
 def test_a_mixed_batch_outlives_a_bad_constraint_and_one_that_fails_midway(chat):
@@ -167,6 +177,11 @@ def test_a_failure_under_ignore_eos_is_an_error(chat):
 def test_min_tokens_holds_as_far_as_the_constraint_lets_it(chat):
     assert len(text_of(chat({"regex": "[0-9]{1,7}", "min_tokens": 6}))) >= 6
     assert text_of(chat({"regex": "7", "min_tokens": 6}, temperature=1, top_p=0.9)) == "7"
+
+
+def test_a_ban_on_all_that_is_allowed_does_not_end_the_server(chat):
+    seven = {"logit_bias": {"39": "-inf"}, "temperature": 1, "top_p": 0.9}
+    assert text_of(chat({"regex": "7[78]"}, **seven)) == "78"
 
 
 def stop_at_comma(model_dir):
