@@ -40,4 +40,4 @@ def _create_backend(server_args: Any, tokenizer: Any, vocab_size: int, eos_token
     check_seams()
     from .selection import create_backend
 
-    return create_backend(tokenizer, eos_token_ids or set())
+    return create_backend(tokenizer, vocab_size, eos_token_ids or set())

@@ -24,12 +24,12 @@ logger = logging.getLogger(__name__)
 _CACHED_GRAMMARS = 4096
 
 
-def create_backend(tokenizer: Any, model_ends: set[int]) -> Backend | GatedBackend:
+def create_backend(tokenizer: Any, width: int, model_ends: set[int]) -> Backend | GatedBackend:
     serving = get_serving()
     options = read_options(serving)
     # SGLang ends a request at each of these.
     ends = {*model_ends, tokenizer.eos_token_id, *(getattr(tokenizer, "additional_stop_token_ids", None) or ())}
-    backend = Backend(PluginCompiler(tokenizer, sorted(ends - {None}), options))
+    backend = Backend(PluginCompiler(tokenizer, sorted(ends - {None}), options, width))
     configure_cache(max_grammars=_CACHED_GRAMMARS)
     _show_requests()
     share_the_gil_finely()
