@@ -109,12 +109,12 @@ class GrammarService:
         has_compiled = partial(self._dispatcher.has_compiled, request.constraint, tokenizer, engines[0])
         if cached := await self._run(self._lookups, tokenizer, lambda: prepare() if has_compiled() else None):
             return cached
+        if self._room.locked() and request.promises_nothing:
+            return PreparedRequest(request.unenforced(_BUSY))
         return await self._queue(tokenizer, prepare)
 
     async def _queue(self, tokenizer: object, work: Callable[[], T]) -> T:
         if self._room.locked():
-            if request.promises_nothing:
-                return PreparedRequest(request.unenforced(_BUSY))
             raise RequestError(f"{_BUSY}; try again later", code="queue_full", status=429)
         async with self._room:
             return await self._run(self._compiles, tokenizer, work)
