@@ -20,7 +20,7 @@ from tabby_grammar.hosts.preparation import Options
 PINNED = Path(__file__).with_name("public_api.txt")
 SUBPACKAGES = ("api", "compare", "compose", "tabby")
 # Of these modules, the docs present only some names as public.
-SINGLE_NAMES = ("engine.Engine", "engine.EngineGrammar", "syntax.print_grammar")
+SINGLE_NAMES = ("engine.Engine", "engine.EngineGrammar", "syntax.print_grammar", "vllm.register")
 HEAVY = {"torch", "transformers", "exllamav2", "exllamav3", "llama_cpp", "fastapi", "llguidance", "xgrammar"}
 
 
@@ -55,7 +55,7 @@ def describe(name, value):
     members |= dict.fromkeys(getattr(value, "model_fields", ()))
     for member in sorted(member for member in members if not member.startswith(("_", "model_config"))):
         held = getattr(value, member, None)
-        yield f"    .{member}" + (signature(held) if inspect.isroutine(held) else "")
+        yield f"    .{member}" + (signature(held) if inspect.isroutine(held) and callable(held) else "")
 
 
 def surface():
@@ -90,7 +90,7 @@ def test_names_and_signatures_are_as_pinned():
 def test_the_docs_and_examples_use_only_pinned_names():
     pinned = {re.match(r"[\w.]*", line)[0] for line in PINNED.read_text(encoding="utf-8").splitlines()}
     root = PINNED.parents[1]
-    for page in (root / "README.md", *root.glob("docs/*.md"), *root.glob("examples/*.py")):
+    for page in (root / "README.md", *root.glob("docs/**/*.md"), *root.glob("examples/*.py")):
         text = page.read_text(encoding="utf-8")
         used = set(re.findall(r"\btg\.(\w+)", text))
         for module, names in re.findall(r"from tabby_grammar\.?([\w.]*) import (.*)", text):
