@@ -135,6 +135,6 @@ class MLXProcessor:
 def _only_ends(eos_ids: tuple[int, ...], width: int) -> Any:
     import mlx.core as mx
 
-    logits = np.full(width, -np.inf, np.float32)
+    logits: NDArray[np.float32] = np.full(width, -np.inf, np.float32)
     logits[[token for token in eos_ids if token < width]] = FORCED_END_LOGIT
     return mx.array(logits)

@@ -79,7 +79,7 @@ class Grammar(BaseGrammarObject):  # type: ignore[misc]
     def finished(self, finished: bool) -> None:
         """SGLang sets this after each step, once it has judged the request's tokens and before it sends them."""
         self._finished: bool = finished
-        request = self._request and self._request()
+        request = None if self._request is None else self._request()
         if request is None or request.sampling_params.max_new_tokens == 0:  # Such a request's token is a dummy.
             return
         if finished and self._error and not isinstance(request.finished_reason, FINISH_ABORT):
