@@ -140,9 +140,17 @@ void Parser::add_seeds(const Scan& scan, u32 tag, const std::string* text) {
     for (Item item : items)
       if (resolve(item, tag, text)) seeds_.push_back(item);
     if (seeds_.size() <= 2 * store_.limits.parser_items) continue;
-    sort_unique(seeds_, store_.fuel);
+    drop_repeated_seeds();
     check_items(seeds_.size());
   }
+}
+
+// The frames of an ambiguous text return to much the same items, so most seeds are repeats and not worth sorting.
+void Parser::drop_repeated_seeds() {
+  store_.fuel.spend(seeds_.size());
+  items_.clear();
+  for (const Item& item : seeds_) items_.add(item);
+  seeds_ = items_.keys;
 }
 
 bool Parser::resolve(Item& item, u32 tag, const std::string* text) {
@@ -169,8 +177,10 @@ bool Parser::resolve(Item& item, u32 tag, const std::string* text) {
 }
 
 Row* Parser::row_of_seeds() {
+  constexpr size_t kMostSortedAsTheyAre = 128;
   if (seeds_.empty()) return nullptr;
   items_made_ += seeds_.size();
+  if (seeds_.size() > kMostSortedAsTheyAre) drop_repeated_seeds();
   sort_unique(seeds_, store_.fuel);
   u64 hash = 0;
   for (const Item& item : seeds_) hash = mix(hash, item.hash());

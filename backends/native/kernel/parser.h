@@ -153,6 +153,7 @@ class Parser {
   // parser.cpp
   Row* after_all(std::string_view output);
   void add_seeds(const Scan& scan, u32 tag, const std::string* text);
+  void drop_repeated_seeds();
   Position* position_of(bool accepting);
   Position* position_of_seeds();
   Row* row_of_seeds();
