@@ -31,6 +31,8 @@ def lower_arguments(
     strings = {key: partial(_content, context, lower(constraint)) for key, constraint in arguments.strings}
     with located(context, root):
         cases = without_constants(context, Shape(objects=context.closer.shape(root).objects)).objects
+        if not cases and syntax.loose and not strings:
+            return TagLowering(context, syntax, speller).bare(root)
         if not cases:
             raise UnsupportedFeature("arguments in this syntax are an object, and the schema allows none")
         cases = tuple(

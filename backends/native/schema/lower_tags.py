@@ -57,6 +57,14 @@ class TagLowering:
         spelling = ObjectSpelling(self._style, member, self._regions)
         return self._speller.join(self._builder.choice(lower_object(self._context, case, spelling)), *self._gap)
 
+    def bare(self, term: Term) -> int:
+        """A value without its tag, which is what XGrammar's styles make of a schema that allows no object."""
+        context, speller = self._context, self._speller
+        shape, closer = context.closer.shape(term), self._syntax.closer_of(self._tag)
+        texts = [Language(context.normalizer.strings.languages(case)[0]) for case in shape.strings]
+        others = [symbol for _, symbols in self._other_values(shape) for symbol in symbols]
+        return self._builder.choice([*(speller.join(speller.raw(text, closer)) for text in texts), *others])
+
     def _written(self, key: str) -> str:
         written, end = key, self._tag.head[0]
         for char, escape in self._syntax.key_escapes:

@@ -108,6 +108,8 @@ def test_a_request_sets_the_options_and_is_blamed():
             "  <parameter=city>a</parameter>",
             "   <parameter=city>a</parameter>",
         ),
+        ({"style": "qwen_xml", "json_schema": {"type": "string"}}, {}, 'a "b"\n', "a</parameter>"),
+        ({"style": "qwen_xml", "json_schema": {"enum": ["c", 1]}}, {}, "c", '"c"'),
         ({"type": "qwen_xml_parameter"}, {}, "<parameter=city>a</parameter>", '{"city": "a"}'),
     ],
 )

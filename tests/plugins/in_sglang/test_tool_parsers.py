@@ -26,7 +26,7 @@ TOOLS = [{"type": "function", "function": {"name": "greet", "parameters": GREETI
 LEFT_OUT = {
     "inkling": "Its tags name token ids of its own vocabulary.",
     "response_template": "It needs a checkpoint's template.",
-    "kimi_k3": "Its tags give a lone string the style qwen_xml, which we take only for objects.",
+    "kimi_k3": "Its tags may name tokens of its own vocabulary.",
 }
 PARSERS = {kind: name for name, kind in FunctionCallParser.ToolCallParserEnum.items() if name not in LEFT_OUT}
 # SGLang's own tags for these admit calls that its parsers miss: without an opener, or with blanks after the name.
