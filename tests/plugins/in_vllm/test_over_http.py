@@ -222,7 +222,7 @@ def test_a_request_picks_its_engine_and_options(chat):
         chat(pattern, extra=on_llguidance)
     jsonschema.validate(json.loads(text_of(chat({"json": PERSON}, extra=on_llguidance))), PERSON)
     spaced = {"vllm_xargs": {"grammar_options": '{"whitespace": "spaced"}'}}
-    assert streamed(chat({"json": {"const": [1, 2]}}, extra=spaced, stream=True)) == "[1, 2]"
+    assert streamed(chat({"json": {"const": [True, None]}}, extra=spaced, stream=True)) == "[true, null]"
 
 
 def test_drafts_are_kept_and_taken_back(chat, server):
