@@ -164,7 +164,9 @@ def test_xgrammar_has_no_say_in_a_clients_tag(chat):
     assert text_of(chat(response_format=tag)) == "q"
 
 
-def test_an_optional_call_stays_possible_beside_a_schema_that_xgrammar_lacks(chat, token_of):
+def test_an_optional_call_stays_possible_beside_a_schema_that_xgrammar_lacks(chat, server, token_of):
+    if server[0] == "ngram":
+        pytest.skip("vLLM takes no logit_bias with drafts")
     sevens = {"type": "integer", "multipleOf": 7, "minimum": 1, "maximum": 20}
     ask = {"constraint": {"json": sevens}, "tools": TOOLS, "parallel_tool_calls": False, "max_tokens": 45}
     assert text_of(chat(**ask, logit_bias={token_of["7"]: 100})) == "7"
