@@ -16,7 +16,7 @@ from .analysis import components, references
 from .dialect_reader import COUNT, TOKEN, Lexeme, Reader
 from .lark_library import LIBRARY
 from .lark_terminals import Assembler, Pattern
-from .lexing import Terminals, with_seams
+from .lexing import Terminals, with_joints
 from .regex_classes import Fault
 from .regex_parser import RegexReader, parse_regex, with_flags
 from .source import TOKEN_STEPS, Source, brief
@@ -419,7 +419,7 @@ class LarkReader(Reader):
         lazy = [name for name in patterns if isinstance(written[name].body, Shortest)]
         terminals = Terminals(named, ignored, self._options.get("ignore_once", False), self._is_llguidance, lazy)
         self.terminals = terminals
-        return with_seams(self.finish(dict.fromkeys(named, EMPTY) | rules), terminals, self.source)
+        return with_joints(self.finish(dict.fromkeys(named, EMPTY) | rules), terminals, self.source)
 
     def _rules(self) -> dict[str, Node]:
         written = self._written

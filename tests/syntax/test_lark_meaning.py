@@ -14,7 +14,7 @@ from syntax.test_printers import LIBRARIES, in_llguidance
 import tabby_grammar as tg
 from support import BYTE_VOCABULARY
 from tabby_grammar.syntax import parse_grammar, print_grammar
-from tabby_grammar.syntax.lexing.seams import Seams
+from tabby_grammar.syntax.lexing.joints import Joints
 
 ALPHABET = "ab1 "
 PATTERNS = [
@@ -86,14 +86,14 @@ def walk(grammar, rng, alphabet, longest):
 @pytest.fixture
 def gave_back(monkeypatch):
     """Collects the terminals that give characters back, which is the one departure from Lark."""
-    givers, yields = [], Seams._yields
+    givers, yields = [], Joints._yields
 
-    def noting(seams, terminal):
-        if followers := yields(seams, terminal):
+    def noting(joints, terminal):
+        if followers := yields(joints, terminal):
             givers.append(terminal)
         return followers
 
-    monkeypatch.setattr(Seams, "_yields", noting)
+    monkeypatch.setattr(Joints, "_yields", noting)
     return givers
 
 

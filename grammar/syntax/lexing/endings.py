@@ -27,7 +27,7 @@ class Ending(NamedTuple):
     """Conditions on the rest of the output."""
 
     required: int = ALWAYS
-    """What lookaround asks, and what is left of the seam before the terminal."""
+    """What lookaround asks, and what is left of the joint before the terminal."""
     unextended: int = ALWAYS
     """That the terminal could not have taken more."""
     before: int = 0
@@ -123,7 +123,7 @@ class WordMatches(Matches):
 
 
 class ExploredMatches(Matches):
-    """Any pattern after any seam, by an automaton that runs all matches at once and keeps them in order.
+    """Any pattern after any joint, by an automaton that runs all matches at once and keeps them in order.
 
     A match drops those that `re` would try only after it, unless the terminal `takes_longest`.
     """
@@ -144,7 +144,7 @@ class ExploredMatches(Matches):
 
     @property
     def is_hindered(self) -> bool:
-        """Whether the seam rules out one of its texts, or outlasts one."""
+        """Whether the joint rules out one of its texts, or outlasts one."""
         return not self.endings or self._is_hindered
 
     @property
@@ -168,15 +168,15 @@ class ExploredMatches(Matches):
         found: list[tuple[_Threads, int, int]] = [(((ALWAYS, expressions.of(self._whole)),), *self._start)]
         numbers: dict[tuple[_Threads, int, int], int] = {}
         rows, endings = [], defaultdict(list)
-        for number, (threads, seam, before) in enumerate(found):
+        for number, (threads, joint, before) in enumerate(found):
             self.state_count += 1
             steps, matches = self._steps(threads, before, may_end=number > 0)
             for condition, preferred in matches:
-                self._is_hindered |= seam != ALWAYS
-                ending = self._ending(expressions.both(seam, condition), steps[:preferred], before)
+                self._is_hindered |= joint != ALWAYS
+                ending = self._ending(expressions.both(joint, condition), steps[:preferred], before)
                 if expressions.verdict(ending.required, before) != NEVER and ending.unextended != NEVER:
                     endings[ending].append(number)
-            heads = {*masks.seen_behind, *expressions.heads(seam, before), *(mask for _, mask, _ in steps)}
+            heads = {*masks.seen_behind, *expressions.heads(joint, before), *(mask for _, mask, _ in steps)}
             for condition in {condition for condition, _, _ in steps}:
                 heads |= expressions.heads(condition, before)
             row: dict[int, int] = defaultdict(int)
@@ -184,10 +184,10 @@ class ExploredMatches(Matches):
                 self._context.spend(TOKEN_STEPS + len(steps))
                 if not (threads_left := self._advanced(steps, mask, before)):
                     continue
-                if (seam_left := expressions.derived(seam, mask, before)) == NEVER:
+                if (joint_left := expressions.derived(joint, mask, before)) == NEVER:
                     self._is_hindered = True
                     continue
-                state = (threads_left, seam_left, next(seen for seen in masks.seen_behind if seen & mask))
+                state = (threads_left, joint_left, next(seen for seen in masks.seen_behind if seen & mask))
                 if numbers.setdefault(state, len(found)) == len(found):
                     found.append(state)
                 row[numbers[state]] |= mask

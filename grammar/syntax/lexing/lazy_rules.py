@@ -1,7 +1,7 @@
 """As in llguidance, a lazy rule that matches puts an end to the terminals that began in the same place.
 
 So in `(head call)* TEXT`, the last text cannot hold what would have opened a call. Each choice in the rules is marked
-with the lazy rules that it may begin with, and that set is the seam before the next terminal.
+with the lazy rules that it may begin with, and that set is the joint before the next terminal.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ def with_lazy_rules_first(
     rivals = _Rivals(rules, named, lazy, spend)
     variants = Variants(rivals.marked_rules, rivals, spend, "beside")
     split, _ = variants.rules(start)
-    offsets = {variants.name(name, seam): named[name][1] for name, seam in rivals.used}
+    offsets = {variants.name(name, joint): named[name][1] for name, joint in rivals.used}
     terminals = {name: (split.pop(name), offset) for name, offset in offsets.items()}
     return split, terminals
 
@@ -101,16 +101,16 @@ class _Rivals:
     def set_followers(self, followers: Mapping[str, int]) -> None:
         """Every terminal minds a lazy rule."""
 
-    def relevant(self, seam: int, followers: int) -> int:
-        return seam
+    def relevant(self, joint: int, followers: int) -> int:
+        return joint
 
-    def texts(self, name: str, seam: int, *, is_split: bool = True) -> dict[int, Node]:
+    def texts(self, name: str, joint: int, *, is_split: bool = True) -> dict[int, Node]:
         self._spend(TOKEN_STEPS + 3 * len(self._lazy))
         if name in self._marks:
-            return {seam | self._marks[name]: EMPTY}
-        self.used.append((name, seam))
+            return {joint | self._marks[name]: EMPTY}
+        self.used.append((name, joint))
         pattern = self._named[name]
-        rivals = [self._named[rule].parts[0] for bit, rule in self._lazy.items() if seam & bit and rule != name]
+        rivals = [self._named[rule].parts[0] for bit, rule in self._lazy.items() if joint & bit and rule != name]
         if not rivals or isinstance(pattern, (Token, Schema)):
             return {FREE: pattern}
         if isinstance(pattern, Shortest):  # Two lazy rules that end together both match.

@@ -8,15 +8,15 @@ from ..recursion import with_loops
 from ..source import Source
 from ..tree import Concat, Grammar, Node, Reference
 from .endings import Context
+from .joints import END, Joints, Terminals
 from .lazy_rules import with_lazy_rules_first
-from .seams import END, Seams, Terminals
 from .variants import Variants
 
 _WHOLE = "%start"
 _STATES_TO_BLAME = 100
 
 
-def with_seams(grammar: Grammar, terminals: Terminals, source: Source) -> Grammar:
+def with_joints(grammar: Grammar, terminals: Terminals, source: Source) -> Grammar:
     """A plain grammar for rules whose leaves all refer to each other or to the terminals."""
     looped = with_loops(grammar, source.spend).rules
     rules = {name: body for name, body in looped.items() if name not in terminals.named}
@@ -34,10 +34,10 @@ def _split(rules: dict[str, Node], terminals: Terminals, source: Source) -> Gram
     context = Context([pattern for pattern, _ in (*terminals.named.values(), *terminals.ignored)], source.spend)
     try:
         for yields_far in (False, True):
-            seams = Seams(terminals, context, source, yields_far=yields_far)
-            split, start = Variants(rules, seams, source.spend, "after").rules(_WHOLE)
-            split = seams.rules | split
-            if not seams.is_narrowed or start in productive_rules(split):
+            joints = Joints(terminals, context, source, yields_far=yields_far)
+            split, start = Variants(rules, joints, source.spend, "after").rules(_WHOLE)
+            split = joints.rules | split
+            if not joints.is_narrowed or start in productive_rules(split):
                 return Grammar(split, start, source.text, has_loops=True)
     except LimitExceeded as error:
         states, offset = max(((one.state_count, at) for at, one in context.explored.items()), default=(0, 0))

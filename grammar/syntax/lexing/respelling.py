@@ -1,5 +1,5 @@
 """`!<[id]>` is any one token but that one. A model that is denied `The` would write `T` and then `he`, so the text
-after a shorter token may not complete the denied one. What is missing of that is the seam.
+after a shorter token may not complete the denied one. What is missing of that is the joint.
 """
 
 from __future__ import annotations
@@ -59,7 +59,7 @@ class _Leaves:
         self._spend = spend
         self._leaves: dict[str, Node] = {}
         self._lacking = [""]
-        self._seams = {"": FREE}
+        self._joints = {"": FREE}
 
     def named(self, node: Node, parts: list[Node]) -> Node:
         self._spend(TOKEN_STEPS)
@@ -78,20 +78,20 @@ class _Leaves:
         return any(_is_negated(leaf) and any(self._beginnings(leaf)) for leaf in self._leaves.values())
 
     def set_followers(self, followers: Mapping[str, int]) -> None:
-        """Every leaf minds a seam."""
+        """Every leaf minds a joint."""
 
-    def relevant(self, seam: int, followers: int) -> int:
-        return seam
+    def relevant(self, joint: int, followers: int) -> int:
+        return joint
 
-    def texts(self, name: str, seam: int, *, is_split: bool = True) -> dict[int, Node]:
+    def texts(self, name: str, joint: int, *, is_split: bool = True) -> dict[int, Node]:
         self._spend(2 * TOKEN_STEPS)
-        ways = self._ways(self._leaves[name], self._lacking[seam])
+        ways = self._ways(self._leaves[name], self._lacking[joint])
         if not is_split:
             return {FREE: either(*ways.values())}
         for lacking in ways:
-            if self._seams.setdefault(lacking, len(self._lacking)) == len(self._lacking):
+            if self._joints.setdefault(lacking, len(self._lacking)) == len(self._lacking):
                 self._lacking.append(lacking)
-        return {self._seams[lacking]: text for lacking, text in ways.items()}
+        return {self._joints[lacking]: text for lacking, text in ways.items()}
 
     def _ways(self, leaf: Node, lacking: str) -> Mapping[str, Node]:
         if _is_negated(leaf):

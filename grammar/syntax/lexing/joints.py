@@ -1,4 +1,4 @@
-"""What may stand between two terminals: the seam that the first leaves, then ignored text, then the second."""
+"""What may stand between two terminals: the joint that the first leaves, then ignored text, then the second."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class _Terminal:
         """The followers that it gives characters back to."""
 
 
-class _Seam(NamedTuple):
+class _Joint(NamedTuple):
     condition: int
     before: int
     passes: int
@@ -79,8 +79,8 @@ class _Seam(NamedTuple):
     yielded: int = FREE
 
 
-class Seams:
-    """Seams are numbered. `rules` gains a rule for each kind of gap, which is a run of ignored text."""
+class Joints:
+    """Joints are numbered. `rules` gains a rule for each kind of gap, which is a run of ignored text."""
 
     def __init__(self, terminals: Terminals, context: Context, source: Source, *, yields_far: bool) -> None:
         """With `yields_far`, a terminal gives way to all wherever one character cannot show that it has ended."""
@@ -90,7 +90,7 @@ class Seams:
         self._context = context
         self.rules: dict[str, Node] = {}
         self.is_narrowed = False
-        """Whether some terminal cannot come after some seam, so that rules may have become unproductive."""
+        """Whether some terminal cannot come after some joint, so that rules may have become unproductive."""
         self._named = {name: self._terminal(*pair, terminals.takes_longest) for name, pair in terminals.named.items()}
         self._named[END] = _Terminal(EMPTY, Traits(False, 0), Matches(context, EMPTY), False, True)
         self._ignored = [self._terminal(*pair, terminals.takes_longest) for pair in terminals.ignored]
@@ -108,7 +108,7 @@ class Seams:
             if terminal.traits.holds & PEEKS:
                 self._peeking = self._everyone
         context.is_peeked_at = bool(self._peeking)
-        self._seams = [_Seam(ALWAYS, 0, context.masks.every, 0, True)]
+        self._joints = [_Joint(ALWAYS, 0, context.masks.every, 0, True)]
         self._numbers: dict[tuple[int, ...], int] = {(context.masks.every, True, 0, 0, FREE): FREE}
         self._starting: dict[int, int] = {}
         self._relevant: dict[tuple[int, int], int] = {}
@@ -119,7 +119,7 @@ class Seams:
             terminal.ends_freely = self._cannot_go_on(terminal, self._everyone)
         self._pieces = [self._piece(terminal) for terminal in self._ignored]
         self._gaps_before: dict[int, Node | None] = {}
-        self.start = self._seam(ALWAYS, context.masks.start) if context.is_peeked_at else FREE
+        self.start = self._joint(ALWAYS, context.masks.start) if context.is_peeked_at else FREE
 
     def _terminal(self, pattern: Node, offset: int, takes_longest: bool) -> _Terminal:
         context = self._context
@@ -177,40 +177,40 @@ class Seams:
             if not terminal.ends_freely:
                 terminal.ends_freely = self._cannot_go_on(terminal, terminal.followers) or self._ends_for_good(terminal)
 
-    def relevant(self, seam: int, followers: int) -> int:
-        if seam == FREE:
+    def relevant(self, joint: int, followers: int) -> int:
+        if joint == FREE:
             return FREE
-        if (seam, followers) not in self._relevant:
-            suspects = self._members(followers & self._suspects(seam))
-            self._relevant[seam, followers] = seam if any(self._hinders(seam, one) for one in suspects) else FREE
-        return self._relevant[seam, followers]
+        if (joint, followers) not in self._relevant:
+            suspects = self._members(followers & self._suspects(joint))
+            self._relevant[joint, followers] = joint if any(self._hinders(joint, one) for one in suspects) else FREE
+        return self._relevant[joint, followers]
 
-    def texts(self, name: str, seam: int, *, is_split: bool = True) -> dict[int, Node]:
+    def texts(self, name: str, joint: int, *, is_split: bool = True) -> dict[int, Node]:
         """They include the gap before the terminal."""
         terminal = self._named[name]
         self._context.spend(TOKEN_STEPS)
-        is_simple = seam == FREE and terminal.ends_freely and not terminal.traits.may_be_empty
+        is_simple = joint == FREE and terminal.ends_freely and not terminal.traits.may_be_empty
         if is_simple and (gap := self._gap_before(terminal)):
             return {FREE: chain(gap, terminal.free.whole())}
-        entry = self._seams[seam].yielded if self._seams[seam].yields & terminal.bit else seam
+        entry = self._joints[joint].yielded if self._joints[joint].yields & terminal.bit else joint
         places = defaultdict(list)
         for after_gap in self._gap(entry):
             if matches := self._matches(terminal, after_gap):
                 places[matches].append(after_gap)
         ways = defaultdict(list)
-        for matches, seams in places.items():
-            gap = self._gap_rule(entry, seams)
-            for left, text in (self._by_seam(terminal, matches) if is_split else {FREE: matches.whole()}).items():
+        for matches, joints in places.items():
+            gap = self._gap_rule(entry, joints)
+            for left, text in (self._by_joint(terminal, matches) if is_split else {FREE: matches.whole()}).items():
                 if text is not NOTHING:
                     ways[left].append(chain(gap, text))
         self.is_narrowed |= not ways
         if terminal.traits.may_be_empty:
-            ways[self.relevant(seam, terminal.followers) if is_split else FREE].append(EMPTY)
+            ways[self.relevant(joint, terminal.followers) if is_split else FREE].append(EMPTY)
         return {left: either(*texts) for left, texts in ways.items()}
 
-    # Seams
+    # Joints
 
-    def _seam(self, condition: int, before: int, yields: int = 0, yielded: int = FREE) -> int:
+    def _joint(self, condition: int, before: int, yields: int = 0, yielded: int = FREE) -> int:
         expressions = self._context.expressions
         key: tuple[int, ...] = (condition, before, yields, yielded)
         if key not in self._numbers:
@@ -218,17 +218,17 @@ class Seams:
             may_end = expressions.holds_at_end(condition, before)
             # Conditions that one character decides are equal if they decide alike.
             meaning = key if undecided else (passes, may_end, before * self._context.is_peeked_at, yields, yielded)
-            self._numbers[key] = self._numbers.setdefault(meaning, len(self._seams))
-            if self._numbers[key] == len(self._seams):
+            self._numbers[key] = self._numbers.setdefault(meaning, len(self._joints))
+            if self._numbers[key] == len(self._joints):
                 condition = condition if undecided else expressions.next_in(passes, may_end)
-                self._seams.append(_Seam(condition, before, passes, undecided, may_end, yields, yielded))
+                self._joints.append(_Joint(condition, before, passes, undecided, may_end, yields, yielded))
         return self._numbers[key]
 
-    def _seam_of(self, ending: Ending, yields: int = 0) -> int:
+    def _joint_of(self, ending: Ending, yields: int = 0) -> int:
         condition = self._context.expressions.both(ending.required, ending.unextended)
         if not yields or ending.unextended == ALWAYS:
-            return self._seam(condition, ending.before)
-        return self._seam(condition, ending.before, yields, self._seam(ending.required, ending.before))
+            return self._joint(condition, ending.before)
+        return self._joint(condition, ending.before, yields, self._joint(ending.required, ending.before))
 
     def _members(self, terminals: int) -> Iterator[_Terminal]:
         while terminals:
@@ -246,15 +246,15 @@ class Seams:
         return self._starting[mask]
 
     def _suspects(self, number: int) -> int:
-        """All the terminals that a seam may hinder."""
-        seam = self._seams[number]
-        return self._starting_with(~seam.passes) | self._peeking | (0 if seam.may_end else self._opaque)
+        """All the terminals that a joint may hinder."""
+        joint = self._joints[number]
+        return self._starting_with(~joint.passes) | self._peeking | (0 if joint.may_end else self._opaque)
 
     def _hinders(self, number: int, terminal: _Terminal) -> bool:
-        seam = self._seams[number]
-        if seam.yields & terminal.bit:
-            return seam.yielded != FREE and self._hinders(seam.yielded, terminal)
-        if self._gap_first & ~seam.passes or terminal.bit & self._peeking:
+        joint = self._joints[number]
+        if joint.yields & terminal.bit:
+            return joint.yielded != FREE and self._hinders(joint.yielded, terminal)
+        if self._gap_first & ~joint.passes or terminal.bit & self._peeking:
             return True
         matches = self._matches(terminal, number)
         return matches is not terminal.free
@@ -289,37 +289,39 @@ class Seams:
 
     # Terminals
 
-    def _matches(self, terminal: _Terminal, seam: int) -> Matches | None:
-        """Those right after a seam: `terminal.free` if the seam makes no difference, and None if there are none."""
-        if seam == FREE:
+    def _matches(self, terminal: _Terminal, joint: int) -> Matches | None:
+        """Those right after a joint: `terminal.free` if the joint makes no difference, and None if there are none."""
+        if joint == FREE:
             return terminal.free
-        if seam not in terminal.placed:
+        if joint not in terminal.placed:
             self._context.spend(TOKEN_STEPS // 2)
-            terminal.placed[seam] = self._find_matches(terminal, self._seams[seam])
-        return terminal.placed[seam]
+            terminal.placed[joint] = self._find_matches(terminal, self._joints[joint])
+        return terminal.placed[joint]
 
-    def _find_matches(self, terminal: _Terminal, seam: _Seam) -> Matches | None:
+    def _find_matches(self, terminal: _Terminal, joint: _Joint) -> Matches | None:
         first, peeks = terminal.traits.first, terminal.traits.holds & PEEKS
         if terminal.is_opaque:
-            return terminal.free if (first & (seam.passes | seam.undecided) if first else seam.may_end) else None
-        if not first & (seam.passes | seam.undecided):
+            return terminal.free if (first & (joint.passes | joint.undecided) if first else joint.may_end) else None
+        if not first & (joint.passes | joint.undecided):
             return None
-        if not peeks and not first & ~seam.passes:
+        if not peeks and not first & ~joint.passes:
             return terminal.free
-        if not peeks and not first & seam.undecided:
+        if not peeks and not first & joint.undecided:
             free = terminal.free
             if not isinstance(free, ExploredMatches):
-                return free.starting_with(seam.passes)
+                return free.starting_with(joint.passes)
             is_simple = not (terminal.traits.holds or self._peeking) and free.is_as_written
             if is_simple and (terminal.ends_freely or [*free.endings] == [Ending()]):
-                return Matches(self._context, free.whole()).starting_with(seam.passes)
-        explored = ExploredMatches(self._context, terminal.pattern, terminal.takes_longest, seam.condition, seam.before)
+                return Matches(self._context, free.whole()).starting_with(joint.passes)
+        explored = ExploredMatches(
+            self._context, terminal.pattern, terminal.takes_longest, joint.condition, joint.before
+        )
         if not explored.endings:
             return None
         return explored if peeks or explored.is_hindered else terminal.free
 
-    def _by_seam(self, terminal: _Terminal, matches: Matches) -> dict[int, Node]:
-        # Only an automaton can leave some of the seam before it.
+    def _by_joint(self, terminal: _Terminal, matches: Matches) -> dict[int, Node]:
+        # Only an automaton can leave some of the joint before it.
         if terminal.ends_freely and (matches is terminal.free or not isinstance(matches, ExploredMatches)):
             return {FREE: matches.whole()}
         if matches not in self._sorted:
@@ -328,9 +330,9 @@ class Seams:
                 return self._sorted[matches]
             endings = defaultdict(list)
             for ending in matches.endings:
-                seam = self._seam_of(ending, 0 if terminal.ends_freely else self._yields(terminal))
-                endings[self.relevant(seam, terminal.followers) if terminal.bit else seam].append(ending)
-            self._sorted[matches] = {seam: matches.text(group) for seam, group in endings.items()}
+                joint = self._joint_of(ending, 0 if terminal.ends_freely else self._yields(terminal))
+                endings[self.relevant(joint, terminal.followers) if terminal.bit else joint].append(ending)
+            self._sorted[matches] = {joint: matches.text(group) for joint, group in endings.items()}
         return self._sorted[matches]
 
     def _yields(self, terminal: _Terminal) -> int:
@@ -339,14 +341,14 @@ class Seams:
             masks = self._context.masks
             places = [FREE]
             if terminal.traits.holds & PEEKS:
-                places = [self._seam(ALWAYS, before) for before in (*masks.seen_behind, masks.start)]
+                places = [self._joint(ALWAYS, before) for before in (*masks.seen_behind, masks.start)]
             placed = filter(None, (self._matches(terminal, place) for place in places))
-            seams = {self._seam_of(ending) for matches in placed for ending in matches.endings}
+            joints = {self._joint_of(ending) for matches in placed for ending in matches.endings}
             blocked = terminal.followers if terminal.bit else 0
-            if not (self._yields_far and any(self._seams[seam].undecided for seam in seams)):
-                for seam in seams:
-                    blocked &= self._suspects(seam)
-                places = [*dict.fromkeys(place for seam in seams for place in self._gap(seam))] if blocked else []
+            if not (self._yields_far and any(self._joints[joint].undecided for joint in joints)):
+                for joint in joints:
+                    blocked &= self._suspects(joint)
+                places = [*dict.fromkeys(place for joint in joints for place in self._gap(joint))] if blocked else []
                 for place in reversed(places):
                     blocked &= self._suspects(place) if place != FREE else 0
                 for other in self._members(blocked):
@@ -372,56 +374,58 @@ class Seams:
         return None if any(other.traits.first & traits.more for other in others) else pattern.parts[0]
 
     def _gap_before(self, terminal: _Terminal) -> Node | None:
-        """The gaps after no seam that it can follow, unless one of them narrows it. Its first characters decide."""
+        """The gaps after no joint that it can follow, unless one of them narrows it. Its first characters decide."""
         exits = self._gap(FREE)
         if len(exits) > 1 and (terminal.is_opaque or terminal.traits.holds & PEEKS):
             return None
         first = terminal.traits.first if len(exits) > 1 else 0
         if first not in self._gaps_before:
             self._context.spend(5 * len(exits))
-            seams = {number: self._seams[number] for number in exits}
-            allowing = [number for number, seam in seams.items() if not first & ~seam.passes]
-            touching = [number for number, seam in seams.items() if first & (seam.passes | seam.undecided)]
+            joints = {number: self._joints[number] for number in exits}
+            allowing = [number for number, joint in joints.items() if not first & ~joint.passes]
+            touching = [number for number, joint in joints.items() if first & (joint.passes | joint.undecided)]
             self._gaps_before[first] = self._gap_rule(FREE, allowing) if set(touching) <= set(allowing) else None
         return self._gaps_before[first]
 
     def _gap(self, entry: int) -> dict[int, dict[int, Node]]:
-        """The seams that a gap can leave, each with the ignored terminals that lead from it to another."""
+        """The joints that a gap can leave, each with the ignored terminals that lead from it to another."""
         if entry not in self._gaps:
             rows: dict[int, dict[int, Node]] = {}
             found = [entry]
-            for seam in found:
-                if seam not in rows:
-                    rows[seam] = self._ignored_after(seam) if seam == entry or not self._ignores_once else {}
-                    found += rows[seam]
+            for joint in found:
+                if joint not in rows:
+                    rows[joint] = self._ignored_after(joint) if joint == entry or not self._ignores_once else {}
+                    found += rows[joint]
             self._gaps[entry] = rows
         return self._gaps[entry]
 
-    def _ignored_after(self, seam: int) -> dict[int, Node]:
+    def _ignored_after(self, joint: int) -> dict[int, Node]:
         ways = defaultdict(list)
         for terminal, piece in zip(self._ignored, self._pieces, strict=True):
             self._context.spend(TOKEN_STEPS)
-            matches = self._matches(terminal, seam)
+            matches = self._matches(terminal, joint)
             if piece is not None and matches is terminal.free:
                 ways[FREE].append(piece)
             elif matches is not None:
-                for left, text in self._by_seam(terminal, matches).items():
+                for left, text in self._by_joint(terminal, matches).items():
                     ways[left].append(text)
         return {left: either(*texts) for left, texts in ways.items()}
 
     def _gap_rule(self, entry: int, exits: list[int]) -> Node:
-        """The gaps from one seam to any of some others."""
+        """The gaps from one joint to any of some others."""
         if not self._ignored:
             return EMPTY
         key = (entry, *exits)
         if key not in self._gap_rules:
             rows = self._gap(entry)
             if self._ignores_once:
-                text = either(*(rows[entry].get(seam, NOTHING) for seam in exits), EMPTY if entry in exits else NOTHING)
+                text = either(
+                    *(rows[entry].get(joint, NOTHING) for joint in exits), EMPTY if entry in exits else NOTHING
+                )
             else:
-                equations: dict[int, dict[int | None, Node]] = {seam: dict(row.items()) for seam, row in rows.items()}
-                for seam in exits:
-                    equations[seam][None] = EMPTY
+                equations: dict[int, dict[int | None, Node]] = {joint: dict(row.items()) for joint, row in rows.items()}
+                for joint in exits:
+                    equations[joint][None] = EMPTY
                 text = solve(equations, TAIL, self._context.spend)[entry]
             name = f"%gap{len(self._gap_rules)}"
             self.rules[name] = text
