@@ -144,7 +144,7 @@ class FormatronEngine(LibraryEngine[_Table]):
     def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
         document = read_schema(constraint, _KEYWORDS, compilation)
         make_plain(document, compilation, extra_keys=constraint.extra_keys)
-        types = _Types(self._schemas, document, compilation, constraint.whitespace)
+        types = _Types(self._schemas, document, compilation, compilation.whitespace_of(constraint))
         text = self._json.JsonExtractor("value", None, types.root, json.loads).kbnf_definition
         # An array's first item can get the name of its type's first part, which makes a loop that kbnf never leaves.
         text = re.sub(r"array_begin (\w+)_0 \(comma \1\)\*", r"array_begin \1 (comma \1)*", text)

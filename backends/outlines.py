@@ -135,9 +135,8 @@ class OutlinesEngine(LibraryEngine[_Table]):
             _adapt(node, compilation)
         if place := document.find_loop():  # The library unrolls a few levels, then leaves out even required keys.
             raise compilation.refusal("a recursive schema", place)
-        return with_unique_keys(
-            self._build(json.dumps(document.data()), constraint.whitespace, table, compilation), document
-        )
+        whitespace = compilation.whitespace_of(constraint)
+        return with_unique_keys(self._build(json.dumps(document.data()), whitespace, table, compilation), document)
 
     def compile_pattern(self, pattern: tree.Node, table: _Table, compilation: Compilation) -> LibraryGrammar:
         return self._build(syntax.print_regex(pattern, limits=compilation.limits), None, table, compilation)

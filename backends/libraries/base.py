@@ -69,8 +69,6 @@ class LibraryEngine(ABC, Generic[Table]):
     def compile(self, constraint: Constraint, table: Table, /, *, limits: Limits, lenient: bool) -> LibraryGrammar:
         compilation = Compilation(self.name, limits, lenient)
         if isinstance(constraint, JsonSchema):
-            if isinstance(constraint.whitespace, int):
-                raise compilation.refusal("a number for whitespace")
             self.check_key_order(constraint, compilation)
             return self.compile_schema(constraint, table, compilation)
         if isinstance(constraint, Regex):

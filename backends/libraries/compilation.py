@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from tabby_grammar.constraints import JsonSchema
 from tabby_grammar.errors import LimitExceeded, UnsupportedFeature
 from tabby_grammar.limits import Limits
 from tabby_grammar.syntax.analysis import components, references
@@ -22,6 +23,12 @@ class Compilation:
     @property
     def deepest_references(self) -> int:
         return _NESTINGS_THROUGH_REFERENCES * self.limits.max_nesting
+
+    def whitespace_of(self, schema: JsonSchema) -> str:
+        """The name of the schema's style. No library takes a number."""
+        if isinstance(schema.whitespace, int):
+            raise self.refusal("a number for whitespace")
+        return schema.whitespace
 
     def refusal(self, what: str, place: str | None = None) -> UnsupportedFeature:
         return UnsupportedFeature(f"{self.engine} cannot enforce {what}", place)

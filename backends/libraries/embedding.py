@@ -7,7 +7,7 @@ the same whitespace can begin where it does.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from tabby_grammar.constraints import JsonSchema
@@ -46,7 +46,7 @@ class EmbeddedSchemas:
     def check_rivals(self, grammar: tree.Grammar, compilation: Compilation) -> None:
         """Refuse the composition if, after some text, both a schema and something else can begin."""
         schemas, spend = list(self.places), Work(compilation.limits).spend
-        symbols: dict[str | int, int] = {self.first_id + i: i for i in range(len(schemas))}
+        symbols: dict[Hashable, int] = {self.first_id + i: i for i in range(len(schemas))}
 
         def as_character(leaf: tree.Node) -> tree.Node:
             if not isinstance(leaf, tree.Token):

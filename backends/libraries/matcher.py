@@ -44,8 +44,10 @@ class TokenTable:
         """The part of a caller's mask that the vocabulary needs. The rest is cleared."""
         if not isinstance(out, np.ndarray):
             raise TypeError(f"the mask must be a NumPy array, not {type(out).__name__}")
-        if not (out.dtype == _INT32 and out.ndim == 1 and out.flags.carray):
-            raise ValueError("the mask must be a writable, contiguous, one-dimensional int32 array")
+        if out.dtype != _INT32:
+            raise TypeError(f"the mask must be int32, not {out.dtype}")
+        if not (out.ndim == 1 and out.flags.carray):
+            raise ValueError("the mask must be a writable, contiguous, one-dimensional array")
         if len(out) < self.words:
             raise ValueError(f"the mask has {len(out)} words, but the vocabulary needs {self.words}")
         out[self.words :] = 0

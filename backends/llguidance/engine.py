@@ -103,7 +103,7 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
     def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
         document = read_schema(constraint, _KEYWORDS, compilation)
         document = adapted(document, constraint.extra_keys, compilation, counts_keys=True)
-        options = _WHITESPACE[constraint.whitespace] | self._escapes_for(document)
+        options = _WHITESPACE[compilation.whitespace_of(constraint)] | self._escapes_for(document)
         return with_unique_keys(
             self._grammar(*self._start_schema(document, options, table, compilation), table), document
         )
@@ -148,7 +148,7 @@ class LLGuidanceEngine(LibraryEngine[_Table]):
                 if not document.is_bracketed(document.root):
                     raise compilation.refusal("a schema in a composition unless its type is object or array")
                 document = adapted(document, schema.extra_keys, compilation, counts_keys=False)
-                options = _EMBEDDED_WHITESPACE[schema.whitespace] | self._escapes_for(document)
+                options = _EMBEDDED_WHITESPACE[compilation.whitespace_of(schema)] | self._escapes_for(document)
                 return self._start_schema(document, options, table, compilation)[1]
             except GrammarError as error:
                 inner = (error.place or "").removeprefix("#")

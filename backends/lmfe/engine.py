@@ -192,7 +192,7 @@ class LMFEEngine(LibraryEngine[_Table]):
         )
 
     def compile_schema(self, constraint: JsonSchema, table: _Table, compilation: Compilation) -> LibraryGrammar:
-        if constraint.whitespace != "flexible":
+        if compilation.whitespace_of(constraint) != "flexible":
             compilation.waive(f'whitespace="{constraint.whitespace}"')
         document = read_schema(constraint, BASIC_KEYWORDS, compilation)
         make_plain(document, compilation, extra_keys=constraint.extra_keys)

@@ -113,7 +113,8 @@ def _generate(args: argparse.Namespace, compiled: CompiledGrammar, budget: int |
     except (AssertionError, RuntimeError) as error:  # a build without CUDA asserts
         raise ValueError(f"cannot use --device {args.device}: {error}") from error
     if not sys.stderr.isatty():
-        disable_progress_bar()  # It would fill a saved trace.
+        # It would fill a saved trace.
+        disable_progress_bar()  # type: ignore[no-untyped-call]
     source = str(Path(args.model).expanduser()) if args.model.startswith("~") else args.model
     tokenizer = load_tokenizer(source)
     prompt_ids = _encode(tokenizer, args.prompt, raw=args.raw)

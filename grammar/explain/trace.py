@@ -37,7 +37,7 @@ class Trace:
             first = place.steps[0]
             if not first.wanted:
                 return place
-            token_ids = [step.token_id for step in (*self.steps[: first.index], first.wanted[0])]
+            token_ids = [*(step.token_id for step in self.steps[: first.index]), first.wanted[0].token_id]
             return replace(place, wanted=place.wanted + write(token_ids))
 
         return replace(self, worst_places=tuple(map(longer, self.worst_places)))

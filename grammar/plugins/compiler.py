@@ -85,7 +85,8 @@ def _constraint(kind: Kind, text: str, options: GrammarOptions) -> Constraint:
         case "json":
             return JsonSchema(text, **for_schemas)
         case "json_object":
-            return JsonSchema({"type": "object"}, **for_schemas | {"extra_keys": True})
+            for_schemas["extra_keys"] = True
+            return JsonSchema({"type": "object"}, **for_schemas)
         case "regex":
             return Regex(text)
         case "choice":

@@ -79,7 +79,9 @@ def _tag_dispatch(call: Call) -> Node:
         # A marker inside this one does not keep it from being finished.
         rivals = [other for other in markers if other not in marker]
         conditions = [Concat((free, Literal(marker))), Shortest(_ending_in([marker, *rivals, *excluded]))]
-        return Intersection((*conditions, Complement(_ending_in(excluded))) if excluded else tuple(conditions))
+        # Of two markers that end together, the longer one counts.
+        winners = [*excluded, *(other for other in rivals if other.endswith(marker))]
+        return Intersection((*conditions, Complement(_ending_in(winners))) if winners else tuple(conditions))
 
     calls = alternatives([Concat((up_to(tag), rule)) for tag, rule in rules])
     end = alternatives([*map(up_to, stops), *[free] * call.option("stop_eos", True)])

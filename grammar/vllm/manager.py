@@ -36,8 +36,10 @@ class Manager(StructuredOutputManager):  # type: ignore[misc]
         """Runs in a thread, and vLLM answers an exception with a 400."""
         params = request.sampling_params
         extra = params.extra_args or {}
+        kind, text = request.structured_output_request.structured_output_key
         grammar: Grammar = self.backend.compile_grammar(
-            *request.structured_output_request.structured_output_key,
+            kind,
+            text,
             params.all_stop_token_ids,
             max_tokens=self._budget(request),
             asked=_options(extra.get("grammar_options"), params.structured_outputs),

@@ -172,11 +172,12 @@ def test_misuse_raises(engine, pieces):
     read_only = np.zeros(words, np.int32)
     read_only.flags.writeable = False
     strided = np.zeros(2 * words, np.int32)[::2]
-    for mask in (np.zeros(words - 1, np.int32), np.zeros(words, np.int16), read_only, strided):
+    for mask in (np.zeros(words - 1, np.int32), read_only, strided):
         with pytest.raises(ValueError):
             matcher.fill_mask(mask)
-    with pytest.raises(TypeError):
-        matcher.fill_mask([0] * words)
+    for mask in (np.zeros(words, np.int16), [0] * words):
+        with pytest.raises(TypeError):
+            matcher.fill_mask(mask)
     for token in (-1, len(pieces)):
         with pytest.raises(ValueError):
             matcher.accept(token)

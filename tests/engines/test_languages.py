@@ -94,7 +94,9 @@ LANGUAGES = {
         narrow=dict.fromkeys(NO_RANGES, "writes only declared keys"),
         extra_keys=True,
     ),
-    "no invented key": schema({"properties": {"a": INTEGER}, "required": ["b"]}, ['{"a":1,"b":2}'], ['{"b":1,"z":2}']),
+    "no invented key": schema(
+        {"properties": {"a": INTEGER}, "required": ["b"]}, ['{"a":1,"b":2}'], ['{"b":1,"z":2}'], ("outlines",)
+    ),
     "no key is listed": schema({"type": "object", "properties": {}, "additionalProperties": INTEGER}, ['{"z":2}'], []),
     "keys of every schema that applies": schema(
         {
@@ -288,7 +290,8 @@ LANGUAGES = {
 def taken(engine, name):
     language = LANGUAGES[name]
     if engine in language.refused_by:
-        with pytest.raises(tg.UnsupportedFeature):
+        # Outlines cannot build its automaton for a value that may be anything.
+        with pytest.raises(tg.LimitExceeded if name == "no invented key" else tg.UnsupportedFeature):
             tg.compile(language.constraint, BYTE_VOCABULARY, engine)
         return None
     return language

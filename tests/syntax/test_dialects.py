@@ -97,6 +97,7 @@ def test_substrings_are_exactly_the_substrings():
         "",
         'excludes=("ab", "cc"), loop_after_dispatch=false',
         '("ab", x), ("bc", y)',
+        '("aab", x), ("b", y)',
         '("aa", x), ("aab", y), excludes=("bb",)',
         '("ab", x), ("ca", y), loop_after_dispatch=false',
     ],
