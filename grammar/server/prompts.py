@@ -14,7 +14,6 @@ from typing import Any
 from .. import Vocabulary
 from ..api import RequestError, calls_in_words, tools_for_template, tools_in_words
 from ..compose import TOOL_FORMATS, ChatReply, TemplateFacts, ToolFormat, read_template
-from ..compose.tools.formats import INDEX, NAME
 from .bodies import ChatBody, Message, PastCall
 
 _MISTRAL_FORMATS = (TOOL_FORMATS["mistral"], TOOL_FORMATS["mistral-v13"])
@@ -69,7 +68,7 @@ class Prompter:
             variables = {"reasoning_effort": variables["reasoning_effort"]} if "reasoning_effort" in variables else {}
         if self._knows_tools:
             chat = body.messages if self._facts.parallel else _one_call_a_turn(body.messages)
-            chat = _with_names_in_ids(chat, self._format) if NAME in self._format.id_text else chat
+            chat = _with_names_in_ids(chat, self._format) if "$name" in self._format.id_text else chat
             messages = [self._for_template(message) for message in chat]
         else:
             messages, tools = _in_words(body.messages, tools, self._format), []
@@ -187,7 +186,7 @@ def _with_names_in_ids(messages: list[Message], wire: ToolFormat) -> list[Messag
     rewritten, numbers = [], map(str, count())
     for message in messages:
         calls = message.tool_calls or []
-        own = [wire.id_of({NAME: call.function.name, INDEX: next(numbers)}) or call.id for call in calls]
+        own = [wire.id_of({"$name": call.function.name, "$index": next(numbers)}) or call.id for call in calls]
         ids.update(zip((call.id for call in calls), own, strict=True))
         calls = [call.model_copy(update={"id": each}) for call, each in zip(calls, own, strict=True)]
         changes = {"tool_calls": calls, "tool_call_id": ids.get(message.tool_call_id, message.tool_call_id)}

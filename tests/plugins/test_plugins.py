@@ -16,7 +16,7 @@ from tabby_grammar.plugins.options import VARIABLE, PluginOptions
 from tabby_grammar.plugins.sequence import fill_rows
 
 WORDS = BYTE_VOCABULARY.mask_words
-AMBIGUOUS = 'root ::= "a" root "a" | "a" root root "b" | "a"'
+AMBIGUOUS = 'root ::= [ab] root [ab] | [ab] root root "a" | "a"'
 
 
 def compiler(flags=""):

@@ -45,7 +45,7 @@ def holding(schema):
         (False, "", "`false`"),
         ({"enum": []}, "", "enum is empty"),
         ({**INT, "minimum": 5, "maximum": 3}, "", "minimum (5) is above maximum (3)"),
-        ({**INT, "enum": ["a"]}, "", "type, enum together"),
+        ({**INT, "enum": ["a"]}, "", "no value of enum has the type integer"),
         ({"type": "array", "minItems": 1, "items": {"oneOf": [INT, INT]}}, "/items", "exactly one branch"),
         ({"type": "object", "required": ["x"], "additionalProperties": False}, "", "'x' is required"),
     ],
