@@ -17,6 +17,8 @@ MISSPELT = "misspelt_field"
 _MOST_UNKNOWN_KEYS = 200
 _LONGEST_KEY = 64
 _LONG_NAME = 10
+# These need outlines_type beside them, so to suggest one alone would lead to a second error.
+_WITHOUT_OUTLINES_TYPE = {"choices": "guided_choice", "json": "json_schema"}
 
 
 def field_names(model: type[BaseModel]) -> Iterator[str]:
@@ -35,6 +37,8 @@ def refuse_misspelt(body: object, model: type[BaseModel], names: tuple[str, ...]
     unknown = (key for key in body if key not in known and isinstance(key, str))
     for key in islice(unknown, _MOST_UNKNOWN_KEYS):
         if len(key) <= _LONGEST_KEY and body[key] not in (None, "") and (meant := _meant(key, names)):
+            if "outlines_type" not in body:
+                meant = _WITHOUT_OUTLINES_TYPE.get(meant, meant)
             problem = PydanticCustomError(MISSPELT, "unknown field; did you mean '{meant}'?", {"meant": meant})
             raise ValidationError.from_exception_data(model.__name__, [{"type": problem, "loc": (key,), "input": key}])
 

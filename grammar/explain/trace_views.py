@@ -135,7 +135,7 @@ def _summary(steps: Sequence[Step]) -> str:
 
 
 def _how_much(place: Place) -> str:
-    more = f", and most of it at {counted(len(place.steps) - 1, 'other token')}" if len(place.steps) > 1 else ""
+    more = f", and over half at {counted(len(place.steps) - 1, 'more token')}" if len(place.steps) > 1 else ""
     return f"{_percent(place.steps[0].removed)} removed at token {place.steps[0].index}{more}"
 
 

@@ -253,6 +253,7 @@ def test_a_body_full_of_faults_reports_few():
         ("guided_jsonn", "guided_json"),
         ("guided_json_schema", "guided_json"),
         ("guided_choices", "guided_choice"),
+        ("choice", "guided_choice"),
         ("responseFormat", "response_format"),
         ("JSON-Schema", "json_schema"),
         ("jsno_shcema", "json_schema"),

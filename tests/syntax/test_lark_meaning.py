@@ -102,6 +102,8 @@ def compare(seeds, gave_back):
     for seed in seeds:
         rng = random.Random(seed)
         text = random_lark(rng)
+        if re.search(r"\)~\d\.\.", text):
+            continue  # Lark multiplies out a group with a range, and can then take hours.
         try:
             parser = lark.Lark(text, ambiguity="forest")
         except (lark.GrammarError, re.error):
