@@ -45,8 +45,8 @@ def seconds(action, rounds=3):
 
 def threads():
     """Cold masks for batches of 32 sequences, each under a grammar of its own."""
-    ids = llama3_encoding().encode_ordinary((GRAMMARS / "c.txt").read_text())[:60]
-    grammar = tg.Ebnf((GRAMMARS / "c.lark").read_text())
+    ids = llama3_encoding().encode_ordinary((GRAMMARS / "sql.txt").read_text())[:60]
+    grammar = tg.Ebnf((GRAMMARS / "sql.lark").read_text())
 
     def run(batch):
         masks = np.zeros((len(batch), llama3().mask_words), np.int32)

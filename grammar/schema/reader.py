@@ -24,6 +24,8 @@ from .wrapper import wrapped_key
 
 _SMALL = 50_000
 _BRACKET_COST = 8  # for parsing a list or an object, and a first look at it
+_TARGET_COST = 30  # for finding what a reference names, the first time
+_LINK_COST = 40  # for a reference to another reference, in the search for loops
 _DRAFT = re.compile(r"json-schema\.org/draft[-/](\d{1,4})")
 _LARGEST_COUNT = 2**31 - 2
 _MOST_DIGITS = 400
@@ -286,6 +288,7 @@ class _Reader:
         source, targets = self._references.target(schema.source, keyword), self._document.targets
         number = self._target_numbers.setdefault(id(source), len(targets))
         if number == len(targets):
+            self._spend(_TARGET_COST)
             targets.append(self._subschema(source, schema, keyword))
         self._also(schema, "$ref", number)
 
@@ -315,6 +318,7 @@ class _Reader:
             self._spend(2 * len(parts))
         try:
             if chains := {key: onward for key, after in leads_to.items() if (onward := leads_to.keys() & after)}:
+                self._spend(_LINK_COST * len(chains))
                 TopologicalSorter(chains).prepare()
         except CycleError as error:
             message = "this schema applies itself to the same value without end"

@@ -74,7 +74,8 @@ CASES = {
     "doubling items": lambda: chain(
         100, lambda ref, i: {"type": "array", "prefixItems": [ref, ref], "minItems": 2}, {}
     ),
-    "long $ref chain": lambda: chain(100_000, lambda ref, i: ref, {}),
+    "long $ref chain": lambda: chain(50_000, lambda ref, i: ref, {}),
+    "longer $ref chain": lambda: chain(100_000, lambda ref, i: ref, {}),
     "$ref cycle": lambda: chain(3, lambda ref, i: {"not": ref}, {"$ref": "#"}),
     "many properties": lambda: tg.JsonSchema({"properties": {f"k{i}": {"minimum": i} for i in range(200_000)}}),
     "many key patterns": lambda: tg.JsonSchema({"patternProperties": {f"x{i}": {"minimum": i} for i in range(60)}}),

@@ -44,6 +44,7 @@ REFUSALS = {
     "few different items": NO_BUDGET,
     "nested sets": NO_BUDGET,
     "huge contains": COMPILE_WORK,
+    "longer $ref chain": COMPILE_WORK,
     "NaN": (None, tg.InvalidGrammar, "#/minimum: nan is not a JSON number"),
     "lone surrogate key": SURROGATE,
     "doubling template values": (None, tg.LimitExceeded, "at most 100000 parts"),
