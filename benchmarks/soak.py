@@ -38,7 +38,7 @@ def distinct_case(number):
 def generation(number, vocabulary):
     """Yields after each token, so that the caller can flush in between."""
     schema, text = distinct_case(number)
-    matcher = tg.compile(tg.JsonSchema(schema), vocabulary, "native").matcher()
+    matcher = tg.compile(tg.JsonSchema(schema, extra_keys=True), vocabulary, "native").matcher()
     mask = np.zeros(vocabulary.mask_words, np.int32)
     for token in [*llama3_encoding().encode_ordinary(text), LLAMA3_EOS]:
         matcher.fill_mask(mask)
