@@ -120,10 +120,8 @@ class XGrammarEngine(LibraryEngine[_Table]):
                 node["additionalProperties"] = False  # It would take such a key for an undeclared one as well.
             is_open = node.get("properties") and node.get("additionalProperties") is not False
             needs_mending = needs_mending or bool(is_open) or "minLength" in node or "maxLength" in node
-        text, options = (
-            json.dumps(document.data(), ensure_ascii=False),
-            _WHITESPACE[compilation.whitespace_of(constraint)],
-        )
+        text = json.dumps(document.data(), ensure_ascii=False)
+        options = _WHITESPACE[compilation.whitespace_of(constraint)]
 
         def compile_() -> Any:
             if not needs_mending:

@@ -1,15 +1,13 @@
-"""The masks of a whole batch in one call."""
+"""Packed masks: filling those of a batch in one call, and reading one."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
 
 from .engine import Matcher
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
 
 
 def fill_masks(matchers: Sequence[Matcher], out: NDArray[np.int32]) -> None:
@@ -25,3 +23,17 @@ def fill_masks(matchers: Sequence[Matcher], out: NDArray[np.int32]) -> None:
     else:
         for matcher, row in zip(matchers, out, strict=True):
             matcher.fill_mask(row)
+
+
+def allowed_ids(mask: NDArray[np.int32]) -> NDArray[np.intp]:
+    """The ids that a mask allows, in order."""
+    return np.flatnonzero(unpack(mask))
+
+
+def unpack(mask: NDArray[np.int32], width: int | None = None) -> NDArray[np.bool_]:
+    """Whether each of `width` tokens is allowed, or each that the mask has a bit for."""
+    return np.unpackbits(mask_bytes(mask), count=width, bitorder="little").view(np.bool_)
+
+
+def mask_bytes(mask: NDArray[np.int32]) -> NDArray[np.uint8]:
+    return np.ascontiguousarray(mask, dtype="<i4").view(np.uint8)

@@ -211,7 +211,7 @@ class _Lowering:
 
     def _schema(self, node: tree.Schema) -> int:
         try:
-            return self._schemas(JsonSchema(node.text, whitespace="compact" if node.is_compact else "flexible"))
+            return self._schemas(JsonSchema(node.text, whitespace=node.whitespace))
         except GrammarError as error:
             raise error_at(self._grammar.text, node.offset, f"in this schema: {error}", type(error)) from None
 

@@ -19,6 +19,7 @@ from ..engine import Matcher
 from ..errors import GrammarError
 from ..isolation import process_memory
 from ..limits import Limits
+from ..masks import unpack
 from ..vocabulary import Vocabulary, configure_cache
 from ..vocabulary.prefixes import index_for
 from .findings import Result
@@ -30,10 +31,6 @@ _CLOSERS = (b'"', b"}", b"]", b")", b",", b":")
 def as_text(vocabulary: Vocabulary, ids: list[int]) -> str:
     """Bytes that are not UTF-8 become lone surrogates, which no valid text has."""
     return b"".join(vocabulary.tokens[i] for i in ids).decode(errors="surrogateescape")
-
-
-def allowed_tokens(mask: NDArray[np.int32]) -> NDArray[np.bool_]:
-    return np.unpackbits(mask.astype("<i4").view(np.uint8), bitorder="little").view(np.bool_)
 
 
 class Measurement(NamedTuple):
@@ -154,7 +151,7 @@ class Bench:
             ids: list[int] = []
             while len(ids) < _WALK_STEPS:
                 matcher.fill_mask(self._mask)
-                allowed = allowed_tokens(self._mask)
+                allowed = unpack(self._mask)
                 pool = closers if random.random() < 0.3 + len(ids) / 100 else pools[random.integers(1, 3)]
                 choices = pool[allowed[pool]]
                 token = int(random.choice(choices if len(choices) else np.flatnonzero(allowed)))

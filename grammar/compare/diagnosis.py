@@ -12,8 +12,9 @@ import numpy as np
 
 from ..constraints import Constraint, JsonSchema
 from ..errors import GrammarError
+from ..masks import unpack
 from ..vocabulary import Vocabulary
-from .bench import allowed_tokens, as_text
+from .bench import as_text
 from .findings import CAUSES, Difference
 from .rewriting import in_schema_order, laid_out, opening_of_string, without_undeclared_keys
 from .tokenizing import Speller
@@ -56,7 +57,7 @@ def first_difference(
     (one, ours), (other, theirs) = benches.items()
     for ids in prefixes:
         text = as_text(vocabulary, ids)
-        our_mask, their_mask = (allowed_tokens(bench("mask_after", constraint, ids)) for bench in (ours, theirs))
+        our_mask, their_mask = (unpack(bench("mask_after", constraint, ids)) for bench in (ours, theirs))
         sides = []
         for extra, stricter in ((our_mask & ~their_mask, theirs), (their_mask & ~our_mask, ours)):
             tokens = np.flatnonzero(extra).tolist()

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ..explain.wording import joined
 from .findings import CaseReport, Result
-from .wording import counted, figure, listed
+from .wording import counted, figure
 
 HANDFUL = 10
 # How many times as long one engine must take before that is more than noise: on a handful of cases, and on more.
@@ -60,7 +61,7 @@ def decide(engines: Sequence[str], cases: list[CaseReport], timed: list[CaseRepo
     if not others:
         headline = f"Only {best.engine} was tried, so there is nothing to choose."
     elif len(quick) > 1:
-        names = listed([standing.engine for standing in quick], "or")
+        names = joined([standing.engine for standing in quick], "or")
         headline = f"Use {names}: they pass as many cases, and this run cannot tell which is faster."
     elif len(equals) > 1:
         headline = f"Use {best.engine}: of the engines that do best on these cases, it is the fastest."
@@ -93,7 +94,7 @@ def _standing(engine: str, cases: list[CaseReport], timed: list[CaseReport]) -> 
 
 def _account(standing: _Standing) -> str:
     outcomes = Counter(result.outcome for result in standing.results)
-    causes = Counter(listed(causes) for result in standing.results for causes in result.causes)
+    causes = Counter(joined(causes) for result in standing.results for causes in result.causes)
     parts = [f"passed {standing.passed:,} of {counted(len(standing.results), 'case')}"]
     if standing.invalid:
         parts.append(f"let {counted(standing.invalid, 'invalid text')} through")
@@ -104,7 +105,7 @@ def _account(standing: _Standing) -> str:
         if outcomes[outcome]:
             parts.append(f"{verb} {counted(outcomes[outcome], 'case')}")
     time = f" It took {figure(standing.milliseconds)} ms a case." if standing.milliseconds else ""
-    return f"{standing.engine} {listed(parts)}.{time}"
+    return f"{standing.engine} {joined(parts)}.{time}"
 
 
 def _warnings(best: _Standing, timed: int) -> Iterator[str]:

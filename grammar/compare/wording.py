@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from ..explain.markup import printable
+from ..explain.wording import joined
 from .findings import CaseReport, Difference, Result
 
 TIMING_CAVEAT = "Times include this package's adapter for each library."
@@ -28,10 +29,6 @@ def figure(value: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(parts: Sequence[str], conjunction: str = "and") -> str:
-    return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def ending(text: str, length: int = 120) -> str:
@@ -64,7 +61,7 @@ def reason(result: Result) -> str:
     if result.blocked:
         # A text that nothing explains is the more likely to be a fault.
         text, causes = min(zip(result.blocked, result.causes, strict=True), key=lambda pair: bool(pair[1]))
-        because = f"because of {listed(causes)}, " if causes else ""
+        because = f"because of {joined(causes)}, " if causes else ""
         return f"{because}it cannot write the end of «{ending(text)}»"
     return printable(result.detail[:300])
 
@@ -72,7 +69,7 @@ def reason(result: Result) -> str:
 def folded_differences(cases: list[CaseReport]) -> list[str]:
     pairs = Counter(pair for case in cases for pair in case.whitespace_only)
     return [
-        f"In {counted(count, 'case')}, the masks of {listed(pair)} differ in whitespace alone."
+        f"In {counted(count, 'case')}, the masks of {joined(pair)} differ in whitespace alone."
         for pair, count in pairs.items()
     ]
 

@@ -9,7 +9,7 @@ from functools import cache
 from itertools import groupby
 from typing import Any
 
-from ..compiler import CompiledGrammar, compile
+from ..compiler import BYTES, CompiledGrammar, compile
 from ..constraints import JsonSchema
 from ..engine import Matcher
 from ..errors import UnsupportedFeature
@@ -27,7 +27,6 @@ from .tools.formats import CALL_ID, INDEX, NAME, ToolFormat
 from .tools.turns import Answer, Prose, Turn
 from .values import AnyOf, Capture, FreeText, Maybe, Part, Reasoning, Repeat, Sequence, captures_of
 
-_BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), b""], eos_ids=[256])
 _MARKED_TOKEN = re.compile(b"%s([0-9]+)%s" % (TOKEN_MARK, TOKEN_MARK))
 _SLOT_ROLES = {CALL_ID: Role.CALL_ID, INDEX: Role.CALL_INDEX}
 
@@ -72,8 +71,8 @@ def parse(constraint: Part | CompiledGrammar, output: str | Iterable[int], *, li
         # The engine that wrote the output knows best which spellings it allows.
         with located(leaf.place):
             if compiled is None:
-                return compile(leaf.constraint, _BYTES, limits=limits)
-            return compile(leaf.constraint, _BYTES, compiled.engine, limits=limits, lenient=True)
+                return compile(leaf.constraint, BYTES, limits=limits)
+            return compile(leaf.constraint, BYTES, compiled.engine, limits=limits, lenient=True)
 
     def matcher(leaf: Leaf) -> Matcher:
         return compile_leaf(leaf).matcher()

@@ -13,6 +13,7 @@ from ..engine import Matcher
 from ..errors import GrammarError, InvalidGrammar, LimitExceeded
 from ..limits import Limits
 from ..lookup import default_engine
+from ..masks import allowed_ids
 from ..vocabulary import Vocabulary, vocabulary_for
 
 _LONGEST_COMPLETION = 1 << 17
@@ -146,7 +147,7 @@ class Cursor:
         vocabulary = self._grammar.vocabulary
         mask = np.zeros(vocabulary.mask_words, np.int32)
         self._matcher.fill_mask(mask)
-        ids = np.flatnonzero(np.unpackbits(mask.astype("<i4").view(np.uint8), bitorder="little")).tolist()
+        ids = allowed_ids(mask).tolist()
         return [piece for i in ids if i not in vocabulary.eos_ids and (piece := vocabulary.tokens[i])]
 
     def forced_after(self, piece: bytes, most: int = 40) -> bytes:

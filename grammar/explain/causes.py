@@ -138,7 +138,7 @@ def _by_rules(grammar: Bytewise, text: str) -> Rejection | None:
     if (expected := expectation(written, text, stop, cursor, Work(grammar.limits))) is None:
         return None
     if expected.schema:
-        schema = JsonSchema(expected.schema.text, whitespace="compact" if expected.schema.is_compact else "flexible")
+        schema = JsonSchema(expected.schema.text, whitespace=expected.schema.whitespace)
         inner = text[expected.offset :]
         inner = inner[: JsonText(inner).root.end]
         found = _by_schema(Bytewise(schema, limits=grammar.limits), schema, inner)

@@ -94,7 +94,7 @@ class _Sampler:
 
     def _embedded(self, node: tree.Node) -> str:
         if isinstance(node, tree.Schema):
-            return self._propose(JsonSchema(node.text, whitespace="compact" if node.is_compact else "flexible"))
+            return self._propose(JsonSchema(node.text, whitespace=node.whitespace))
         assert isinstance(node, tree.Token)
         if node.negated:
             return self._random.choice(WORDS) + " "

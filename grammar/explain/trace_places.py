@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate, takewhile
 
 from ..compose.values import Reasoning
-from ..constraints import Constraint, JsonSchema
+from ..constraints import Constraint, Ebnf, JsonSchema
+from ..errors import LimitExceeded
+from ..limits import Limits, Work
 from ..schema.text import pointer
+from .chart import Attempt, Chart
 from .json_values import JsonText, Value
-from .places import locate
 from .trace_steps import Step
+from .written import as_written, is_anonymous, written_name
 
 _IN_NUMBERS = tuple("0123456789.eE")
 _BLANKS = re.compile(r"\s*")
@@ -47,7 +51,24 @@ def _names(constraint: Constraint, text: str, partings: Sequence[_Parting]) -> l
         root = JsonText(text).root
         return [_in_json(root, text, parting.offset, parting.wish) for parting in partings]
     offsets = [_past_blanks(text, each.offset) if each.begins_word else each.offset for each in partings]
-    return [name and f"the rule {name}" for name in locate(constraint, text, list(accumulate(offsets, max)))]
+    rules = _rules_by_offset(constraint, text)
+    return [f"the rule {rule}" if (rule := rules.get(offset)) else "" for offset in accumulate(offsets, max)]
+
+
+def _rules_by_offset(constraint: Constraint, text: str) -> dict[int, str]:
+    """Only a grammar has rules, and they are found only as far as the limits allow."""
+    rules: dict[int, str] = {}
+    with suppress(LimitExceeded):
+        if isinstance(constraint, Ebnf) and (written := as_written(constraint, Limits())):
+            chart = Chart(written, text, Work(Limits()))
+            for offset in range(len(text)):
+                rules[offset] = _rule_of(chart.advance())
+            rules[len(text)] = _rule_of(chart.waiting)
+    return rules
+
+
+def _rule_of(leaves: list[Attempt]) -> str:
+    return next((written_name(name) for leaf in leaves for name, _ in leaf.rules() if not is_anonymous(name)), "")
 
 
 def _after_thinking(constraint: Reasoning, text: str, partings: Sequence[_Parting]) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from unicodedata import combining
 
@@ -36,6 +36,10 @@ def listed(items: Iterable[str], last: str = "or") -> str:
     items = list(dict.fromkeys(items))
     if len(items) > _MOST_LISTED:
         items[_MOST_LISTED - 2 :] = [f"{len(items) - _MOST_LISTED + 2} more"]
+    return joined(items, last)
+
+
+def joined(items: Sequence[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 

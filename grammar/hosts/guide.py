@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from ..compiler import CompiledGrammar
 from ..constraints import Constraint
+from ..masks import allowed_ids
 from ..vocabulary.encoders import encoder_of
 from .driver import Driver
-from .logits import allowed_ids
 from .outcome import Outcome
 from .preparation import Options, Plan
 

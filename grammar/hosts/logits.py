@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..masks import mask_bytes
+
 
 def apply_masks(logits: Any, masks: Any, *, rows: Sequence[int] | None = None) -> None:
     """Set the logits of disallowed tokens to -inf, in place, on their own device and in their own dtype.
@@ -50,24 +52,10 @@ def numpy_view(logits: Any) -> NDArray[Any] | None:
 
 
 def apply_to_row(logits: NDArray[Any], mask: NDArray[np.int32]) -> None:
-    ceilings = _ceilings(logits.dtype).take(_mask_bytes(mask), axis=0).reshape(-1)[: len(logits)]
+    ceilings = _ceilings(logits.dtype).take(mask_bytes(mask), axis=0).reshape(-1)[: len(logits)]
     covered = logits[: len(ceilings)]
     np.fmin(covered, ceilings, out=covered)
     logits[len(ceilings) :] = -np.inf
-
-
-def allowed_ids(mask: NDArray[np.int32]) -> NDArray[np.intp]:
-    """The ids that a mask allows, in order."""
-    return np.flatnonzero(np.unpackbits(_mask_bytes(mask), bitorder="little").view(np.bool_))
-
-
-def unpack(mask: NDArray[np.int32], width: int) -> NDArray[np.bool_]:
-    """Whether each of `width` tokens is allowed."""
-    return np.unpackbits(_mask_bytes(mask), count=width, bitorder="little").view(np.bool_)
-
-
-def _mask_bytes(mask: NDArray[np.int32]) -> NDArray[np.uint8]:
-    return np.ascontiguousarray(mask, dtype="<i4").view(np.uint8)
 
 
 @cache

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from ..compiler import CompiledGrammar
 from ..constraints import Constraint
 from ..errors import GrammarError
+from ..masks import unpack
 from ..vocabulary import vocabulary_for
 from .call_stack import mlx_sequence
 from .driver import FORCED_END_LOGIT, Driver, log_failure
-from .logits import unpack
 from .outcome import Outcome
 from .preparation import Options, Plan
 

@@ -19,6 +19,9 @@ from ..vocabulary.encoders import encoder_of
 from .options import PluginOptions
 from .sequence import HostedSequence
 
+# Far more than a batch has sequences. The cache's bound on bytes still holds.
+CACHED_GRAMMARS = 4096
+
 Kind = Literal["json", "json_object", "regex", "choice", "grammar", "structural_tag"]
 
 

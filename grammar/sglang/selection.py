@@ -10,7 +10,7 @@ from sglang.srt.parser.reasoning_parser import ReasoningParser
 from sglang.srt.runtime_context import get_serving
 
 from ..cli.serving_options import share_the_gil_finely
-from ..plugins.compiler import PluginCompiler
+from ..plugins.compiler import CACHED_GRAMMARS, PluginCompiler
 from ..vocabulary import configure_cache
 from .admission import REQUEST
 from .backend import Backend
@@ -20,9 +20,6 @@ from .seams import ADMISSION, SEAMS
 
 logger = logging.getLogger(__name__)
 
-# Far more than a batch has sequences. The cache's bound on bytes still holds.
-_CACHED_GRAMMARS = 4096
-
 
 def create_backend(tokenizer: Any, width: int, model_ends: set[int]) -> Backend | GatedBackend:
     serving = get_serving()
@@ -30,7 +27,7 @@ def create_backend(tokenizer: Any, width: int, model_ends: set[int]) -> Backend 
     # SGLang ends a request at each of these.
     ends = {*model_ends, tokenizer.eos_token_id, *(getattr(tokenizer, "additional_stop_token_ids", None) or ())}
     backend = Backend(PluginCompiler(tokenizer, sorted(ends - {None}), options, width))
-    configure_cache(max_grammars=_CACHED_GRAMMARS)
+    configure_cache(max_grammars=CACHED_GRAMMARS)
     _show_requests()
     share_the_gil_finely()
     logger.info("tabby-grammar: %s", options.routing.check())

@@ -174,7 +174,7 @@ class Reader:
                 self.position = position - 1
                 if groups:
                     raise self.source.error(groups[-1][0].offset, f"this {groups[-1][0].text[-1]} is never closed")
-                return alternatives([*branches, self.sequence(items)]) if branches else self.sequence(items)
+                return alternatives([*branches, self.sequence(items)])
             elif kind == "count":
                 least, comma, most = "".join(text[1:-1].split()).removesuffix("-1").partition(",")
                 self.repeat(items, lexeme, *self.source.bounds(least, most if comma else None, offset))
@@ -184,7 +184,7 @@ class Reader:
                 position = self.position
 
     def sequence(self, items: list[Node]) -> Node:
-        return items[0] if len(items) == 1 else concat(items)
+        return concat(items)
 
     def group(self, opener: Lexeme, branches: list[Node]) -> Node:
         """What is in brackets other than plain round ones."""

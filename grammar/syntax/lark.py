@@ -324,7 +324,7 @@ class LarkReader(Reader):
 
     def sequence(self, items: list[Node]) -> Node:
         if not self._has_operators or not items:
-            return items[0] if len(items) == 1 else concat(items)
+            return concat(items)
         resolved: list[Node] = []
         for item in items:
             resolved.append(item)

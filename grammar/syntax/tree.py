@@ -6,6 +6,7 @@ Nodes are shared and never changed. They are not frozen only because that double
 
 from __future__ import annotations
 
+import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -138,6 +139,10 @@ class Schema(_Leaf):
     text: str
     is_compact: bool = False
     offset: int = field(default=0, compare=False)
+
+    @property
+    def whitespace(self) -> typing.Literal["compact", "flexible"]:
+        return "compact" if self.is_compact else "flexible"
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,13 +14,10 @@ from vllm.v1.structured_output.backend_types import StructuredOutputBackend, Str
 
 from ..errors import GrammarError
 from ..hosts.driver import log_failure
-from ..plugins.compiler import PluginCompiler
+from ..plugins.compiler import CACHED_GRAMMARS, PluginCompiler
 from ..plugins.options import PluginOptions
 from ..plugins.sequence import HostedSequence, fill_rows
 from ..vocabulary import clear_grammar_func_cache, configure_cache
-
-# Far more than a batch has sequences. The cache's bound on bytes still holds.
-_CACHED_GRAMMARS = 4096
 
 
 class Batch:
@@ -51,7 +48,7 @@ class Backend(StructuredOutputBackend):  # type: ignore[misc]
             options = replace(options, max_token_seconds=math.inf)
         self.compiler = PluginCompiler(tokenizer, _end_tokens(vllm_config.model_config, tokenizer), options, vocab_size)
         self.batch = Batch()
-        configure_cache(max_grammars=_CACHED_GRAMMARS)
+        configure_cache(max_grammars=CACHED_GRAMMARS)
 
     def compile_grammar(
         self, request_type: Any, grammar_spec: str, stop_token_ids: Iterable[int] | None = None, **of_request: Any

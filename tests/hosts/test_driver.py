@@ -12,8 +12,8 @@ from hosts.kit import ARITHMETIC, faulty_grammar
 import tabby_grammar as tg
 from support import BYTE_EOS, BYTE_VOCABULARY
 from tabby_grammar.hosts.driver import Driver
-from tabby_grammar.hosts.logits import allowed_ids
 from tabby_grammar.hosts.preparation import Plan
+from tabby_grammar.masks import allowed_ids
 
 
 def driver_after(text: bytes, *constraints, **options) -> Driver:

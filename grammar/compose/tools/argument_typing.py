@@ -5,14 +5,11 @@ from __future__ import annotations
 from contextlib import suppress
 from functools import cached_property, lru_cache
 
-from ...compiler import compile
+from ...compiler import BYTES, compile
 from ...constraints import JsonSchema
 from ...engine import Matcher
 from ...errors import GrammarError
-from ...vocabulary import Vocabulary
 from .arguments import Arguments
-
-BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), b""], eos_ids=[256])
 
 _TYING_KEYWORDS = frozenset(
     {"$ref", "$dynamicRef", "$recursiveRef", "allOf", "anyOf", "oneOf", "not", "if", "enum", "const"}

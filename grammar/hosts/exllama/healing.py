@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import cache, wraps
 from typing import Any
 
+from ...masks import allowed_ids
 from ...vocabulary.prefixes import index_for
 from ..driver import Driver
-from ..logits import allowed_ids
 from .aggregator import JobFilter
 
 # Not -inf, which ExLlamaV3 may take for the fault of a kernel.

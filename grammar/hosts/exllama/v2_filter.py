@@ -11,9 +11,9 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from ...errors import UnsupportedFeature
+from ...masks import allowed_ids
 from ..call_stack import exllamav2_caller
 from ..driver import Driver
-from ..logits import allowed_ids
 from ..preparation import Plan
 from . import jobs
 from .aggregator import JobFilter

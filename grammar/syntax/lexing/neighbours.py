@@ -46,19 +46,18 @@ class Neighbours:
                     pending.append(tail)
 
     def first(self, node: Node) -> int:
-        firsts = self.firsts
-        if type(node) is Reference:
-            return firsts[node.name]
-        if type(node) is Repeat:
+        if isinstance(node, Reference):
+            return self.firsts[node.name]
+        if isinstance(node, Repeat):
             return self.first(node.part) | (not node.least)
         first = 0
-        if type(node) is Alternatives:
+        if isinstance(node, Alternatives):
             self._spend(2 * len(node.parts))
             for part in node.parts:
-                first |= firsts[part.name] if type(part) is Reference else self.first(part)
+                first |= self.first(part)
             return first
         for part in node.parts:
-            first |= firsts[part.name] if type(part) is Reference else self.first(part)
+            first |= self.first(part)
             if not first & NO_TEXT:
                 return first
             self._spend(3)
@@ -67,25 +66,22 @@ class Neighbours:
 
     def _note(self, node: Node, after: int, rule: str) -> int:
         """Returns what may come from the node on. Here NO_TEXT stands for whatever follows the rule."""
-        if type(node) is Repeat:
+        if isinstance(node, Reference):
+            name = node.name
+            self.followers[name] |= after & ~NO_TEXT
+            self.users[name][rule] = None
+            if after & NO_TEXT:
+                self._tails[rule].append(name)
+            return then(self.firsts[name], after)
+        if isinstance(node, Repeat):
             again = 0 if node.most == 1 else self.first(node.part) & ~NO_TEXT
             return self._note(node.part, after | again, rule) | (0 if node.least else after)
-        parts = (node,) if type(node) is Reference else node.parts
-        self._spend(5 * len(parts))
-        is_choice, any_first = type(node) is Alternatives, 0
-        for part in reversed(parts):
-            if type(part) is Reference:
-                name = part.name
-                self.followers[name] |= after & ~NO_TEXT
-                self.users[name][rule] = None
-                if after & NO_TEXT:
-                    self._tails[rule].append(name)
-                if (first := self.firsts[name]) & NO_TEXT:
-                    first = first ^ NO_TEXT | after
-            else:
-                first = self._note(part, after, rule)
-            if is_choice:
-                any_first |= first
-            else:
-                after = first
-        return any_first if is_choice else after
+        self._spend(5 * len(node.parts))
+        if isinstance(node, Alternatives):
+            first = 0
+            for part in node.parts:
+                first |= self._note(part, after, rule)
+            return first
+        for part in reversed(node.parts):
+            after = self._note(part, after, rule)
+        return after
