@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import torch
 from sglang.srt.utils.common import is_pin_memory_available
 
@@ -13,7 +14,10 @@ from ..hosts.logits import apply_masks
 def allocate_masks(vocab_size: int, batch_size: int, device: Any) -> Any:
     """They allow everything, since SGLang fills only the rows that are constrained."""
     shape = (batch_size, (vocab_size + 31) // 32)
-    return torch.full(shape, -1, dtype=torch.int32, device="cpu", pin_memory=is_pin_memory_available())
+    if is_pin_memory_available():
+        return torch.full(shape, -1, dtype=torch.int32, device="cpu", pin_memory=True)
+    # Torch's aligned blocks often land on fresh pages, whose faults take longer than the masks.
+    return torch.from_numpy(np.full(shape, -1, np.int32))
 
 
 def move_masks(vocab_mask: Any, device: Any) -> Any:
