@@ -101,6 +101,16 @@ def test_a_named_function_call(load, post):
     assert json.loads("".join(each["delta"].get("function_call", {}).get("arguments", "") for each in choices)) == CAT
 
 
+def test_the_model_is_shown_no_tools_that_it_may_not_call(load, post):
+    def prompt_tokens(**fields):
+        last = post(**fields, stream=True, stream_options={"include_usage": True}).text.split("data: ")[-2]
+        return json.loads(last)["usage"]["prompt_tokens"]
+
+    load("qwen", "Hello.")
+    older = {"tools": None, "functions": [PET_TOOL["function"]], "function_call": "none"}
+    assert prompt_tokens() > prompt_tokens(tools=None) == prompt_tokens(tool_choice="none") == prompt_tokens(**older)
+
+
 def test_a_stop_string_in_the_thinking_or_in_a_call_is_no_error_under_auto(load, post):
     load("qwen", "<think>One moment.</think>" + ADD_CAT)
     assert post(stop=[" moment"]).json()["choices"][0]["message"]["reasoning_content"] == "One"
