@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 
 from tabby_grammar.compose import FreeText, Reasoning, ToolCalls, ToolFormat
@@ -18,6 +19,7 @@ from tabby_grammar.compose.plan import (
     Leaf,
     Loop,
     Node,
+    NotFirst,
     Text,
     Token,
     texts_in,
@@ -30,8 +32,9 @@ from tabby_grammar.errors import InvalidGrammar
 from tabby_grammar.limits import Limits
 from tabby_grammar.vocabulary import Vocabulary
 
-from ._kernel import ANY_TEXT, Builder
+from ._kernel import ANY_TEXT, EMPTY, Builder
 from .languages import lower_pattern
+from .product import FREE, Product
 from .rules import lower_grammar
 
 _STEPS_PER_NODE = 20
@@ -70,8 +73,7 @@ class _Lowering:
         self._leaves: dict[Constraint, int] = {}
 
     def symbol(self, node: Node) -> int:
-        while isinstance(node, Labelled):
-            node = node.part
+        node = _unlabelled(node)
         if node not in self._symbols:
             self._builder.spend(_STEPS_PER_NODE)
             self._symbols[node] = self._make(node)
@@ -97,6 +99,9 @@ class _Lowering:
                     with located(node.place):
                         self._leaves[constraint] = self._lower(constraint)
                 return self._leaves[constraint]
+            case Labelled(label=NotFirst(markers=markers)):
+                split = partial(_split_beginnings, builder, markers)
+                return Product(builder, split, builder.describe).of(self.symbol(node.part))
             case Loop():
                 return builder.loop(self.symbol(node.part), node.least, node.most)
             case Fork():
@@ -119,9 +124,7 @@ class _Lowering:
     def _fork(self, node: Fork) -> int:
         """The literal options become one terminal, however many they are, and so do the tokens."""
         literals, token_ids, symbols = [], [], []
-        for option in node.options:
-            while isinstance(option, Labelled):
-                option = option.part
+        for option in map(_unlabelled, node.options):
             if isinstance(option, str) and option:
                 literals.append(option)
             elif isinstance(option, Token) and option.id is not None:
@@ -138,10 +141,8 @@ class _Lowering:
         pending = [root]
         while pending:
             self._builder.spend(_STEPS_PER_NODE)
-            node = pending.pop()
-            if isinstance(node, Labelled):
-                pending.append(node.part)
-            elif isinstance(node, Chain):
+            node = _unlabelled(pending.pop())
+            if isinstance(node, Chain):
                 pending += reversed(node.parts)
             elif node != "":
                 yield node
@@ -150,6 +151,34 @@ class _Lowering:
         if isinstance(part, str):
             return self._builder.literals([part])
         return self._builder.repeat(_space(self._builder), 0, MAX_GAP)
+
+
+def _unlabelled(node: Node) -> Node:
+    """The node without the labels that only parsing reads."""
+    while isinstance(node, Labelled) and not isinstance(node.label, NotFirst):
+        node = node.part
+    return node
+
+
+def _split_beginnings(
+    builder: Builder, markers: tuple[str, ...], language: int, state: int
+) -> Iterator[tuple[int, int]]:
+    """The strings that do not finish a marker, by the state that they lead to: what is written of one, or FREE."""
+    builder.spend(sum(len(marker) ** 2 for marker in markers))
+    states = sorted({marker[:length] for marker in markers for length in range(len(marker))})
+    written = states[state]
+    spaces = EMPTY if written else builder.repeat(_space(builder), 0, None)
+
+    def up_to(text: str) -> int:
+        return builder.concat([spaces, builder.literals([text[len(written) :]])])
+
+    ways = {after: up_to(text) for after, text in enumerate(states) if text.startswith(written)}
+    finishing = [builder.concat([up_to(marker), ANY_TEXT]) for marker in markers if marker.startswith(written)]
+    allowed = builder.intersect([language, builder.complement(builder.union(finishing))])
+    ways[FREE] = builder.complement(builder.union(list(ways.values())))
+    for after, way in ways.items():
+        if not builder.is_empty(part := builder.intersect([allowed, way])):
+            yield after, part
 
 
 def _space(builder: Builder) -> int:

@@ -88,6 +88,16 @@ class Labelled:
     part: Node
 
 
+@dataclass(frozen=True, eq=False)
+class NotFirst:
+    """A label, whose part cannot begin with any of the markers, even after whitespace.
+
+    It is for the answer beside thinking that has a budget, which would otherwise pass for the answer and escape it.
+    """
+
+    markers: tuple[str, ...]
+
+
 Node = str | Gap | Token | Text | Leaf | Chain | Fork | Loop | Labelled
 
 
@@ -97,6 +107,10 @@ def chain(*parts: Node) -> Node:
 
 def fork(*options: Node) -> Node:
     return options[0] if len(options) == 1 else Fork(options)
+
+
+def not_beginning_with(markers: tuple[str, ...], part: Node) -> Node:
+    return Labelled(NotFirst(tuple(marker.lstrip(WHITESPACE) or marker for marker in markers)), part)
 
 
 def texts_in(node: Node) -> Iterator[Text]:

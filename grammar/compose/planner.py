@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
-from ..constraints import Intersection, Regex
 from ..errors import LimitExceeded
 from ..limits import Limits
 from .exits import Pieces, spellings, text_then
 from .markers import Markers
-from .plan import WHITESPACE, Gap, Labelled, Leaf, Loop, Node, Role, Token, chain, fork
+from .plan import Gap, Labelled, Leaf, Loop, Node, Role, Token, chain, fork, not_beginning_with
 from .tags.lazy_grammar import LazyGrammar
-from .tags.rewriting import not_beginning_with
 from .tags.structural_tag import StructuralTag
 from .tools.calls import ToolCalls
 from .tools.planning import TurnPlanner
@@ -30,27 +26,27 @@ class _Planner:
         self._root = root
         self._markers = markers
         self._limits = limits
-        self._planned: dict[tuple[int, tuple[str, ...], bool], Node] = {}
+        self._planned: dict[tuple[int, tuple[str, ...]], Node] = {}
 
-    def plan(self, part: Part, not_first: tuple[str, ...] = (), timed: bool = False) -> Node:
-        """`not_first` is what would open thinking here, and `timed` whether that thinking has a budget."""
-        key = (id(part), not_first, timed)
+    def plan(self, part: Part, not_first: tuple[str, ...] = ()) -> Node:
+        """`not_first` is what would open thinking here, and so cannot begin free text."""
+        key = (id(part), not_first)
         if key not in self._planned:
-            self._planned[key] = Labelled(part, self._expand(part, not_first, timed))
+            self._planned[key] = Labelled(part, self._expand(part, not_first))
         return self._planned[key]
 
-    def _expand(self, part: Part, not_first: tuple[str, ...], timed: bool) -> Node:
+    def _expand(self, part: Part, not_first: tuple[str, ...]) -> Node:
         match part:
             case str():
                 return part
             case Sequence(parts=parts):
-                return chain(*(self.plan(first, not_first, timed) for first in parts[:1]), *map(self.plan, parts[1:]))
+                return chain(*(self.plan(first, not_first) for first in parts[:1]), *map(self.plan, parts[1:]))
             case AnyOf():
-                return fork(*(self.plan(option, not_first, timed) for option in part.options))
+                return fork(*(self.plan(option, not_first) for option in part.options))
             case Maybe():
-                return fork(self.plan(part.part, not_first, timed), "")
+                return fork(self.plan(part.part, not_first), "")
             case Capture():
-                return self.plan(part.part, not_first, timed)
+                return self.plan(part.part, not_first)
             case Repeat():
                 return self._repeat(part)
             case Special():
@@ -58,18 +54,13 @@ class _Planner:
             case FreeText():
                 return self._free_text(part, not_first)
             case Reasoning():
-                return self._reasoning(part, not_first, timed)
+                return self._reasoning(part, not_first)
             case ToolCalls():
                 return TurnPlanner(part.format, part, self._markers, self.plan).plan(layout_of_calls(part), not_first)
             case Turn():
                 return TurnPlanner(part.format, part.calls, self._markers, self.plan).plan(part.layout, not_first)
             case StructuralTag() | LazyGrammar():
-                own = part._plan(self._markers, self._limits, whole=part is self._root)
-                return not_beginning_with(not_first, own) if timed else own
-            case Regex() if timed and not_first:
-                # Thinking that also fits the pattern would pass for the answer, and so escape its budget.
-                openings = "|".join(map(re.escape, not_first))
-                return Leaf(Intersection((part, Regex(f"(?![{WHITESPACE}]*(?:{openings}))[\\s\\S]*"))))
+                return part._plan(self._markers, self._limits, whole=part is self._root)
         return Leaf(part)
 
     def _repeat(self, repeat: Repeat) -> Node:
@@ -86,12 +77,14 @@ class _Planner:
         exits: list[tuple[Pieces, Node]] = [(self._markers.pieces(marker), "") for marker in until]
         return text_then(exits, or_end=text.or_end or not exits, not_first=not_first)
 
-    def _reasoning(self, reasoning: Reasoning, not_first: tuple[str, ...], timed: bool) -> Node:
+    def _reasoning(self, reasoning: Reasoning, not_first: tuple[str, ...]) -> Node:
         rest = chain(Gap(), self.plan(reasoning.answer))
         thought = text_then([(self._markers.pieces(reasoning.end), rest)], deadline=reasoning.budget)
         if reasoning.opened:
             return thought
         start = self._markers.pieces(reasoning.start)
         not_first = tuple(dict.fromkeys((*not_first, *spellings([start]))))
-        timed = timed or (reasoning.budget is not None and not any(isinstance(piece, Token) for piece in start))
-        return fork(chain(Gap(), *start, thought), self.plan(reasoning.answer, not_first, timed))
+        at_once = self.plan(reasoning.answer, not_first)
+        if reasoning.budget is not None and not any(isinstance(piece, Token) for piece in start):
+            at_once = not_beginning_with(spellings([start]), at_once)
+        return fork(chain(Gap(), *start, thought), at_once)

@@ -13,7 +13,7 @@ from functools import lru_cache
 
 from ..engine import Matcher
 from ..limits import Limits, Work
-from .plan import MAX_GAP, WHITESPACE, Chain, Fork, Gap, Labelled, Leaf, Loop, Node, Text, Token
+from .plan import MAX_GAP, WHITESPACE, Chain, Fork, Gap, Labelled, Leaf, Loop, Node, NotFirst, Text, Token
 
 TOKEN_MARK = b"\xff"
 """No UTF-8 holds this byte, so it can set a special token apart from its spelling."""
@@ -102,6 +102,9 @@ class Splitter:
         match node:
             case None:
                 yield rest, position, (None, position, trail)
+            case Labelled(label=NotFirst(markers=markers)):
+                if not self._data[position:].lstrip(_SPACES).startswith(tuple(map(str.encode, markers))):
+                    yield self._task(node.part, rest), position, trail
             case Labelled():
                 yield self._task(node.part, self._task(None, rest)), position, (node.label, position, trail)
             case Chain(parts=parts):

@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import pytest
@@ -71,6 +72,52 @@ def test_a_budget_closes_the_thinking(marked, answer, budget):
             written.append(rng.choice([token for token in allowed if b">" not in vocabulary.tokens[token]] or allowed))
             assert matcher.accept(written[-1])
         assert len(written) > budget
+
+
+ANY_BEGINNING = {
+    "regular grammar": tg.Ebnf("root ::= [^()]*"),
+    "nesting grammar": tg.Ebnf('root ::= ([^()] | "(" root ")")*'),
+    "left recursion": tg.Ebnf('root ::= "" | root [^()] | root "(" root ")"'),
+    "after an optional part": tg.Sequence(tg.Maybe("1"), FreeText()),
+    "repeat": tg.Repeat(tg.Regex("(?s)."), most=500),
+}
+
+
+@pytest.mark.parametrize("answer", ANY_BEGINNING.values(), ids=ANY_BEGINNING)
+def test_thinking_cannot_pass_for_the_answer_and_escape_its_budget(marked, answer):
+    turn = tg.ChatReply(answer=answer, reasoning=True, reasoning_budget=12)
+    for constraint in (Reasoning(answer, budget=12), turn):
+        for text in ("", " <thin", "<thing> " * 9, "<think>Hm.</think><thin"):
+            assert marked.admits(constraint, text)
+        assert marked.after(constraint, " <think>" + "Hm. " * 9) is None
+        assert IN_PIECES.admits(constraint, "So <think>" + "Hm. " * 9)
+
+
+def test_a_long_repeat_is_followed_only_as_far_as_the_marker():
+    brief = Reasoning(tg.Repeat(tg.Regex("[^ \t\n\r]"), most=1_000_000), budget=12)
+    assert IN_PIECES.admits(brief, "<thin" * 9) and IN_PIECES.after(brief, "<think>" + "Hm." * 9) is None
+
+
+def test_unfinished_thinking_under_a_budget_is_not_parsed_as_the_answer():
+    compiled = tg.compile(Reasoning(ANY_BEGINNING["nesting grammar"], budget=12), IN_PIECES.vocabulary)
+    assert tg.parse(compiled, "<thin()") == Reasoned("", "<thin()", "<thin()")
+    with pytest.raises(ValueError, match="ends before"):
+        tg.parse(compiled, "<think>Hm.")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_budget_takes_from_a_random_answer_only_what_begins_with_the_marker(seed):
+    rng = random.Random(seed)
+
+    def item():
+        return rng.choice(['"a"', '"b"', '" "', '"ab"', "[ab ]", "root"]) + rng.choice(["", "", "?", "*", "{2,3}"])
+
+    options = (" ".join(item() for _ in range(rng.randint(1, 3))) for _ in range(3))
+    answer = tg.Ebnf(f"root ::= {rng.choice(['[ab]', '[b ]?'])} | {' | '.join(options)}")
+    brief = Reasoning(answer, start="aab", end="!", budget=9)
+    for text in ("".join(each) for length in range(6) for each in itertools.product("ab ", repeat=length)):
+        is_answer = IN_PIECES.admits(answer, text) and not text.lstrip().startswith("aab")
+        assert IN_PIECES.admits(brief, text) == is_answer, text
 
 
 def test_a_budget_cannot_be_outlasted_by_beginning_the_marker_again(marked):

@@ -1,9 +1,8 @@
-"""Changes to how a finished plan may begin and end."""
+"""Changes to how a finished plan may end."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -46,30 +45,6 @@ def stopping_at(ends: Collection[Token], plan: Node) -> Node | None:
         return _Ways(node, None, node == "" or (isinstance(node, Text) and not node.ends))
 
     return _either(ways(plan)[:2])
-
-
-def not_beginning_with(banned: tuple[str, ...], plan: Node) -> Node:
-    """The plan, in which the free text that comes first has none of these beginnings."""
-
-    @cache
-    def first(node: Node) -> Node:
-        match node:
-            case Text():
-                return replace(node, not_first=banned)
-            case Fork():
-                return Fork(tuple(map(first, node.options)))
-            case Chain(parts=(Loop(least=0) as loop, *rest)) if loop.most != 0:
-                return fork(chain(first(replace(loop, least=1)), *rest), first(Chain(tuple(rest))))
-            case Chain(parts=("", *rest)):
-                return first(Chain(tuple(rest)))
-            case Chain(parts=(head, *rest)):
-                return chain(first(head), *rest)
-            case Loop(least=least, most=most) if most != 0:
-                some = chain(first(node.part), Loop(node.part, max(least - 1, 0), most and most - 1))
-                return some if least else fork(some, "")
-        return node
-
-    return first(plan)
 
 
 def _either(options: Iterable[Node | None]) -> Node | None:

@@ -8,17 +8,17 @@ from ...constraints import Regex
 from ..exits import Pieces as Marker
 from ..exits import spellings, text_then
 from ..markers import Markers
-from ..plan import Chain, Gap, Labelled, Leaf, Loop, Node, Role, Text, Token, chain, fork
+from ..plan import Chain, Gap, Labelled, Leaf, Loop, Node, Role, Text, Token, chain, fork, not_beginning_with
 from ..values import Part
 from .calls import ToolCalls
 from .formats import ARGUMENTS, CALL_ID, GAP, INDEX, INDEX_PATTERN, NAME, Pieces, ToolFormat, template_pieces
 from .turns import END, Answer, Exit, Junction, Prose, Section, Stage
 
-PlanPart = Callable[[Part, tuple[str, ...], bool], Node]
+PlanPart = Callable[[Part, tuple[str, ...]], Node]
 
 
 class TurnPlanner:
-    """`plan_part` plans the answer, given what would open thinking there and whether that thinking has a budget."""
+    """`plan_part` plans the answer, given what would open thinking there."""
 
     def __init__(self, form: ToolFormat, calls: ToolCalls | None, markers: Markers, plan_part: PlanPart) -> None:
         self._form = form
@@ -46,7 +46,7 @@ class TurnPlanner:
                 case Prose():
                     node = self._prose(stage, not_first)
                 case Answer():
-                    node = self._answer(stage, (), timed=False)
+                    node = self._answer(stage, ())
                 case Section():
                     node = self._section(stage)
             self._stages[stage] = node
@@ -58,8 +58,9 @@ class TurnPlanner:
         options = [chain(*gap, *marker, rest) for marker, rest in exits]
         if isinstance(junction.otherwise, Answer):
             thinking = [(marker, stage) for marker, stage in junction.exits if isinstance(stage, Prose)]
-            timed = any(stage.budget is not None and self._is_text(marker) for marker, stage in thinking)
-            options.append(self._answer(junction.otherwise, tuple(marker for marker, _ in thinking), timed=timed))
+            answer = self._answer(junction.otherwise, tuple(marker for marker, _ in thinking))
+            timed = tuple(marker for marker, stage in thinking if stage.budget is not None and self._is_text(marker))
+            options.append(not_beginning_with(timed, answer) if timed else answer)
         elif junction.otherwise is not None:
             options.append(self.plan(junction.otherwise, not_first))
         return fork(*options, *([chain(*gap)] if junction.may_end else []))
@@ -72,8 +73,8 @@ class TurnPlanner:
         exits = self._exits(prose.exits, may_end=may_end)
         return text_then(exits, or_end=may_end, not_first=not_first, deadline=prose.budget, label=prose)
 
-    def _answer(self, answer: Answer, not_first: tuple[str, ...], *, timed: bool) -> Node:
-        text = Labelled(answer, self._plan_part(answer.constraint, not_first, timed))
+    def _answer(self, answer: Answer, not_first: tuple[str, ...]) -> Node:
+        text = Labelled(answer, self._plan_part(answer.constraint, not_first))
         return chain(*([Gap()] if answer.gap else []), text, self._maybe(answer.closers))
 
     def _exits(self, exits: Iterable[Exit], *, may_end: bool) -> list[tuple[Marker, Node]]:
