@@ -10,7 +10,7 @@ from .runner import Sampling
 
 
 class Sampler:
-    """It has its own random numbers and draws once for each token, so neither a batch nor a draft changes its text."""
+    """It has its own random numbers and draws as many at every step, so no batch or draft changes its text."""
 
     def __init__(self, sampling: Sampling, prompt_ids: Sequence[int]) -> None:
         self._sampling = sampling
@@ -29,10 +29,12 @@ class Sampler:
             logits -= sampling.frequency_penalty * counts + sampling.presence_penalty * (counts > 0)
         if sampling.temperature < 1e-4:
             return int(logits.numpy().argmax())  # Many times as fast as torch's.
-        weights, ids = (logits / sampling.temperature).softmax(-1), torch.arange(len(logits))
+        weights = (logits / sampling.temperature).softmax(-1)
         if sampling.top_k or sampling.top_p < 1:
-            weights, ids = weights.topk(min(sampling.top_k or len(weights), len(weights)))
-            weights = weights[: int((weights.cumsum(-1) < sampling.top_p * weights.sum()).sum()) + 1]
+            top, ids = weights.topk(min(sampling.top_k or len(weights), len(weights)))
+            kept = int((top.cumsum(-1) < sampling.top_p * top.sum()).sum()) + 1
+            # Every token keeps its place, and so its random number, however rounding has sorted or cut the list.
+            weights = torch.zeros_like(weights).scatter(0, ids[:kept], top[:kept])
         if sampling.min_p:
             weights = weights * (weights >= sampling.min_p * weights.max())
-        return int(ids[torch.multinomial(weights, 1, generator=self._random)])
+        return int(torch.multinomial(weights, 1, generator=self._random))

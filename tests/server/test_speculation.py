@@ -17,6 +17,7 @@ from tabby_grammar.cli import main
 from tabby_grammar.server.app import create_app
 from tabby_grammar.server.pacing import DraftRecord, Pacer
 from tabby_grammar.server.runner import Job, Sampling
+from tabby_grammar.server.sampler import Sampler
 from tabby_grammar.server.sequence import RunningSequence
 from tabby_grammar.server.settings import Settings
 from tabby_grammar.server.transformers_model import TransformersModel
@@ -221,6 +222,20 @@ def test_counts_are_of_the_tokens_that_were_checked_and_kept(load, monkeypatch):
     monkeypatch.setattr(RunningSequence, "draft", lambda *_: next(drafts))
     assert run(model, [job])[0] == [(right, "length")]
     assert counts == [(2, 2), (3, 1), (1, 0), (1, 1)]
+
+
+@pytest.mark.parametrize("cut", [{"top_k": 50}, {"top_k": 50, "top_p": 0.9}, {"top_p": 0.9}])
+def test_the_rounding_of_a_wider_pass_does_not_change_what_a_seed_samples(cut):
+    noise = torch.Generator().manual_seed(0)
+    rows = torch.randn(200, 100, generator=noise)
+    rows[:, 10:] = -torch.inf
+    rows[:, :2] = 3  # a tie, which rounding sorts either way
+
+    def sample():
+        sampler = Sampler(Sampling(seed=1, **cut), [])
+        return [sampler.choose(row + 1e-6 * torch.randn(100, generator=noise), []) for row in rows]
+
+    assert sample() == sample()
 
 
 def test_generate_writes_the_same_in_fewer_passes(folder, scripted, monkeypatch, capsys):
