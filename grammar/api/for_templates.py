@@ -16,8 +16,11 @@ _INPUT = "input"
 
 def tools_for_template(fields: GrammarFields) -> list[dict[str, Any]]:
     """Each of a request's tools and functions once. What cannot be called is for `read_request` to report."""
+    fields = in_todays_fields(fields)
+    if fields.tool_choice == "none":  # A model that is shown tools calls them, and the call would arrive as content.
+        return []
     listed: dict[str, dict[str, Any]] = {}
-    for tool in in_todays_fields(fields).tools or ():
+    for tool in fields.tools or ():
         given = _inner(tool, "custom" if tool.get("type") == "custom" else "function")
         if not given.get("name") or tool.get("type") not in ("function", "custom", None):
             continue

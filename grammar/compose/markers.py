@@ -44,6 +44,10 @@ class Markers:
         eos_ids = self._vocabulary.eos_ids if self._vocabulary is not None else ()
         return any(isinstance(piece, Token) and piece.id in eos_ids for piece in self._resolve(marker))
 
+    def is_text(self, marker: Marker) -> bool:
+        """Whether the marker holds no special token, so that other text can spell it."""
+        return not any(isinstance(piece, Token) for piece in self.pieces(marker))
+
     def any_in(self, text: str) -> bool:
         """Whether the text spells a special token of a marker that was cut so far."""
         return any(token.text in text for token in self._seen if token.text)

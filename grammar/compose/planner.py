@@ -6,7 +6,7 @@ from ..errors import LimitExceeded
 from ..limits import Limits
 from .exits import Pieces, spellings, text_then
 from .markers import Markers
-from .plan import Gap, Labelled, Leaf, Loop, Node, Role, Token, chain, fork, not_beginning_with
+from .plan import Gap, Labelled, Leaf, Loop, Node, Role, chain, fork, not_beginning_with
 from .tags.lazy_grammar import LazyGrammar
 from .tags.structural_tag import StructuralTag
 from .tools.calls import ToolCalls
@@ -85,6 +85,6 @@ class _Planner:
         start = self._markers.pieces(reasoning.start)
         not_first = tuple(dict.fromkeys((*not_first, *spellings([start]))))
         at_once = self.plan(reasoning.answer, not_first)
-        if reasoning.budget is not None and not any(isinstance(piece, Token) for piece in start):
+        if reasoning.budget is not None and self._markers.is_text(reasoning.start):
             at_once = not_beginning_with(spellings([start]), at_once)
         return fork(chain(Gap(), *start, thought), at_once)

@@ -62,8 +62,7 @@ class Prompter:
         return rendered + self._encode(continued, "partial_generation", add_special_tokens=False)
 
     def _render(self, body: ChatBody, variables: dict[str, Any]) -> str | list[int]:
-        choice = body.function_call if body.tool_choice in (None, "auto") else body.tool_choice
-        tools = tools_for_template(body) if choice != "none" else []
+        tools = tools_for_template(body)
         if self._writes_ids:  # Like a template, it takes no notice of variables that it does not know.
             variables = {"reasoning_effort": variables["reasoning_effort"]} if "reasoning_effort" in variables else {}
         if self._knows_tools:

@@ -36,8 +36,8 @@ class Admission:
         data.response_format, data.json_schema = ResponseFormat(), Ticket(exchange)
         data.tools = list(map(_as_tabby_has_it, tools_for_template(exchange.fields))) or None
         data.tool_choice = in_todays_fields(exchange.fields).tool_choice
-        if data.tool_choice == "none":  # A model that is shown tools calls them, and the call would arrive as content.
-            data.tools = data.functions = None
+        if data.tool_choice == "none":  # TabbyAPI hands these to the template too.
+            data.functions = None
         if data.stop_at:
             data.stop = [*(data.stop or ()), data.stop_at]
         return exchange

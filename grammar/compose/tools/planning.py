@@ -8,7 +8,7 @@ from ...constraints import Regex
 from ..exits import Pieces as Marker
 from ..exits import spellings, text_then
 from ..markers import Markers
-from ..plan import Chain, Gap, Labelled, Leaf, Loop, Node, Role, Text, Token, chain, fork, not_beginning_with
+from ..plan import Chain, Gap, Labelled, Leaf, Loop, Node, Role, Text, chain, fork, not_beginning_with
 from ..values import Part
 from .calls import ToolCalls
 from .formats import ARGUMENTS, CALL_ID, GAP, INDEX, INDEX_PATTERN, NAME, Pieces, ToolFormat, template_pieces
@@ -59,7 +59,8 @@ class TurnPlanner:
         if isinstance(junction.otherwise, Answer):
             thinking = [(marker, stage) for marker, stage in junction.exits if isinstance(stage, Prose)]
             answer = self._answer(junction.otherwise, tuple(marker for marker, _ in thinking))
-            timed = tuple(marker for marker, stage in thinking if stage.budget is not None and self._is_text(marker))
+            budgeted = (marker for marker, stage in thinking if stage.budget is not None)
+            timed = tuple(filter(self._markers.is_text, budgeted))
             options.append(not_beginning_with(timed, answer) if timed else answer)
         elif junction.otherwise is not None:
             options.append(self.plan(junction.otherwise, not_first))
@@ -129,6 +130,3 @@ class TurnPlanner:
 
     def _spellings(self, markers: Iterable[str]) -> tuple[str, ...]:
         return spellings(map(self._markers.pieces, markers))
-
-    def _is_text(self, marker: str) -> bool:
-        return not any(isinstance(piece, Token) for piece in self._markers.pieces(marker))
